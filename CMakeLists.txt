@@ -1,0 +1,65 @@
+cmake_minimum_required(VERSION 3.20)
+project(unsquare LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+
+list(APPEND CMAKE_PREFIX_PATH $ENV{CONDA_PREFIX} $ENV{HOMEBREW_PREFIX})
+find_path(FFTW_INCLUDE_DIR fftw3.h)
+find_library(FFTW_DOUBLE fftw3)
+find_library(FFTW_SINGLE fftw3f)
+if(NOT (FFTW_INCLUDE_DIR AND FFTW_DOUBLE AND FFTW_SINGLE))
+  message(FATAL_ERROR
+    "unsquare needs FFTW 3 in single and double precision, with its header. Install it with:\n"
+    "  Debian, Ubuntu:  sudo apt-get install libfftw3-dev\n"
+    "  Fedora:          sudo dnf install fftw-devel\n"
+    "  Homebrew:        brew install fftw\n"
+    "  conda:           conda install -c conda-forge fftw\n"
+    "If it is installed somewhere unusual, add that folder to CMAKE_PREFIX_PATH.")
+endif()
+
+find_package(Threads REQUIRED)
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+# Only the pinned build requirement will do, not whichever Eigen the system has.
+execute_process(
+  COMMAND ${Python_EXECUTABLE} -c
+          "from importlib.metadata import distribution as d; print(d('cmeel-eigen').locate_file('cmeel.prefix'))"
+  OUTPUT_VARIABLE EIGEN_PREFIX OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+unset(Eigen3_DIR CACHE)
+find_package(Eigen3 CONFIG REQUIRED PATHS ${EIGEN_PREFIX} NO_DEFAULT_PATH)
+
+file(GLOB_RECURSE CORE_SOURCES CONFIGURE_DEPENDS cpp/*.cpp)
+list(FILTER CORE_SOURCES EXCLUDE REGEX "/cpu\\.cpp$")
+
+# GCC 12 warns falsely inside its own AVX-512 header, as Eigen uses it.
+set(GCC_OPTIONS -fcx-limited-range -Wno-maybe-uninitialized -Wno-array-bounds)
+
+# Each instruction set gets a whole module of its own, so no inline function compiled for one can
+# be linked into another. Python imports the best that the processor runs.
+function(add_core name)
+  pybind11_add_module(_core_${name} NO_EXTRAS ${CORE_SOURCES})
+  target_include_directories(_core_${name} PRIVATE cpp)
+  target_include_directories(_core_${name} SYSTEM PRIVATE ${FFTW_INCLUDE_DIR})
+  target_compile_definitions(_core_${name} PRIVATE UNSQUARE_MODULE=_core_${name} EIGEN_MPL2_ONLY)
+  target_compile_options(_core_${name} PRIVATE ${ARGN} -Wall -Wextra -Wno-psabi -ffp-contract=fast
+                         -fno-math-errno "$<$<CXX_COMPILER_ID:GNU>:${GCC_OPTIONS}>")
+  target_link_libraries(_core_${name} PRIVATE Eigen3::Eigen Threads::Threads ${FFTW_DOUBLE}
+                        ${FFTW_SINGLE})
+  install(TARGETS _core_${name} DESTINATION unsquare)
+endfunction()
+
+add_core(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # Generic tuning copies packs in 16-byte pieces, which stalls the loads that follow.
+  add_core(avx2 -mavx2 -mfma -mtune=skylake)
+  add_core(avx512 -mavx2 -mfma -mavx512f -mavx512dq -mavx512vl -mavx512bw -mtune=skylake-avx512
+           -mprefer-vector-width=512)
+endif()
+
+pybind11_add_module(_cpu NO_EXTRAS cpp/bindings/cpu.cpp)
+install(TARGETS _cpu DESTINATION unsquare)

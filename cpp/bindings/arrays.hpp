@@ -1,0 +1,102 @@
+// Checked views of NumPy arrays. Nothing here converts or copies: the Python layer has done so.
+#pragma once
+
+#include <pybind11/complex.h>
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <complex>
+#include <numeric>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "unsquare/buffer.hpp"
+#include "unsquare/rules/rule.hpp"
+
+namespace unsquare::bindings {
+
+namespace py = pybind11;
+
+template <class Scalar>
+using Array = py::array_t<Scalar, py::array::c_style>;
+
+// A C-contiguous matrix of real or complex numbers in precision T.
+template <class T>
+class Rows {
+ public:
+  Rows(py::array array, size_t columns)
+      : array_(std::move(array)), real_(py::isinstance<Array<T>>(array_)) {
+    if (!real_ && !py::isinstance<Array<std::complex<T>>>(array_)) {
+      throw py::type_error("expected a C-contiguous array in the operator's precision");
+    }
+    if (array_.ndim() != 2 || static_cast<size_t>(array_.shape(1)) != columns) {
+      throw py::value_error("expected an array with " + std::to_string(columns) + " columns");
+    }
+  }
+
+  // Uninitialised, and aligned for the vector units.
+  static Rows allocate(size_t count, size_t columns, bool real) {
+    auto buffer = std::make_unique<Buffer<T>>(std::max<size_t>(1, count * columns * (real ? 1 : 2)));
+    const T* data = buffer->data();
+    const py::capsule owner(buffer.release(), [](void* held) {
+      std::unique_ptr<Buffer<T>>(static_cast<Buffer<T>*>(held)).reset();
+    });
+    return view(data, count, columns, real, owner);
+  }
+
+  static Rows view(const T* data, size_t count, size_t columns, bool real, py::handle owner) {
+    const py::dtype dtype = real ? py::dtype::of<T>() : py::dtype::of<std::complex<T>>();
+    return {py::array(dtype, {count, columns}, data, owner), columns};
+  }
+
+  const py::array& array() const { return array_; }
+  bool real() const { return real_; }
+  size_t count() const { return static_cast<size_t>(array_.shape(0)); }
+  // In scalars of type T.
+  size_t length() const { return static_cast<size_t>(array_.shape(1)) * (real_ ? 1 : 2); }
+  const T* data() const { return static_cast<const T*>(array_.data()); }
+  T* mutable_data() { return static_cast<T*>(array_.mutable_data()); }
+
+  void expect(size_t rows, bool real) const {
+    if (count() != rows || real_ != real) {
+      throw py::value_error("the arrays differ in their number of items or in being real");
+    }
+  }
+
+ private:
+  py::array array_;
+  bool real_;
+};
+
+inline std::vector<size_t> all_items(size_t count) {
+  std::vector<size_t> items(count);
+  std::iota(items.begin(), items.end(), 0);
+  return items;
+}
+
+// A rule, with the arrays that it reads and the sizes that they allow.
+template <class T>
+struct BoundRule {
+  std::unique_ptr<const Rule<T>> rule;
+  py::object arrays;
+  size_t packed_size;
+  std::optional<size_t> items;  // Empty if any number may share it.
+
+  const Rule<T>& for_block(size_t operator_packed_size, size_t count) const {
+    if (packed_size != operator_packed_size || items.value_or(count) != count) {
+      throw py::value_error("the rule was made for another operator or number of items");
+    }
+    return *rule;
+  }
+};
+
+// One class for each precision, private to the module that defines it.
+template <class T, class... Types>
+auto precision_class(py::module_& module, const std::string& name) {
+  return py::class_<Types...>(module, (name + std::to_string(8 * sizeof(T))).c_str(),
+                              py::module_local());
+}
+
+}  // namespace unsquare::bindings

@@ -1,0 +1,9 @@
+// The core, compiled once for each instruction set under the name UNSQUARE_MODULE.
+#include "bindings/topics.hpp"
+
+PYBIND11_MODULE(UNSQUARE_MODULE, module) {
+  unsquare::bindings::bind_rules(module);
+  unsquare::bindings::bind_operators(module);
+  unsquare::bindings::bind_eigensolvers(module);
+  unsquare::bindings::bind_limits(module);
+}

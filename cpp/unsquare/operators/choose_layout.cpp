@@ -1,0 +1,68 @@
+#include "unsquare/operators/choose_layout.hpp"
+
+#include <algorithm>
+
+#include "unsquare/operators/fftw_layout.hpp"
+#include "unsquare/operators/strip_layout.hpp"
+
+namespace unsquare {
+namespace {
+
+// Axes of length one change nothing.
+Geometry squeezed(const Geometry& geometry) {
+  Geometry kept{{}, {}, geometry.centered};
+  for (size_t axis = 0; axis < geometry.pattern.size(); ++axis) {
+    if (geometry.pattern[axis] == 1) continue;
+    kept.signal.push_back(geometry.signal[axis]);
+    kept.pattern.push_back(geometry.pattern[axis]);
+  }
+  return kept.pattern.empty() ? Geometry{{1}, {1}, false} : kept;
+}
+
+// The share of the lanes that a matrix of this size keeps busy.
+template <class T>
+double lane_use(size_t rows, size_t width) {
+  const auto use = [](size_t lines) {
+    return static_cast<double>(lines) / static_cast<double>(ceil_div(lines, kLanes<T>) * kLanes<T>);
+  };
+  return use(rows) * use(width);
+}
+
+// Full lanes count most; between equals, the squarer matrix has shorter strips, which stay in cache.
+template <class T>
+double merit(size_t rows, size_t width) {
+  constexpr double kCachedStrip = 1024;
+  const double longest = static_cast<double>(std::max(rows, width));
+  return lane_use<T>(rows, width) * (1 + 1 / (1 + longest / kCachedStrip));
+}
+
+}  // namespace
+
+template <class T>
+std::unique_ptr<const Layout<T>> choose_layout(const Geometry& given) {
+  const Geometry geometry = squeezed(given);
+  const size_t size = product(geometry.pattern);
+  const bool folded = geometry.pattern.size() == 1;
+  // The divisors of a single axis, or the places between several.
+  size_t best = 0;
+  size_t best_rows = 1;
+  for (size_t cut = 1; folded ? cut * cut <= size : cut < geometry.pattern.size(); ++cut) {
+    const size_t rows = folded ? cut : product(std::span(geometry.pattern).first(cut));
+    if (size % rows != 0) continue;
+    if (best == 0 || merit<T>(rows, size / rows) > merit<T>(best_rows, size / best_rows)) {
+      best = cut;
+      best_rows = rows;
+    }
+  }
+  constexpr double kLeastLaneUse = 0.24;
+  if (best_rows == 1 || lane_use<T>(best_rows, size / best_rows) < kLeastLaneUse) {
+    return std::make_unique<FftwLayout<T>>(geometry);
+  }
+  if (folded) return std::make_unique<FoldedLayout<T>>(geometry, best);
+  return std::make_unique<ImageLayout<T>>(geometry, best);
+}
+
+template std::unique_ptr<const Layout<float>> choose_layout(const Geometry&);
+template std::unique_ptr<const Layout<double>> choose_layout(const Geometry&);
+
+}  // namespace unsquare

@@ -1,0 +1,122 @@
+// How one diffraction pattern is cut into strips and transformed.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <functional>
+#include <numeric>
+#include <span>
+#include <vector>
+
+#include "unsquare/fft/stage.hpp"
+#include "unsquare/operators/operator.hpp"
+#include "unsquare/simd.hpp"
+
+namespace unsquare {
+
+using Shape = std::vector<size_t>;
+using OnRange = std::function<void(Range)>;
+
+inline size_t product(std::span<const size_t> shape) {
+  return std::accumulate(shape.begin(), shape.end(), size_t{1}, std::multiplies{});
+}
+
+struct Geometry {
+  Shape signal;
+  Shape pattern;  // No smaller than the signal on any axis.
+  bool centered;
+
+  // Where frequency k of the unshifted pattern is stored; both are row-major over axes [from, to).
+  size_t shifted(size_t k, size_t from, size_t to) const {
+    if (!centered) return k;
+    size_t index = 0;
+    for (size_t axis = to, step = 1; axis-- > from; step *= pattern[axis]) {
+      index += (k + pattern[axis] / 2) % pattern[axis] * step;
+      k /= pattern[axis];
+    }
+    return index;
+  }
+
+  // Where each of the signal's points lies in the padded array, over axes [from, to).
+  std::vector<size_t> embedding(size_t from, size_t to) const {
+    std::vector<size_t> places{0};
+    for (size_t axis = from; axis < to; ++axis) {
+      std::vector<size_t> finer;
+      finer.reserve(places.size() * signal[axis]);
+      for (const size_t place : places) {
+        for (size_t i = 0; i < signal[axis]; ++i) finer.push_back(place * pattern[axis] + i);
+      }
+      places = std::move(finer);
+    }
+    return places;
+  }
+};
+
+// A pattern is made in two sweeps. The first takes the signal strip by strip into a plane of
+// scratch; the second finishes the transform on the plane's own strips, in place. The adjoint
+// retraces them. Strips are independent, so threads share them out. Lengths count packs.
+template <class T>
+class Layout {
+ public:
+  struct Sizes {
+    size_t signal_strips;
+    size_t signal_length;
+    size_t pattern_strips;
+    size_t pattern_length;
+    size_t pattern_stride;  // From one strip of a plane to the next.
+    size_t work;            // What any function below may use of its `work`.
+  };
+
+  virtual ~Layout() = default;
+  const Sizes& sizes() const { return sizes_; }
+
+  // values = scale · the signal's strip, with zeros in the lanes that lie outside it.
+  virtual void read(size_t strip, const T* signal, bool real, T scale, Pack<T>* values) const = 0;
+  // The signal's strip = scale · values, plus what it held if `add`.
+  virtual void write(size_t strip, const Pack<T>* values, T scale, bool add, T* signal,
+                     bool real) const = 0;
+
+  // The first sweep and its adjoint. The signal's side of them is at the start of `work`, where
+  // `fill` is asked to put each range of it, or `use` is told that one is ready.
+  virtual void spread(size_t strip, const OnRange& fill, Work<T> work, Pack<T>* plane) const = 0;
+  virtual void collect(size_t strip, const Pack<T>* plane, Work<T> work, const OnRange& use) const = 0;
+
+  // The second sweep and its adjoint; `values` is that strip of the plane.
+  virtual void forward(size_t strip, Pack<T>* values, Work<T> work) const = 0;
+  virtual void backward(size_t strip, Pack<T>* values, Work<T> work) const = 0;
+
+  // Both, with `rewrite` called on each range of `values` in between.
+  virtual void round_trip(size_t strip, Pack<T>* values, Work<T> work, const OnRange& rewrite) const {
+    forward(strip, values, work);
+    rewrite({0, sizes_.pattern_length});
+    backward(strip, values, work);
+  }
+
+  // The memory that `read` and `write`, or `spread` and `collect`, touch; if worth prefetching.
+  virtual Region signal_region(size_t /*strip*/, const T* /*signal*/, bool /*real*/) const { return {}; }
+  virtual Region plane_region(size_t /*strip*/, const Pack<T>* /*plane*/) const { return {}; }
+
+  // Which measurements of the pattern a pack holds after `forward`.
+  virtual void locate(size_t strip, size_t position, Places<T>& places) const = 0;
+
+ protected:
+  void set_sizes(const Sizes& sizes) { sizes_ = sizes; }
+
+  // `read` and `write` for up to a pack of neighbouring points, from point `first` of `size`.
+  UNSQUARE_INLINE static Pack<T> read_points(const T* signal, bool real, size_t first,
+                                             size_t size) {
+    if (first >= size) return Pack<T>{};
+    return load_pack(signal + (real ? first : 2 * first), real, size - first);
+  }
+  UNSQUARE_INLINE static void write_points(const Pack<T>& z, bool add, T* signal, bool real,
+                                           size_t first, size_t size) {
+    if (first >= size) return;
+    store_pack(signal + (real ? first : 2 * first),
+               add ? z + read_points(signal, real, first, size) : z, real, size - first);
+  }
+
+ private:
+  Sizes sizes_{};
+};
+
+}  // namespace unsquare

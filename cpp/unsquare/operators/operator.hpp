@@ -1,0 +1,84 @@
+// The one primitive that solvers are built from: the pass x ↦ Aᴴ rule(Ax).
+#pragma once
+
+#include <array>
+#include <functional>
+#include <limits>
+#include <span>
+#include <vector>
+
+#include "unsquare/rules/rule.hpp"
+#include "unsquare/simd.hpp"
+
+namespace unsquare {
+
+// Signals stored one after another, and which of them a pass is to work on.
+template <class T>
+struct Block {
+  const T* input;
+  T* output;  // Must not overlap the input.
+  bool real;  // Real signals, and the real part of the result; else interleaved complex ones.
+  std::span<const size_t> items;
+  T scale;  // The pass uses scale · A, which keeps any units within the range of T.
+  size_t threads;
+};
+
+// For each lane of a pack, the index of its measurement in the user's order.
+template <class T>
+using Places = std::array<size_t, kLanes<T>>;
+inline constexpr size_t kPadding = std::numeric_limits<size_t>::max();
+
+// An operator visits its measurements in an order of its own, padded to whole packs. Whatever a
+// rule reads for each measurement is put in that packed order once.
+template <class T>
+class Operator {
+ public:
+  using Visitor = std::function<void(size_t pack, const Places<T>&)>;
+
+  Operator(size_t signal_size, size_t measurements)
+      : signal_size_(signal_size), measurements_(measurements) {}
+  virtual ~Operator() = default;
+
+  size_t signal_size() const { return signal_size_; }
+  size_t measurements() const { return measurements_; }
+  virtual size_t packed_size() const { return ceil_div(measurements_, kLanes<T>) * kLanes<T>; }
+
+  // Returns the rule's sums for each of the block's items. Threads may share an operator.
+  virtual std::vector<Sums> pass(const Block<T>& block, const Rule<T>& rule) const = 0;
+
+  void pack(const T* values, T padding, T* packed, size_t threads) const {
+    visit_packs(threads, [=](size_t pack, const Places<T>& places) {
+      for (size_t lane = 0; lane < kLanes<T>; ++lane) {
+        packed[pack * kLanes<T> + lane] = places[lane] == kPadding ? padding : values[places[lane]];
+      }
+    });
+  }
+
+  void unpack(const T* packed, T* values, size_t threads) const {
+    visit_packs(threads, [=](size_t pack, const Places<T>& places) {
+      for (size_t lane = 0; lane < kLanes<T>; ++lane) {
+        if (places[lane] != kPadding) values[places[lane]] = packed[pack * kLanes<T> + lane];
+      }
+    });
+  }
+
+ protected:
+  // Visits every pack once. By default the packed order is the user's.
+  virtual void visit_packs(size_t /*threads*/, const Visitor& visit) const {
+    Places<T> places;
+    for (size_t first = 0; first < measurements_; first += kLanes<T>) {
+      for (size_t lane = 0; lane < kLanes<T>; ++lane) {
+        places[lane] = first + lane < measurements_ ? first + lane : kPadding;
+      }
+      visit(first / kLanes<T>, places);
+    }
+  }
+
+  size_t signal_stride(bool real) const { return real ? signal_size_ : 2 * signal_size_; }
+
+ private:
+  size_t signal_size_;
+  size_t measurements_;
+};
+
+}  // namespace unsquare

@@ -1,0 +1,238 @@
+// Vectors as wide as the instruction set that this copy of the core is compiled for.
+#pragma once
+
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
+#include <array>
+#include <bit>
+#include <complex>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+#include <utility>
+
+#define UNSQUARE_INLINE [[gnu::always_inline]] inline
+#define UNSQUARE_INLINE_LAMBDA __attribute__((always_inline))
+
+namespace unsquare {
+
+#if defined(__AVX512F__)
+inline constexpr size_t kVectorBytes = 64;
+#elif defined(__AVX2__)
+inline constexpr size_t kVectorBytes = 32;
+#else
+inline constexpr size_t kVectorBytes = 16;
+#endif
+
+template <class T>
+inline constexpr size_t kLanes = kVectorBytes / sizeof(T);
+
+template <class T, size_t Lanes>
+struct VectorType {
+  using Type [[gnu::vector_size(Lanes * sizeof(T))]] = T;
+};
+
+template <class T, size_t Lanes = kLanes<T>>
+using Vec = typename VectorType<T, Lanes>::Type;
+
+constexpr size_t ceil_div(size_t count, size_t step) { return (count + step - 1) / step; }
+
+// Calls body(integral_constant<0>) ... body(integral_constant<N - 1>).
+template <size_t N, class Body>
+UNSQUARE_INLINE void unroll(Body&& body) {
+  [&]<size_t... I>(std::index_sequence<I...>) UNSQUARE_INLINE_LAMBDA {
+    (body(std::integral_constant<size_t, I>{}), ...);
+  }(std::make_index_sequence<N>{});
+}
+
+// One complex number in each lane. With the parts apart, arithmetic needs no shuffles.
+template <class T>
+struct Pack {
+  Vec<T> re, im;
+
+  Pack() = default;
+  UNSQUARE_INLINE Pack(Vec<T> real, Vec<T> imaginary) : re(real), im(imaginary) {}
+  // Written out because GCC copies a whole struct in narrow pieces, which stalls the next load.
+  // NOLINTBEGIN(*-use-equals-default, *-unhandled-self-assignment)
+  UNSQUARE_INLINE Pack(const Pack& b) : re(b.re), im(b.im) {}
+  UNSQUARE_INLINE Pack& operator=(const Pack& b) {
+    re = b.re;
+    im = b.im;
+    return *this;
+  }
+  // NOLINTEND(*-use-equals-default, *-unhandled-self-assignment)
+
+  UNSQUARE_INLINE Pack operator+(const Pack& b) const { return {re + b.re, im + b.im}; }
+  UNSQUARE_INLINE Pack operator-(const Pack& b) const { return {re - b.re, im - b.im}; }
+  UNSQUARE_INLINE Pack operator*(T b) const { return {re * b, im * b}; }
+  UNSQUARE_INLINE Pack operator*(Vec<T> b) const { return {re * b, im * b}; }
+  UNSQUARE_INLINE Vec<T> norm() const { return re * re + im * im; }
+  UNSQUARE_INLINE Pack conjugate() const { return {re, -im}; }
+
+  // The product with b or, if Conjugate, with its conjugate. Parts are vectors or scalars.
+  template <bool Conjugate, class Part>
+  UNSQUARE_INLINE Pack times(Part b_re, Part b_im) const {
+    if constexpr (Conjugate) {
+      return {re * b_re + im * b_im, im * b_re - re * b_im};
+    } else {
+      return {re * b_re - im * b_im, im * b_re + re * b_im};
+    }
+  }
+  template <bool Conjugate>
+  UNSQUARE_INLINE Pack times(const Pack& b) const {
+    return times<Conjugate>(b.re, b.im);
+  }
+  template <bool Conjugate>
+  UNSQUARE_INLINE Pack times(const std::complex<T>& b) const {
+    return times<Conjugate>(b.real(), b.imag());
+  }
+};
+
+template <class T>
+UNSQUARE_INLINE Vec<T> load(const T* source) {
+  Vec<T> value;
+  std::memcpy(&value, source, sizeof value);
+  return value;
+}
+
+template <class T>
+UNSQUARE_INLINE void store(T* target, Vec<T> value) {
+  std::memcpy(target, &value, sizeof value);
+}
+
+// Reads no more than `available` values; the other lanes are zero.
+template <class T>
+UNSQUARE_INLINE Vec<T> load(const T* source, size_t available) {
+  if (available >= kLanes<T>) [[likely]] {
+    return load(source);
+  }
+#ifdef __AVX512BW__
+  return std::bit_cast<Vec<T>>(_mm512_maskz_loadu_epi8((1ULL << available * sizeof(T)) - 1, source));
+#else
+  Vec<T> value{};
+  std::memcpy(&value, source, available * sizeof(T));
+  return value;
+#endif
+}
+
+template <class T>
+UNSQUARE_INLINE void store(T* target, Vec<T> value, size_t available) {
+  if (available >= kLanes<T>) [[likely]] {
+    store(target, value);
+  } else {
+#ifdef __AVX512BW__
+    _mm512_mask_storeu_epi8(target, (1ULL << available * sizeof(T)) - 1, std::bit_cast<__m512i>(value));
+#else
+    const Vec<T> spilled = value;
+    std::memcpy(target, &spilled, available * sizeof(T));
+#endif
+  }
+}
+
+template <class V>
+UNSQUARE_INLINE double sum_lanes(V value) {
+  double total = 0;
+  for (size_t lane = 0; lane < sizeof value / sizeof value[0]; ++lane) total += value[lane];
+  return total;
+}
+
+// Lane i of the result is lane pick(i) of a followed by b.
+template <class V, class Pick>
+UNSQUARE_INLINE V shuffle(V a, V b, Pick /*pick*/) {
+  return [&]<size_t... I>(std::index_sequence<I...>) UNSQUARE_INLINE_LAMBDA {
+#ifdef __clang__
+    return __builtin_shufflevector(a, b, Pick{}(I)...);
+#else
+    return __builtin_shuffle(a, b, decltype(a < b){static_cast<int>(Pick{}(I))...});
+#endif
+  }(std::make_index_sequence<sizeof a / sizeof a[0]>{});
+}
+
+// Reads `available` real values, or as many interleaved complex ones, up to one for each lane.
+template <class T>
+UNSQUARE_INLINE Pack<T> load_pack(const T* source, bool real, size_t available) {
+  if (real) return {load(source, available), Vec<T>{}};
+  const Vec<T> low = load(source, 2 * available);
+  const Vec<T> high =
+      2 * available > kLanes<T> ? load(source + kLanes<T>, 2 * available - kLanes<T>) : Vec<T>{};
+  return {shuffle(low, high, [](size_t i) { return 2 * i; }),
+          shuffle(low, high, [](size_t i) { return 2 * i + 1; })};
+}
+
+template <class T>
+UNSQUARE_INLINE void store_pack(T* target, const Pack<T>& z, bool real, size_t available) {
+  constexpr size_t kWidth = kLanes<T>;
+  if (real) {
+    store(target, z.re, available);
+    return;
+  }
+  store(target, shuffle(z.re, z.im, [](size_t i) { return i / 2 + i % 2 * kWidth; }),
+        2 * available);
+  if (2 * available > kWidth) {
+    store(target + kWidth,
+          shuffle(z.re, z.im, [](size_t i) { return (kWidth + i) / 2 + i % 2 * kWidth; }),
+          2 * available - kWidth);
+  }
+}
+
+template <class T>
+using Tile = std::array<Vec<T>, kLanes<T>>;
+
+// Replaces each pair of rows `Distance` apart by two shuffles of them.
+template <size_t Distance, class T, class Low, class High>
+UNSQUARE_INLINE void mix_rows(Tile<T>& tile, Low low, High high) {
+  unroll<kLanes<T> / 2>([&](auto pair) UNSQUARE_INLINE_LAMBDA {
+    constexpr size_t kRow = pair / Distance * 2 * Distance + pair % Distance;
+    const Vec<T> a = tile[kRow];
+    const Vec<T> b = tile[kRow + Distance];
+    tile[kRow] = shuffle(a, b, low);
+    tile[kRow + Distance] = shuffle(a, b, high);
+  });
+}
+
+// First within groups of 16 bytes, then of whole groups: processors do those shuffles fastest.
+template <class T>
+UNSQUARE_INLINE void transpose(Tile<T>& tile) {
+  static constexpr size_t kGroup = 16 / sizeof(T);
+  static constexpr auto kZip = [](size_t i) {
+    return i / kGroup * kGroup + i % kGroup / 2 + i % 2 * kLanes<T>;
+  };
+  static constexpr auto kEvenGroups = [](size_t i) { return i / kGroup * 2 * kGroup + i % kGroup; };
+  unroll<std::countr_zero(kLanes<T>)>([&](auto step) UNSQUARE_INLINE_LAMBDA {
+    constexpr size_t kDistance = size_t{1} << step;
+    if constexpr (kDistance < kGroup) {
+      mix_rows<kGroup / 2 / kDistance, T>(tile, kZip, [](size_t i) { return kZip(i) + kGroup / 2; });
+    } else {
+      mix_rows<kDistance, T>(tile, kEvenGroups, [](size_t i) { return kEvenGroups(i) + kGroup; });
+    }
+  });
+}
+
+template <class T>
+using Bytes = Vec<int8_t, kLanes<T>>;
+
+// GCC 12 would convert the bytes one by one.
+template <class T>
+UNSQUARE_INLINE Vec<T> widen(const Bytes<T>& bytes) {
+  using Integers = Vec<int32_t, kLanes<T>>;
+  Integers integers;
+#ifdef __AVX2__
+  __m128i packed{};
+  std::memcpy(&packed, &bytes, sizeof bytes);
+  if constexpr (kLanes<T> == 16) {
+    integers = std::bit_cast<Integers>(_mm512_cvtepi8_epi32(packed));
+  } else if constexpr (kLanes<T> == 8) {
+    integers = std::bit_cast<Integers>(_mm256_cvtepi8_epi32(packed));
+  } else {
+    integers = std::bit_cast<Integers>(_mm_cvtepi8_epi32(packed));
+  }
+#else
+  integers = __builtin_convertvector(bytes, Integers);
+#endif
+  return __builtin_convertvector(integers, Vec<T>);
+}
+
+}  // namespace unsquare

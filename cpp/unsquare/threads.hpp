@@ -1,0 +1,30 @@
+// A parallel loop that stays quick on a busy machine and works after fork.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <vector>
+
+namespace unsquare {
+
+// The most threads that a loop can use.
+size_t max_threads();
+
+// How many of `threads` it pays to wake for a loop over about `values` numbers.
+size_t useful_threads(size_t threads, size_t values);
+
+// Calls body(index, slot) for each index below `count`, on at most `threads` threads. No two
+// threads share a slot, and slots are below `threads`. The caller works too, and never waits for
+// a helper that has not started. The first exception of any call is rethrown.
+void parallel_for(size_t count, size_t threads, const std::function<void(size_t, size_t)>& body);
+
+// Adds up each of `groups` equal runs of a loop's results. The order is fixed, so the rounding does
+// not depend on which thread did what.
+template <class Total>
+std::vector<Total> sum_parts(const std::vector<Total>& parts, size_t groups) {
+  std::vector<Total> totals(groups, Total::Zero());
+  for (size_t i = 0; i < parts.size(); ++i) totals[i / (parts.size() / groups)] += parts[i];
+  return totals;
+}
+
+}  // namespace unsquare

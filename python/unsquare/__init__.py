@@ -1,0 +1,36 @@
+"""Phase retrieval: from the intensities y = |Ax|² back to x."""
+
+from unsquare import preprocess
+from unsquare._core import INSTRUCTION_SET
+from unsquare.channels import Channel, GaussianNoise, Noiseless, PoissonNoise
+from unsquare.compare import align, relative_error, squared_overlap
+from unsquare.errors import ConvergenceWarning, TooLargeError
+from unsquare.measurement import measure
+from unsquare.operators import CodedDiffraction, Dense, Operator, as_operator, data_matrix
+from unsquare.solvers.run import Iterate
+from unsquare.solvers.spectral import SpectralResult, spectral
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "INSTRUCTION_SET",
+    "Channel",
+    "CodedDiffraction",
+    "ConvergenceWarning",
+    "Dense",
+    "GaussianNoise",
+    "Iterate",
+    "Noiseless",
+    "Operator",
+    "PoissonNoise",
+    "SpectralResult",
+    "TooLargeError",
+    "align",
+    "as_operator",
+    "data_matrix",
+    "measure",
+    "preprocess",
+    "relative_error",
+    "spectral",
+    "squared_overlap",
+]

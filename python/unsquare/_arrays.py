@@ -1,0 +1,77 @@
+"""Checks and conversions for the arrays that users pass in."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+DType: TypeAlias = np.dtype[Any]
+Shape: TypeAlias = tuple[int, ...]
+Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
+
+
+def numeric(values: ArrayLike, name: str) -> Array:
+    """``values`` as a non-empty array of numbers, not copied if it is one."""
+    array = np.asarray(values)
+    if array.dtype.kind not in "biufc":
+        raise ValueError(f"{name} must hold numbers, not {array.dtype}")
+    if array.size == 0:
+        raise ValueError(f"{name} must not be empty, but has shape {array.shape}")
+    return array
+
+
+def require_finite(array: Array, name: str) -> None:
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} must be finite in {array.dtype}, but holds NaN or infinity")
+
+
+def as_shape(shape: int | Sequence[int], name: str) -> Shape:
+    sizes = tuple(operator.index(size) for size in np.atleast_1d(np.asarray(shape, dtype=object)))
+    if not sizes or min(sizes) < 1:
+        raise ValueError(f"{name} must be one or more positive sizes, not {shape}")
+    return sizes
+
+
+def batch_shape(array: Array, item_shape: Shape, name: str) -> Shape:
+    """The leading axes of an array whose last ones must be ``item_shape``."""
+    if array.shape[-len(item_shape) :] != item_shape:
+        hint = ""
+        if array.shape[: len(item_shape)] == item_shape:
+            hint = "; batch axes, such as colour, come first (see numpy.moveaxis)"
+        raise ValueError(
+            f"expected {name} of shape {item_shape}, after any batch axes, "
+            f"but got {array.shape}{hint}"
+        )
+    return array.shape[: -len(item_shape)]
+
+
+def working_dtype(dtype: DTypeLike, *, real: bool) -> DType:
+    """The real or complex type, single or double, that holds the precision of ``dtype``."""
+    single = np.can_cast(dtype, np.complex64)
+    if real:
+        return np.dtype(np.float32 if single else np.float64)
+    return np.dtype(np.complex64 if single else np.complex128)
+
+
+def as_rows(array: Array, item_shape: Shape, precision: DType) -> Array:
+    """One contiguous row for each item, in that precision; real if ``array`` is."""
+    dtype = working_dtype(precision, real=array.dtype.kind != "c")
+    return np.require(array, dtype, ["C", "A", "E"]).reshape(-1, math.prod(item_shape))
+
+
+def squared_norms(rows: Array) -> Array:
+    """‖row‖² for each row, summed in double precision without a copy."""
+    parts = (rows.real, rows.imag) if rows.dtype.kind == "c" else (rows,)
+    norms: Array = np.sum([np.einsum("ij,ij->i", p, p, dtype=np.float64) for p in parts], axis=0)
+    return norms
+
+
+def standard_normal(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:
+    """Real or complex Gaussian entries whose parts have variance one."""
+    parts = 2 if dtype.kind == "c" else 1
+    values: Array = rng.standard_normal(parts * math.prod(shape), working_dtype(dtype, real=True))
+    return values.view(dtype).reshape(shape)

@@ -1,0 +1,45 @@
+"""What every channel is, and what it gets for supplying a likelihood."""
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from unsquare._arrays import Array
+from unsquare.channels.quadrature import posterior_moments
+
+
+class Channel(ABC):
+    """A law p(y | r) of the measurement y given the amplitude r = |z|.
+
+    A subclass supplies `log_likelihood`, and `sample` if `measure` is to use it.
+    """
+
+    @abstractmethod
+    def log_likelihood(self, y: Array, amplitude: Array) -> Array:
+        """log p(y | amplitude), a density or a probability, for arrays that broadcast."""
+
+    def sample(self, amplitude: Array, rng: np.random.Generator) -> Array:
+        """One y for each amplitude."""
+        raise NotImplementedError(f"{type(self).__name__} needs a sample method to be simulated")
+
+    def mean_intensity(self, mean_y: Array) -> Array:
+        """E|z|², given the mean of y. Override it if y is not an unbiased intensity."""
+        return mean_y
+
+    def expected_intensity(self, y: Array, mean: float, *, real: bool) -> Array:
+        """E[|z|² | y] for a Gaussian field with E|z|² = mean: the m(y) of spectral theory."""
+        values, inverse = np.unique(y, return_inverse=True)
+        moments = posterior_moments(self.log_likelihood, values, np.zeros(()), mean, real=real)
+        return moments[1][inverse].reshape(y.shape)
+
+
+def require_positive(value: float, name: str) -> None:
+    if not 0 < value < math.inf:
+        raise ValueError(f"expected a positive, finite {name}, but got {value}")
+
+
+def as_channel(noise: object) -> Channel:
+    if not isinstance(noise, Channel):
+        raise TypeError(f"expected a Channel as noise, such as PoissonNoise(), but got {noise!r}")
+    return noise

@@ -1,0 +1,131 @@
+"""What every operator is, and what it gets for supplying two products."""
+
+import math
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy.sparse.linalg
+from numpy.typing import ArrayLike, DTypeLike
+
+from unsquare import _core
+from unsquare._arrays import (
+    Array,
+    DType,
+    Shape,
+    as_rows,
+    batch_shape,
+    numeric,
+    squared_norms,
+    working_dtype,
+)
+from unsquare._resources import require_memory, thread_count
+
+if TYPE_CHECKING:
+    LinearOperator = scipy.sparse.linalg.LinearOperator[Any]
+else:
+    LinearOperator = scipy.sparse.linalg.LinearOperator
+
+
+class Operator(LinearOperator, ABC):
+    """A linear map from signals to fields, and a SciPy ``LinearOperator`` on flat ones.
+
+    A subclass supplies `forward_rows` and `backward_rows`.
+    """
+
+    dtype: DType
+
+    def __init__(self, signal_shape: Shape, measurement_shape: Shape, dtype: DTypeLike) -> None:
+        self.signal_shape = signal_shape
+        self.measurement_shape = measurement_shape
+        dtype = working_dtype(dtype, real=np.dtype(dtype).kind != "c")
+        super().__init__(dtype, (math.prod(measurement_shape), math.prod(signal_shape)))
+
+    @abstractmethod
+    def forward_rows(self, x: Array, threads: int) -> Array:
+        """A new array of Ax for each row x, which is real or complex in this precision."""
+
+    @abstractmethod
+    def backward_rows(self, z: Array, threads: int) -> Array:
+        """Aᴴz for each row z."""
+
+    def forward(self, x: ArrayLike, *, threads: int | None = None) -> Array:
+        """The fields Ax. Axes of ``x`` before ``signal_shape`` are a batch."""
+        batch, rows = self._batch(x, "x", self.signal_shape, self.shape[0])
+        return self.forward_rows(rows, thread_count(threads)).reshape(batch + self.measurement_shape)
+
+    def backward(self, z: ArrayLike, *, threads: int | None = None) -> Array:
+        """The adjoint Aᴴz. Axes of ``z`` before ``measurement_shape`` are a batch."""
+        batch, rows = self._batch(z, "z", self.measurement_shape, self.shape[1])
+        return self.backward_rows(rows, thread_count(threads)).reshape(batch + self.signal_shape)
+
+    @property
+    def is_real(self) -> bool:
+        return self.dtype.kind == "f"
+
+    @property
+    def real_dtype(self) -> DType:
+        return working_dtype(self.dtype, real=True)
+
+    @cached_property
+    def squared_norm(self) -> float:
+        """‖A‖²_F: exact up to 1,024 unknowns, and above that estimated from 32 random probes."""
+        n, d = self.shape
+        exact = d <= 1024
+        rng = np.random.default_rng(0)
+        count = d if exact else 32
+        step = max(1, 2**20 // max(n, d))
+        total = 0.0
+        for first in range(0, count, step):
+            shape = (min(step, count - first), d)
+            probes = np.eye(*shape, k=first) if exact else rng.choice([-1.0, 1.0], shape)
+            fields = self.forward_rows(probes.astype(self.real_dtype), thread_count(None))
+            total += squared_norms(fields).sum()
+        return total if exact else total / count
+
+    @cached_property
+    def unit_scale(self) -> float:
+        """The s for which the columns of s · A have mean squared norm one."""
+        if not 0 < self.squared_norm < math.inf:
+            raise ValueError(f"A must be finite and not zero, but ‖A‖² is {self.squared_norm}")
+        return math.sqrt(self.shape[1] / self.squared_norm)
+
+    def engine(self, items: int, threads: int) -> _core.Operator:
+        """The core's pass x ↦ Aᴴ rule(Ax), for blocks of this many items.
+
+        An operator's engines all pack measurements in the same order.
+        """
+
+        def forward(x: Array) -> Array:
+            return as_rows(self.forward_rows(x, threads), self.shape[:1], self.dtype)
+
+        def backward(z: Array, real: bool) -> Array:
+            x = self.backward_rows(z, threads)
+            return as_rows(x.real if real else x, self.shape[1:], self.dtype)
+
+        return _core.unfused(np.zeros(1, self.real_dtype), forward, backward, *self.shape)
+
+    def block_size(self, threads: int) -> int:
+        """How many items of a batch to solve together."""
+        return max(1, min(1024, 2**21 // max(self.shape)))
+
+    def _batch(self, values: ArrayLike, name: str, shape: Shape, out: int) -> tuple[Shape, Array]:
+        array = numeric(values, name)
+        batch = batch_shape(array, shape, name)
+        require_memory(math.prod(batch) * out * self.dtype.itemsize, f"the product with {name}")
+        return batch, as_rows(array, shape, self.dtype)
+
+    def _matmat(self, x: Array) -> Array:
+        z = self.forward(np.asarray(x).T.reshape(-1, *self.signal_shape))
+        return z.reshape(-1, self.shape[0]).T
+
+    def _rmatmat(self, z: Array) -> Array:
+        x = self.backward(np.asarray(z).T.reshape(-1, *self.measurement_shape))
+        return x.reshape(-1, self.shape[1]).T
+
+    def _matvec(self, x: Array) -> Array:
+        return self._matmat(x)
+
+    def _rmatvec(self, z: Array) -> Array:
+        return self._rmatmat(z)

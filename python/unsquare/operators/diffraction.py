@@ -1,0 +1,169 @@
+"""Coded diffraction: the far field of a signal behind each of several masks."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from unsquare import _core
+from unsquare._arrays import (
+    Array,
+    Seed,
+    Shape,
+    as_shape,
+    numeric,
+    require_finite,
+    squared_norms,
+    working_dtype,
+)
+from unsquare._resources import require_memory, thread_count
+from unsquare.operators.base import Operator
+
+_QUARTER_TURNS = np.array([1, 1j, -1, -1j])
+
+# Each entry is drawn uniformly from its kind's alphabet. The octanary masks of Candès, Li and
+# Soltanolkotabi have modulus √3 one time in five, and otherwise √½.
+_ALPHABETS = {
+    "quaternary": _QUARTER_TURNS,
+    "octanary": np.outer(np.sqrt([0.5, 0.5, 0.5, 0.5, 3]), _QUARTER_TURNS).ravel(),
+    "sign": np.array([1, -1]),
+    "binary": np.array([0, 1]),
+}
+
+
+class CodedDiffraction(Operator):
+    """z_l = fftn(masks[l] · x, s=pattern_shape, norm="ortho"), then ``fftshift`` if centred.
+
+    Args:
+        masks: ``(L, *shape)``, with one to three axes in ``shape``. They are copied, and their
+            dtype sets the precision.
+        ndim: The number of axes of x. A 2-D ``masks`` needs it: 2 for one mask, 1 for L lines.
+        pattern_shape: The size to which each product is padded with zeros at its end.
+        centered: Whether the zero frequency is in the middle of a pattern.
+    """
+
+    def __init__(
+        self,
+        masks: ArrayLike,
+        *,
+        ndim: int | None = None,
+        pattern_shape: int | Sequence[int] | None = None,
+        centered: bool = False,
+    ) -> None:
+        stack = _as_stack(numeric(masks, "masks"), ndim)
+        shape = stack.shape[1:]
+        pattern = shape if pattern_shape is None else as_shape(pattern_shape, "pattern_shape")
+        if len(pattern) != len(shape) or any(p < s for p, s in zip(pattern, shape, strict=True)):
+            raise ValueError(
+                f"expected a pattern_shape of at least the masks' {shape} on each axis, "
+                f"but got {pattern}"
+            )
+        dtype = working_dtype(stack.dtype, real=False)
+        _require_room(len(stack), shape, pattern, dtype.itemsize)
+        super().__init__(shape, (len(stack), *pattern), dtype)
+        stack = np.require(stack, dtype, ["C", "A"])
+        self.squared_norm = float(squared_norms(stack.reshape(1, -1))[0])
+        if not math.isfinite(self.squared_norm):
+            require_finite(stack, "masks")
+        self.centered = bool(centered)
+        self._native = _core.diffraction(stack, pattern, self.centered, thread_count(None))
+
+    @classmethod
+    def random(
+        cls,
+        shape: int | Sequence[int],
+        n_masks: int,
+        *,
+        kind: str = "quaternary",
+        seed: Seed = None,
+        dtype: DTypeLike = np.complex64,
+        pattern_shape: int | Sequence[int] | None = None,
+        centered: bool = False,
+    ) -> Self:
+        """Masks with independent entries.
+
+        ``kind`` is ``"quaternary"`` (the paper's ±1, ±i), ``"octanary"``, ``"phase"`` (uniform on
+        the circle), ``"sign"`` (±1) or ``"binary"`` (0, 1).
+        """
+        if kind != "phase" and kind not in _ALPHABETS:
+            raise ValueError(f"expected a kind among {[*_ALPHABETS, 'phase']}, but got {kind!r}")
+        sizes = as_shape(shape, "shape")
+        (count,) = as_shape(n_masks, "n_masks")
+        precision = working_dtype(dtype, real=False)
+        _require_room(count, sizes, sizes, precision.itemsize)
+        rng = np.random.default_rng(seed)
+        masks = np.empty((count, *sizes), precision)
+        for mask in masks:
+            if kind == "phase":
+                mask[...] = np.exp(2j * np.pi * rng.random(sizes))
+            else:
+                alphabet = _ALPHABETS[kind].astype(precision)
+                mask[...] = alphabet[rng.integers(len(alphabet), size=sizes, dtype=np.uint8)]
+        return cls(masks, ndim=len(sizes), pattern_shape=pattern_shape, centered=centered)
+
+    @property
+    def masks(self) -> Array:
+        """A read-only copy of the masks, ``(L, *signal_shape)``."""
+        masks = self._native.masks().reshape(-1, *self.signal_shape)
+        masks.flags.writeable = False
+        return masks
+
+    @property
+    def n_masks(self) -> int:
+        return self.measurement_shape[0]
+
+    @property
+    def pattern_shape(self) -> Shape:
+        return self.measurement_shape[1:]
+
+    def forward_rows(self, x: Array, threads: int) -> Array:
+        z = np.empty((len(x), self.shape[0]), self.dtype)
+        self._native.forward(x, z, threads)
+        return z
+
+    def backward_rows(self, z: Array, threads: int) -> Array:
+        x = np.empty((len(z), self.shape[1]), self.dtype)
+        self._native.backward(z.astype(self.dtype, copy=False), x, threads)
+        return x
+
+    def engine(self, items: int, threads: int) -> _core.Operator:
+        return self._native
+
+    def block_size(self, threads: int) -> int:
+        # Enough small items to outweigh the calls, few enough to stay in cache.
+        per_thread = 2**18 // self.shape[0]
+        return max(1, threads * min(per_thread, 256))
+
+    def __reduce__(self) -> tuple[Callable[..., Self], tuple[Any, ...]]:
+        rebuild = functools.partial(
+            type(self),
+            ndim=len(self.signal_shape),
+            pattern_shape=self.pattern_shape,
+            centered=self.centered,
+        )
+        return rebuild, (self.masks,)
+
+
+def _as_stack(masks: Array, ndim: int | None) -> Array:
+    if ndim is None:
+        if masks.ndim == 2:
+            raise ValueError(
+                f"masks of shape {masks.shape} could be one 2-D mask or {len(masks)} 1-D ones: "
+                "pass ndim=2 or ndim=1"
+            )
+        ndim = max(1, masks.ndim - 1)
+    if ndim not in (1, 2, 3) or masks.ndim not in (ndim, ndim + 1):
+        raise ValueError(
+            "expected masks of shape (L, *shape), with ndim = 1, 2 or 3 axes in shape, "
+            f"but got {masks.shape} and ndim={ndim}"
+        )
+    return masks if masks.ndim > ndim else masks[np.newaxis]
+
+
+def _require_room(count: int, shape: Shape, pattern: Shape, itemsize: int) -> None:
+    # The masks twice, one set of fields, and the transforms' scratch.
+    values = 2 * count * math.prod(shape) + (count + 3) * math.prod(pattern)
+    require_memory(values * itemsize, f"{count} patterns of shape {pattern}")

@@ -1,0 +1,85 @@
+"""Users' own matrices and linear operators."""
+
+from collections.abc import Callable
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+import scipy.sparse
+import scipy.sparse.linalg
+from numpy.typing import ArrayLike
+
+from unsquare._arrays import Array, as_shape, squared_norms, standard_normal, working_dtype
+from unsquare.operators.base import Operator
+from unsquare.operators.dense import Dense, by_parts
+
+
+class SupportsProducts(Protocol):
+    """A SciPy or PyLops ``LinearOperator``, or anything like one."""
+
+    def matvec(self, x: Any, /) -> Any: ...
+    def rmatvec(self, z: Any, /) -> Any: ...
+
+
+OperatorLike: TypeAlias = (
+    "Operator | SupportsProducts | scipy.sparse.sparray[Any, Any] | scipy.sparse.spmatrix[Any]"
+    " | ArrayLike"
+)
+
+
+def as_operator(A: OperatorLike) -> Operator:
+    """``A`` as an `Operator`. Solvers call this; call it yourself to check ``A`` only once."""
+    if isinstance(A, Operator):
+        return A
+    if scipy.sparse.issparse(A) or hasattr(A, "matvec"):
+        return External(A)
+    return Dense(np.asarray(A))
+
+
+class External(Operator):
+    """A sparse matrix or a ``LinearOperator``, on flat signals. Its adjoint is checked."""
+
+    def __init__(self, source: Any) -> None:
+        n, d = as_shape(source.shape, "the shape of A")
+        self._source = scipy.sparse.linalg.aslinearoperator(source)
+        super().__init__((d,), (n,), self._source.dtype)
+        if scipy.sparse.issparse(source):
+            entries = scipy.sparse.coo_array(source, dtype=self.dtype, copy=True)
+            entries.sum_duplicates()
+            self.squared_norm = float(squared_norms(entries.data[np.newaxis])[0])
+        self._check_adjoint()
+
+    def forward_rows(self, x: Array, threads: int) -> Array:
+        return self._apply(self._source.matvec, x)
+
+    def backward_rows(self, z: Array, threads: int) -> Array:
+        return self._apply(self._source.rmatvec, z)
+
+    def _apply(self, product: Callable[[Array], Array], rows: Array) -> Array:
+        def each_row(block: Array) -> Array:
+            # Copies both ways: a user's function may overwrite its input or reuse its output.
+            result = np.stack([np.array(product(row.astype(self.dtype))) for row in block])
+            if self.is_real and result.dtype.kind == "c":
+                raise ValueError(f"A returns complex values, but its dtype is {self.dtype}")
+            return result.astype(self.dtype, copy=False)
+
+        return by_parts(each_row, rows, real_map=self.is_real)
+
+    def _check_adjoint(self) -> None:
+        """⟨z, Ax⟩ = ⟨Aᴴz, x⟩, with z = Ax so that a wrong adjoint is wrong by a large share."""
+        x = standard_normal(np.random.default_rng(0), (1, self.shape[1]), self.dtype)
+        z = self.forward_rows(x, 1)
+        if not np.isfinite(z).all():
+            raise ValueError("A must be finite, but returns NaN or infinity")
+        size = np.abs(z).max() or 1
+        try:
+            back = self.backward_rows(z / size, 1)
+        except NotImplementedError:
+            raise ValueError("A needs an adjoint: give the LinearOperator an rmatvec") from None
+        expected = squared_norms(z)[0] / size
+        found = np.vdot(back.astype(working_dtype(float, real=False)), x)
+        if not abs(found - expected) <= 1e-3 * expected:
+            raise ValueError(
+                "the adjoint of A (rmatvec) does not match A: ⟨Aᴴz, x⟩ / ⟨z, Ax⟩ is "
+                f"{complex(found) / (float(expected) or 1):.3g}, not 1. "
+                "Look for a missing conjugate or a different FFT normalisation"
+            )

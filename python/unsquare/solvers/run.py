@@ -1,0 +1,138 @@
+"""What every solver does around its own work: options, progress, and a batch's results."""
+
+import operator
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from unsquare._arrays import Array, DType, Shape, numeric, require_finite, squared_norms
+from unsquare._resources import require_memory
+from unsquare.errors import ConvergenceWarning
+
+
+@dataclass(frozen=True)
+class Iterate:
+    """What a solver's ``callback`` is given after each pass over each item."""
+
+    x: Array
+    """The current estimate, scaled as a result is. It is the callback's to keep."""
+    passes: int
+    item: tuple[int, ...]
+    """The item's index in the batch; empty without one."""
+
+
+Callback = Callable[[Iterate], object]
+
+
+def check_limits(tol: float | None, max_passes: int | None) -> None:
+    if tol is not None and not 0 <= tol < np.inf:
+        raise ValueError(f"expected a finite tol of zero or more, but got {tol}")
+    if max_passes is not None and operator.index(max_passes) < 1:
+        raise ValueError(f"expected max_passes of at least 1, but got {max_passes}")
+
+
+def fix_phase(x: Array, norms: Array | None = None) -> None:
+    """Turn each row, in place, so that its sum is real and not negative; scale it to its norm."""
+    phase = np.sign(x.sum(axis=1)).conj()
+    factor = np.where(phase == 0, 1, phase)
+    if norms is not None:
+        sizes = np.sqrt(squared_norms(x))
+        factor = factor * (norms / np.where(sizes > 0, sizes, 1))
+    x *= factor.astype(x.dtype)[:, np.newaxis]
+
+
+class Run:
+    """One call of a solver on a batch."""
+
+    def __init__(
+        self, batch: Shape, signal_shape: Shape, dtype: DType, defaults: Mapping[str, Any]
+    ) -> None:
+        """``defaults`` names the result's fields beside x, with their values for a failed item."""
+        self._batch = batch
+        self._signal_shape = signal_shape
+        count, size = int(np.prod(batch)), int(np.prod(signal_shape))
+        require_memory(count * size * dtype.itemsize, "the result")
+        self.x = np.zeros((count, size), dtype)
+        self.fields = {
+            name: np.full(count, value, object if isinstance(value, str) else None)
+            for name, value in defaults.items()
+        }
+        self._bar: Any = None
+
+    def starts(self, x0: ArrayLike) -> Callable[[Array], Array]:
+        """Check a start, shared or for each item; return a function from items to new rows."""
+        given = numeric(x0, "x0")
+        require_finite(given, "x0")
+        if given.shape not in (self._signal_shape, self._batch + self._signal_shape):
+            raise ValueError(
+                f"expected x0 of shape {self._batch + self._signal_shape}, but got {given.shape}"
+            )
+        rows = np.broadcast_to(given.reshape(-1, self.x.shape[1]), self.x.shape)
+        if self.x.dtype.kind != "c":
+            rows = rows.real
+        return lambda items: rows[items].astype(np.result_type(rows, self.x), copy=False)
+
+    @contextmanager
+    def showing(self, progress: bool | str, name: str) -> Iterator[None]:
+        """Show a bar of items for a batch, or a count of passes for one item."""
+        if not progress:
+            yield
+            return
+        from tqdm.auto import tqdm
+
+        total, unit = (len(self.x), "item") if self._batch else (None, " passes")
+        with tqdm(desc=progress if isinstance(progress, str) else name, total=total, unit=unit) as bar:
+            self._bar = bar
+            yield
+            bar.update(total - bar.n if total else 0)
+
+    def monitor(
+        self, items: Array, callback: Callback | None, estimate: Callable[[int], Array]
+    ) -> Callable[[int, Sequence[int]], None] | None:
+        """A function to call after each pass on some rows of a block; None if nobody watches."""
+        if callback is None and self._bar is None:
+            return None
+
+        def report(passes: int, rows: Sequence[int]) -> None:
+            if self._bar is not None and self._batch:
+                self._bar.set_postfix_str(f"pass {passes}", refresh=False)
+                self._bar.update(0)
+            elif self._bar is not None:
+                self._bar.update(1)
+            if callback is not None:
+                for row in rows:
+                    item = tuple(int(i) for i in np.unravel_index(items[row], self._batch))
+                    callback(Iterate(estimate(row).reshape(self._signal_shape), passes, item))
+
+        return report
+
+    def record(self, items: Array, x: Array, **fields: ArrayLike) -> None:
+        if len(items) == len(self.x):
+            self.x = x
+        else:
+            self.x[items] = x
+        for name, values in fields.items():
+            self.fields[name][items] = values
+        if self._bar is not None and self._batch:
+            self._bar.update(len(items))
+
+    def finish(self, unusable: Mapping[int, str]) -> dict[str, Any]:
+        """The result's fields, shaped as the batch is. Warns if any item did not converge."""
+        messages = self.fields["message"]
+        for item, reason in unusable.items():
+            messages[item] = f"Not solved: {reason}."
+        failed = np.flatnonzero(~self.fields["converged"])
+        if len(failed) > 0:
+            count = f"{len(failed)} of {len(self.x)} items did not converge. The first: "
+            text = (count if self._batch else "") + messages[failed[0]]
+            warnings.warn(text, ConvergenceWarning, stacklevel=3)
+        shaped = {
+            name: values.reshape(self._batch) if self._batch else values.item()
+            for name, values in self.fields.items()
+        }
+        return {"x": self.x.reshape(self._batch + self._signal_shape), **shaped}

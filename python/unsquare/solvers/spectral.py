@@ -1,0 +1,201 @@
+"""The spectral method of Mondelli and Montanari."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from unsquare._arrays import Array, Seed, squared_norms, standard_normal, working_dtype
+from unsquare._resources import require_memory, thread_count
+from unsquare.channels import Channel, Noiseless
+from unsquare.channels.base import as_channel
+from unsquare.operators import Operator, OperatorLike, as_operator
+from unsquare.preprocess import mild
+from unsquare.solvers.eigen import DataMatrices
+from unsquare.solvers.intensities import Block, Intensities
+from unsquare.solvers.run import Callback, Run, check_limits, fix_phase
+
+Preprocess = Callable[[Array], ArrayLike]
+
+# Each method's default tol and max_passes.
+_LIMITS = {"auto": (3e-2, 2_000), "lobpcg": (3e-2, 2_000), "power": (1e-7, 10_000)}
+
+
+@dataclass(frozen=True, eq=False)
+class SpectralResult:
+    """For a batch, each field is an array with the batch's axes first."""
+
+    x: Array
+    """The top eigenvector of D_n, with the norm that y implies and a real, non-negative sum."""
+    eigenvalue: Any
+    passes: Any
+    """Products with D_n."""
+    converged: Any
+    """Whether x is that eigenvector. It does not say how close the eigenvector is to the signal."""
+    message: Any
+
+
+def spectral(
+    A: OperatorLike,
+    y: ArrayLike,
+    *,
+    preprocess: Preprocess | None = None,
+    method: str = "auto",
+    shift: float | None = None,
+    real: bool = False,
+    noise: Channel | None = None,
+    valid: ArrayLike | None = None,
+    x0: ArrayLike | None = None,
+    seed: Seed = 0,
+    tol: float | None = None,
+    max_passes: int | None = None,
+    threads: int | None = None,
+    progress: bool | str = False,
+    callback: Callback | None = None,
+) -> SpectralResult:
+    """Estimate x from y ≈ |Ax|² as the top eigenvector of D_n = (1/n) Σ T(y_i) a_i a_i*.
+
+    Args:
+        A: An operator, a 2-D array, a sparse matrix or a ``LinearOperator``.
+        y: The intensities. Leading axes are a batch.
+        preprocess: T, a function of y / mean(y); see `unsquare.preprocess`. The default is
+            `preprocess.mild` of the intensity that ``noise`` expects given y.
+        method: ``"auto"`` (which is ``"lobpcg"``), or ``"power"`` for the paper's iteration.
+        shift: The α of the power iteration on D_n + αI. By default one that is large enough.
+        real: Whether x is real. With a real A the eigenvector is real in any case.
+        noise: The channel that made y.
+        valid: False for measurements to ignore, broadcast against y. NaN, infinity and an integer
+            type's largest value are always ignored.
+        x0: The start, in place of a random one.
+        seed: Draws the random start, which every item shares.
+        tol: For LOBPCG the estimated angle to the exact eigenvector (0.03). The power iteration
+            stops when |⟨x_t, x_{t−10}⟩| > 1 − tol (1e-7).
+        max_passes: 2,000 for LOBPCG and 10,000 for the power iteration, by default.
+        threads: By default, all the cores.
+        progress: Show a progress bar; a string is its label.
+        callback: Called with an `Iterate` after each pass.
+    """
+    A = as_operator(A)
+    channel = Noiseless() if noise is None else as_channel(noise)
+    tol, max_passes = _checked_options(method, shift, tol, max_passes)
+    workers = thread_count(threads)
+    intensities = Intensities(A, y, valid)
+    n, d = A.shape
+    dtype = working_dtype(A.dtype, real=real or A.is_real)
+    require_memory(7 * d * dtype.itemsize + 3 * n * A.real_dtype.itemsize, "the spectral method")
+    failed = {"eigenvalue": math.nan, "passes": 0, "converged": False, "message": ""}
+    run = Run(intensities.batch, A.signal_shape, dtype, failed)
+    given = None if x0 is None else run.starts(x0)
+    entropy = np.random.default_rng(seed).integers(2**63)
+
+    def solve(block: Block) -> None:
+        matrices = DataMatrices(A, spectral_weights(A, block, preprocess, channel), workers)
+        if given is None:
+            x = standard_normal(np.random.default_rng(entropy), (1, d), dtype)
+            x = x.repeat(len(block.items), axis=0)
+        else:
+            x = _unit_rows(given(block.items)).astype(dtype, copy=False)
+        norms = np.sqrt(n * block.mean) * A.unit_scale
+
+        def estimate(row: int) -> Array:
+            copy = x[[row]]
+            fix_phase(copy, norms[[row]])
+            return copy
+
+        monitor = run.monitor(block.items, callback, estimate)
+        if method == "power":
+            pairs = matrices.power(x, shift, tol, max_passes, monitor)
+        else:
+            pairs = matrices.lobpcg(x, tol, max_passes, monitor)
+        fix_phase(x, norms)
+        messages = [
+            _message(*outcome, shift)
+            for outcome in zip(pairs.converged, pairs.passes, pairs.value, strict=True)
+        ]
+        run.record(
+            block.items,
+            x,
+            eigenvalue=pairs.value,
+            passes=pairs.passes,
+            converged=pairs.converged,
+            message=messages,
+        )
+
+    with run.showing(progress, "spectral"):
+        for block in intensities.blocks(A.block_size(workers), channel):
+            solve(block)
+    return SpectralResult(**run.finish(intensities.unusable))
+
+
+def spectral_weights(
+    A: Operator, block: Block, preprocess: Preprocess | None, channel: Channel
+) -> Array:
+    """T(y) for each item, and zero where y is not valid."""
+    weights = block.normalised(A.real_dtype)
+    for row, values in enumerate(weights):
+        kept = slice(None) if block.valid is None else block.valid[row]
+        if preprocess is not None:
+            values[kept] = _checked_weights(preprocess, values[kept])
+            continue
+        if not isinstance(channel, Noiseless):
+            mean = float(block.mean[row])
+            y = block.y[row][kept].astype(np.float64)
+            values[kept] = channel.expected_intensity(y, mean, real=A.is_real) / mean
+        # In pieces, so that the temporaries stay in cache.
+        for first in range(0, len(values), 2**16):
+            piece = values[first : first + 2**16]
+            piece[:] = mild()(piece)
+    if block.valid is not None:
+        weights *= block.valid
+    return weights
+
+
+def _checked_weights(preprocess: Preprocess, y: Array) -> Array:
+    weights = np.asarray(preprocess(y))
+    if weights.shape != y.shape or weights.dtype.kind not in "biuf":
+        raise ValueError(
+            f"expected preprocess to return real values of shape {y.shape}, "
+            f"but got {weights.dtype} of shape {weights.shape}"
+        )
+    if not np.abs(weights).max() < 1e15:
+        raise ValueError(
+            "expected preprocess to return finite values below 1e15; "
+            "bound it where y is zero, as us.preprocess.floored() does"
+        )
+    if not weights.any():
+        raise ValueError("preprocess is zero for every measurement; it is given y / mean(y)")
+    return weights
+
+
+def _checked_options(
+    method: str, shift: float | None, tol: float | None, max_passes: int | None
+) -> tuple[float, int]:
+    if method not in _LIMITS:
+        raise ValueError(f"expected a method among {list(_LIMITS)}, but got {method!r}")
+    if shift is not None and not math.isfinite(shift):
+        raise ValueError(f"expected a finite shift, but got {shift}")
+    check_limits(tol, max_passes)
+    default_tol, default_passes = _LIMITS[method]
+    return default_tol if tol is None else tol, max_passes or default_passes
+
+
+def _unit_rows(x: Array) -> Array:
+    norms = np.sqrt(squared_norms(x))
+    if not norms.all():
+        raise ValueError("expected an x0 that is not all zero")
+    unit: Array = x / norms[:, np.newaxis]
+    return unit
+
+
+def _message(converged: bool, passes: int, value: float, shift: float | None) -> str:
+    if converged:
+        return f"Converged in {passes} passes."
+    if shift is not None and value + shift <= 0:
+        return f"A shift of {shift:g} is too small: the iteration found a negative eigenvalue."
+    return (
+        f"The eigenvector had not settled after {passes} passes. Its eigenvalue may not stand out, "
+        "as with too few measurements for this preprocess; if it should, raise max_passes."
+    )

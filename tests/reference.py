@@ -1,0 +1,58 @@
+"""Slow, obvious versions of what the library does, and the tests' inputs."""
+
+import functools
+
+import numpy as np
+import skimage.data
+
+
+def gaussian(shape, seed=0, dtype=np.complex128):
+    rng = np.random.default_rng(seed)
+    values = rng.standard_normal(shape)
+    if np.dtype(dtype).kind == "c":
+        values = (values + 1j * rng.standard_normal(shape)) / np.sqrt(2)
+    return values.astype(dtype)
+
+
+def camera(step=1):
+    return skimage.data.camera()[::step, ::step] / 255
+
+
+def distance(found, expected):
+    assert found.shape == expected.shape
+    return np.linalg.norm(found - expected) / np.linalg.norm(expected)
+
+
+def tolerance(dtype):
+    return 1e-5 if np.finfo(dtype).bits == 32 else 1e-12
+
+
+def diffraction_matrix(masks, pattern_shape=None, centered=False):
+    """The explicit matrix, from the definition of the DFT and with no FFT."""
+    shape = masks.shape[1:]
+    factors = []
+    for points, size in zip(shape, pattern_shape or shape, strict=True):
+        frequencies = np.arange(size) - (size // 2 if centered else 0)
+        turns = np.outer(frequencies, np.arange(points)) % size / size
+        factors.append(np.exp(-2j * np.pi * turns) / np.sqrt(size))
+    dft = functools.reduce(np.kron, factors)
+    return np.concatenate([dft * mask.ravel() for mask in masks])
+
+
+def numpy_forward(masks, x, pattern_shape=None, centered=False):
+    axes = tuple(range(1, masks.ndim))
+    z = np.fft.fftn(masks.astype(complex) * x, pattern_shape, axes, norm="ortho")
+    return np.fft.fftshift(z, axes) if centered else z
+
+
+def numpy_backward(masks, z, centered=False):
+    axes = tuple(range(1, masks.ndim))
+    z = np.fft.ifftshift(z, axes) if centered else z
+    padded = np.fft.ifftn(z.astype(complex), axes=axes, norm="ortho")
+    return (masks.conj() * padded[tuple(slice(size) for size in masks.shape)]).sum(axis=0)
+
+
+def explicit_data_matrix(matrix, weights):
+    matrix = matrix.astype(np.result_type(matrix, float))
+    scale = matrix.shape[1] / np.linalg.norm(matrix) ** 2
+    return scale * matrix.conj().T @ (weights.reshape(-1, 1) * matrix)
