@@ -5,7 +5,6 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
 list(APPEND CMAKE_PREFIX_PATH $ENV{CONDA_PREFIX} $ENV{HOMEBREW_PREFIX})
@@ -63,3 +62,7 @@ endif()
 
 pybind11_add_module(_cpu NO_EXTRAS cpp/bindings/cpu.cpp)
 install(TARGETS _cpu DESTINATION unsquare)
+
+# How scripts/lint is to parse the sources.
+file(GENERATE OUTPUT tidy-flags.txt CONTENT
+  "-std=c++20 -DUNSQUARE_MODULE=_core -I\"${CMAKE_SOURCE_DIR}/cpp\" -isystem \"$<JOIN:$<FILTER:$<TARGET_PROPERTY:_core_baseline,INCLUDE_DIRECTORIES>,EXCLUDE,/cpp$|^/usr/include$>,\" -isystem \">\"\n")

@@ -52,7 +52,9 @@ def peers(masks, weights, v):
 
 def transforms_alone(shape, dtype, fftw):
     """One thread's half of the product's one-dimensional FFTs, on data that stays in cache."""
-    trips = [(_core.round_trips(n, dtype == np.complex64, fftw), np.prod(shape) // n) for n in shape]
+    trips = [
+        (_core.round_trips(n, dtype == np.complex64, fftw), np.prod(shape) // n) for n in shape
+    ]
     return lambda: [run(2 * lines) for run, lines in trips]
 
 

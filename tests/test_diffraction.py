@@ -99,7 +99,9 @@ def test_large_products_match_numpy(shape, pattern, dtype):
 
 
 @given(
-    axes=st.lists(st.tuples(st.integers(1, 40), st.sampled_from([0, 0, 1, 7])), min_size=1, max_size=3),
+    axes=st.lists(
+        st.tuples(st.integers(1, 40), st.sampled_from([0, 0, 1, 7])), min_size=1, max_size=3
+    ),
     n_masks=st.integers(1, 5),
     centered=st.booleans(),
     dtype=st.sampled_from(PRECISIONS),
@@ -154,7 +156,9 @@ def test_random_masks_use_their_alphabet(kind, moduli, values):
 
 
 def test_the_seed_decides_the_masks():
-    first, again, other = (us.CodedDiffraction.random(9, 2, kind="phase", seed=s) for s in (1, 1, 2))
+    first, again, other = (
+        us.CodedDiffraction.random(9, 2, kind="phase", seed=s) for s in (1, 1, 2)
+    )
     np.testing.assert_array_equal(first.masks, again.masks)
     assert not np.array_equal(first.masks, other.masks)
 

@@ -10,6 +10,7 @@
 #include <numeric>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "unsquare/buffer.hpp"
@@ -31,14 +32,15 @@ class Rows {
     if (!real_ && !py::isinstance<Array<std::complex<T>>>(array_)) {
       throw py::type_error("expected a C-contiguous array in the operator's precision");
     }
-    if (array_.ndim() != 2 || static_cast<size_t>(array_.shape(1)) != columns) {
+    if (array_.ndim() != 2 || std::cmp_not_equal(array_.shape(1), columns)) {
       throw py::value_error("expected an array with " + std::to_string(columns) + " columns");
     }
   }
 
   // Uninitialised, and aligned for the vector units.
   static Rows allocate(size_t count, size_t columns, bool real) {
-    auto buffer = std::make_unique<Buffer<T>>(std::max<size_t>(1, count * columns * (real ? 1 : 2)));
+    auto buffer =
+        std::make_unique<Buffer<T>>(std::max<size_t>(1, count * columns * (real ? 1 : 2)));
     const T* data = buffer->data();
     const py::capsule owner(buffer.release(), [](void* held) {
       std::unique_ptr<Buffer<T>>(static_cast<Buffer<T>*>(held)).reset();

@@ -2,7 +2,7 @@
 
 #include "bindings/arrays.hpp"
 #include "bindings/topics.hpp"
-#include "unsquare/eigensolvers/lobpcg.hpp"
+#include "unsquare/eigensolvers/lanczos.hpp"
 #include "unsquare/eigensolvers/power.hpp"
 #include "unsquare/operators/operator.hpp"
 
@@ -36,9 +36,10 @@ std::vector<Eigenpair> top_eigenvectors(const Operator<T>& op, const BoundRule<T
   const Rule<T>& checked = rule.for_block(op.packed_size(), vectors.count());
   const bool real = vectors.real();
   const Eigenproblem<T> problem{
-      .map = [&](const T* input, T* output, std::span<const size_t> items) {
-        op.pass({input, output, real, items, scale, threads}, checked);
-      },
+      .map =
+          [&](const T* input, T* output, std::span<const size_t> items) {
+    op.pass({input, output, real, items, scale, threads}, checked);
+  },
       .monitor = watch(monitor),
       .vectors = vectors.mutable_data(),
       .items = vectors.count(),
@@ -48,11 +49,11 @@ std::vector<Eigenpair> top_eigenvectors(const Operator<T>& op, const BoundRule<T
       .threads = threads,
   };
   const py::gil_scoped_release released;
-  return shifts ? power_iteration(problem, std::span(*shifts)) : lobpcg(problem);
+  return shifts ? power_iteration(problem, std::span(*shifts)) : lanczos(problem);
 }
 
 template <class T>
-void bind(py::module_& module) {
+void bind_eigensolvers_in(py::module_& module) {
   using namespace py::literals;
   module.def("top_eigenvectors", top_eigenvectors<T>, "operator"_a, "rule"_a, "vectors"_a,
              "scale"_a, "shifts"_a, "tol"_a, "max_passes"_a, "threads"_a, "monitor"_a);
@@ -65,8 +66,8 @@ void bind_eigensolvers(py::module_& module) {
       .def_readonly("value", &Eigenpair::value)
       .def_readonly("passes", &Eigenpair::passes)
       .def_readonly("converged", &Eigenpair::converged);
-  bind<float>(module);
-  bind<double>(module);
+  bind_eigensolvers_in<float>(module);
+  bind_eigensolvers_in<double>(module);
 }
 
 }  // namespace unsquare::bindings

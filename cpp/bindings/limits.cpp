@@ -10,7 +10,8 @@ namespace {
 template <class T>
 py::cpp_function strip_round_trips(size_t length) {
   const auto fft = std::make_shared<StripFft<T>>(std::vector{length});
-  const auto packs = std::make_shared<Buffer<Pack<T>>>(Buffer<Pack<T>>::zeros(length + fft->scratch_size()));
+  const auto packs =
+      std::make_shared<Buffer<Pack<T>>>(Buffer<Pack<T>>::zeros(length + fft->scratch_size()));
   return {[=](size_t lines) {
     Prefetcher idle;
     const Work<T> work{packs->data() + length, idle};

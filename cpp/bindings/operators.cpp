@@ -103,8 +103,8 @@ void transform(const Diffraction<T>& self, const py::array& from, const py::arra
   Rows<T> output(into, Adjoint ? self.signal_size() : self.measurements());
   (Adjoint ? input : output).expect((Adjoint ? output : input).count(), false);
   const std::vector<size_t> items = all_items(input.count());
-  const Block<T> block{
-      input.data(), output.mutable_data(), input.real() || output.real(), items, 1, threads};
+  const Block<T> block{input.data(), output.mutable_data(), input.real() || output.real(), items, 1,
+                       threads};
   const py::gil_scoped_release released;
   Adjoint ? self.backward(block) : self.forward(block);
 }
@@ -145,11 +145,12 @@ std::unique_ptr<Operator<T>> dense(const Array<Entry>& matrix) {
 template <class T>
 std::unique_ptr<Operator<T>> unfused(const Array<T>& /*precision*/, py::function forward,
                                      py::function backward, size_t rows, size_t columns) {
-  return std::make_unique<PythonOperator<T>>(std::move(forward), std::move(backward), rows, columns);
+  return std::make_unique<PythonOperator<T>>(std::move(forward), std::move(backward), rows,
+                                             columns);
 }
 
 template <class T>
-void bind(py::module_& module) {
+void bind_operators_in(py::module_& module) {
   using namespace py::literals;
   precision_class<T, Operator<T>>(module, "Operator")
       .def("pack", pack<T>, "values"_a, "padding"_a, "threads"_a)
@@ -170,8 +171,8 @@ void bind(py::module_& module) {
 }  // namespace
 
 void bind_operators(py::module_& module) {
-  bind<float>(module);
-  bind<double>(module);
+  bind_operators_in<float>(module);
+  bind_operators_in<double>(module);
 }
 
 }  // namespace unsquare::bindings

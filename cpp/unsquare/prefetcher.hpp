@@ -43,6 +43,7 @@ class Prefetcher {
     constexpr size_t kLine = 64;
     const size_t lines = ceil_div(packs * kVectorBytes / 2, kLine);
     for (size_t line = 0; line < lines; ++line) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): it may point past the end, as no pointer may.
       __builtin_prefetch(reinterpret_cast<const void*>(next_ + line * kLine), 0, 2);
     }
     next_ += lines * kLine;

@@ -36,7 +36,7 @@ struct VectorType {
 };
 
 template <class T, size_t Lanes = kLanes<T>>
-using Vec = typename VectorType<T, Lanes>::Type;
+using Vec = VectorType<T, Lanes>::Type;
 
 constexpr size_t ceil_div(size_t count, size_t step) { return (count + step - 1) / step; }
 
@@ -110,7 +110,8 @@ UNSQUARE_INLINE Vec<T> load(const T* source, size_t available) {
     return load(source);
   }
 #ifdef __AVX512BW__
-  return std::bit_cast<Vec<T>>(_mm512_maskz_loadu_epi8((1ULL << available * sizeof(T)) - 1, source));
+  return std::bit_cast<Vec<T>>(
+      _mm512_maskz_loadu_epi8((1ULL << available * sizeof(T)) - 1, source));
 #else
   Vec<T> value{};
   std::memcpy(&value, source, available * sizeof(T));
@@ -124,7 +125,8 @@ UNSQUARE_INLINE void store(T* target, Vec<T> value, size_t available) {
     store(target, value);
   } else {
 #ifdef __AVX512BW__
-    _mm512_mask_storeu_epi8(target, (1ULL << available * sizeof(T)) - 1, std::bit_cast<__m512i>(value));
+    _mm512_mask_storeu_epi8(target, (1ULL << available * sizeof(T)) - 1,
+                            std::bit_cast<__m512i>(value));
 #else
     const Vec<T> spilled = value;
     std::memcpy(target, &spilled, available * sizeof(T));
@@ -204,7 +206,8 @@ UNSQUARE_INLINE void transpose(Tile<T>& tile) {
   unroll<std::countr_zero(kLanes<T>)>([&](auto step) UNSQUARE_INLINE_LAMBDA {
     constexpr size_t kDistance = size_t{1} << step;
     if constexpr (kDistance < kGroup) {
-      mix_rows<kGroup / 2 / kDistance, T>(tile, kZip, [](size_t i) { return kZip(i) + kGroup / 2; });
+      mix_rows<kGroup / 2 / kDistance, T>(tile, kZip,
+                                          [](size_t i) { return kZip(i) + kGroup / 2; });
     } else {
       mix_rows<kDistance, T>(tile, kEvenGroups, [](size_t i) { return kEvenGroups(i) + kGroup; });
     }

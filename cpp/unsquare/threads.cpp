@@ -25,6 +25,7 @@ bool spin_until(Ready ready) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(60);
   while (!ready()) {
     if (std::chrono::steady_clock::now() > deadline) return false;
+    std::this_thread::yield();
   }
   return true;
 }

@@ -13,6 +13,13 @@ DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
 Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
 
+_TYPES: dict[tuple[bool, bool], DType] = {
+    (True, True): np.dtype(np.float32),
+    (True, False): np.dtype(np.complex64),
+    (False, True): np.dtype(np.float64),
+    (False, False): np.dtype(np.complex128),
+}
+
 
 def numeric(values: ArrayLike, name: str) -> Array:
     """``values`` as a non-empty array of numbers, not copied if it is one."""
@@ -51,16 +58,15 @@ def batch_shape(array: Array, item_shape: Shape, name: str) -> Shape:
 
 def working_dtype(dtype: DTypeLike, *, real: bool) -> DType:
     """The real or complex type, single or double, that holds the precision of ``dtype``."""
-    single = np.can_cast(dtype, np.complex64)
-    if real:
-        return np.dtype(np.float32 if single else np.float64)
-    return np.dtype(np.complex64 if single else np.complex128)
+    single = np.dtype(dtype).char in "?bBhHefF"
+    return _TYPES[single, real]
 
 
-def as_rows(array: Array, item_shape: Shape, precision: DType) -> Array:
-    """One contiguous row for each item, in that precision; real if ``array`` is."""
+def as_rows(array: Array, length: int, precision: DType) -> Array:
+    """Contiguous rows of that length and precision, which are real if ``array`` is."""
     dtype = working_dtype(precision, real=array.dtype.kind != "c")
-    return np.require(array, dtype, ["C", "A", "E"]).reshape(-1, math.prod(item_shape))
+    rows = np.ascontiguousarray(array, dtype).reshape(-1, length)
+    return rows if rows.flags.aligned else rows.copy()
 
 
 def squared_norms(rows: Array) -> Array:

@@ -24,7 +24,9 @@ def align(estimate: ArrayLike, truth: ArrayLike, *, ndim: int | None = None) -> 
     """``estimate`` times the phase (the sign, if both are real) that takes it nearest ``truth``."""
     turned = _aligned(*_flat_pair(estimate, truth, ndim))
     given = np.asarray(estimate)
-    precision = np.result_type(given.dtype, np.complex64 if turned.dtype.kind == "c" else np.float32)
+    precision = np.result_type(
+        given.dtype, np.complex64 if turned.dtype.kind == "c" else np.float32
+    )
     return turned.reshape(given.shape).astype(precision)
 
 

@@ -47,7 +47,9 @@ class Trimming:
         return np.where(np.less_equal(y, self.threshold), y, 0.0)
 
 
-def optimal(delta: float | None = None, *, real: bool = False, floor: float = -math.inf) -> Rational:
+def optimal(
+    delta: float | None = None, *, real: bool = False, floor: float = -math.inf
+) -> Rational:
     """T*_δ(y) = (y₊ − 1) / (y₊ + √(δ/δ_u) − 1), equations (25) and (48).
 
     δ_u is 1, or ½ if ``real`` (the matrix and the signal both). The paper's experiments set

@@ -16,7 +16,7 @@ namespace unsquare {
 class Growth {
  public:
   void record(double factor) {
-    std::shift_left(factors_.begin(), factors_.end(), 1);
+    std::ranges::rotate(factors_, factors_.begin() + 1);
     factors_.back() = factor;
   }
 

@@ -71,8 +71,9 @@ UNSQUARE_INLINE void butterfly(std::array<Pack<T>, N>& z) {
     std::array<std::array<Pack<T>, kB>, kA> middle;
     unroll<kB>([&](auto b) UNSQUARE_INLINE_LAMBDA {
       std::array<Pack<T>, kA> column;
-      unroll<kA>([&](auto a)
-                     UNSQUARE_INLINE_LAMBDA { column[a] = z[(a * kB + b * (kCoprime ? kA : 1)) % N]; });
+      unroll<kA>([&](auto a) UNSQUARE_INLINE_LAMBDA {
+        column[a] = z[(a * kB + b * (kCoprime ? kA : 1)) % N];
+      });
       butterfly<Inverse>(column);
       unroll<kA>([&](auto a) UNSQUARE_INLINE_LAMBDA {
         middle[a][b] = rotate<(kCoprime ? 0 : a() * decltype(b)::value), N, Inverse>(column[a]);

@@ -63,10 +63,9 @@ FftwPlan<T>::FftwPlan(const std::vector<size_t>& shape) {
   }
   std::unique_lock lock(planner);
   // Estimated plans need no pause at the first call and give the same result in every run.
-  auto* const plan =
-      Fftw<T>::kPlan(static_cast<int>(axes.size()), axes.data(), 0, nullptr,
-                     as_complex(input.data()), as_complex(output.data()), FFTW_FORWARD,
-                     FFTW_ESTIMATE | FFTW_DESTROY_INPUT);
+  auto* const plan = Fftw<T>::kPlan(static_cast<int>(axes.size()), axes.data(), 0, nullptr,
+                                    as_complex(input.data()), as_complex(output.data()),
+                                    FFTW_FORWARD, FFTW_ESTIMATE | FFTW_DESTROY_INPUT);
   lock.unlock();
   if (plan == nullptr) throw std::invalid_argument("FFTW has no plan for this shape");
   plan_.reset(plan, [](Fftw<T>::Plan finished) {

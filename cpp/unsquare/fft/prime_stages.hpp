@@ -105,7 +105,8 @@ class ChirpStage final : public StageOf<T, ChirpStage<T>> {
     const size_t length = spectrum_.size();
     for (size_t j = 0; j < radix; ++j) scratch[j] = read(j).template times<Inverse>(chirp_[j]);
     std::fill(scratch + radix, scratch + length, Pack<T>{});
-    convolution_.round_trip(scratch, work.after(length), [=, kernel = spectrum_.data()](Range range) {
+    convolution_.round_trip(scratch, work.after(length),
+                            [=, kernel = spectrum_.data()](Range range) {
       for (size_t k = range.begin; k < range.end; ++k) {
         scratch[k] = scratch[k].template times<Inverse>(kernel[k]);
       }

@@ -64,15 +64,15 @@ class Stage {
     const size_t radix = radix_;
     const auto sweep = [&](auto twiddled) UNSQUARE_INLINE_LAMBDA {
       const std::complex<T>* const table = twiddles_.data();
-      for (Pack<T>* block = data.data(); block < data.data() + data.size(); block += radix * stride) {
+      for (Pack<T>* block = data.data(); block < data.data() + data.size();
+           block += radix * stride) {
         const std::complex<T>* twiddle = twiddled ? table + offsets.begin * (radix - 1) : table;
         for (Pack<T>* z = block + offsets.begin; z < block + offsets.end; ++z) {
           const auto turn = [&](bool wanted, size_t k, const Pack<T>& value)
                                 UNSQUARE_INLINE_LAMBDA {
-                                  return twiddled && wanted && k > 0
-                                             ? value.template times<Inverse>(twiddle[k - 1])
-                                             : value;
-                                };
+            return twiddled && wanted && k > 0 ? value.template times<Inverse>(twiddle[k - 1])
+                                               : value;
+          };
           kernel([&](size_t j) UNSQUARE_INLINE_LAMBDA { return turn(Inverse, j, z[j * stride]); },
                  [&](size_t k, const Pack<T>& value)
                      UNSQUARE_INLINE_LAMBDA { z[k * stride] = turn(!Inverse, k, value); });
@@ -108,10 +108,10 @@ class StageOf : public Stage<T> {
   template <bool Inverse>
   void run_as(std::span<Pack<T>> data, Range offsets, Work<T> scratch) const {
     const auto& stage = static_cast<const Derived&>(*this);
-    this->template for_each_dft<Inverse>(
-        data, offsets, [&](auto read, auto write) UNSQUARE_INLINE_LAMBDA {
-          stage.template transform<Inverse>(read, write, scratch);
-        });
+    this->template for_each_dft<Inverse>(data, offsets,
+                                         [&](auto read, auto write) UNSQUARE_INLINE_LAMBDA {
+      stage.template transform<Inverse>(read, write, scratch);
+    });
   }
 };
 

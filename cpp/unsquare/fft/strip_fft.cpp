@@ -16,7 +16,16 @@ struct SmallRadix {
   double cost;
 };
 
-constexpr std::array<SmallRadix, 10> kSmallRadices{{{12, 1.3}, {10, 1.3}, {9, 1.45}, {8, 1.1}, {7, 1.3}, {6, 1.0}, {5, 1.05}, {4, 0.9}, {3, 0.9}, {2, 0.75}}};
+constexpr std::array<SmallRadix, 10> kSmallRadices{{{12, 1.3},
+                                                    {10, 1.3},
+                                                    {9, 1.45},
+                                                    {8, 1.1},
+                                                    {7, 1.3},
+                                                    {6, 1.0},
+                                                    {5, 1.05},
+                                                    {4, 0.9},
+                                                    {3, 0.9},
+                                                    {2, 0.75}}};
 constexpr size_t kLargestDensePrime = 103;
 
 struct Factors {
@@ -106,7 +115,8 @@ std::vector<size_t> StripFft<T>::frequencies() const {
   std::vector<size_t> index(size_);
   for (size_t position = 0; position < size_; ++position) {
     for (size_t i = 0; i < stages_.size(); ++i) {
-      index[position] += position / stages_[i]->stride() % stages_[i]->radix() * frequency_steps_[i];
+      index[position] +=
+          position / stages_[i]->stride() % stages_[i]->radix() * frequency_steps_[i];
     }
   }
   return index;

@@ -86,7 +86,8 @@ class StripFft {
     };
     if (Forward) run_in_pieces(false);
     for (size_t begin = range.begin; begin < range.end; begin += stride) {
-      walk<Forward, Backward>(strip, level + 1, {begin, begin + stride}, work, Nothing{}, frequencies);
+      walk<Forward, Backward>(strip, level + 1, {begin, begin + stride}, work, Nothing{},
+                              frequencies);
     }
     if (Backward) run_in_pieces(true);
   }

@@ -28,11 +28,12 @@ double lane_use(size_t rows, size_t width) {
   return use(rows) * use(width);
 }
 
-// Full lanes count most; between equals, the squarer matrix has shorter strips, which stay in cache.
+// Full lanes count most; between equals, the squarer matrix has shorter strips, which stay in
+// cache.
 template <class T>
 double merit(size_t rows, size_t width) {
   constexpr double kCachedStrip = 1024;
-  const double longest = static_cast<double>(std::max(rows, width));
+  const auto longest = static_cast<double>(std::max(rows, width));
   return lane_use<T>(rows, width) * (1 + 1 / (1 + longest / kCachedStrip));
 }
 

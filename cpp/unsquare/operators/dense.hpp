@@ -53,7 +53,8 @@ class Dense : public Operator<T> {
     // The shares do not depend on the threads, so neither does the rounding.
     const size_t shares = std::min({kMostShares, packs, ceil_div(entries, kLeastEntries)});
     const Vector<Field> x =
-        block.scale * Eigen::Map<const Vector<Scalar>>(input, matrix_.cols()).template cast<Field>();
+        block.scale *
+        Eigen::Map<const Vector<Scalar>>(input, matrix_.cols()).template cast<Field>();
     Eigen::Matrix<Field, Eigen::Dynamic, Eigen::Dynamic> parts(matrix_.cols(), index(shares));
     std::vector<Sums> sums(shares, Sums::Zero());
 

@@ -50,7 +50,7 @@ class Diffraction<T>::Sweeps {
 
   // Memory for one signal's worth of output.
   T* spare_output() {
-    if (space_->output.size() == 0) space_->output = Buffer<T>(2 * owner_.signal_size());
+    if (space_->output.size() == 0) space_->output = Buffer<T>::zeros(2 * owner_.signal_size());
     return space_->output.data();
   }
 
@@ -62,8 +62,12 @@ class Diffraction<T>::Sweeps {
     Group ending{begin, begin};
     do {
       const Group starting{ending.end, std::min(ending.end + owner_.group_, end)};
-      const Turn turn{output == nullptr ? Group{} : ending, input == nullptr ? Group{} : starting,
-                      input, output, real, ending.begin > begin};
+      const Turn turn{output == nullptr ? Group{} : ending,
+                      input == nullptr ? Group{} : starting,
+                      input,
+                      output,
+                      real,
+                      ending.begin > begin};
       parallel_for(sizes_.signal_strips, threads_,
                    [&](size_t strip, size_t slot) { take(turn, strip, slot); });
       if (!starting.empty()) middle(starting.begin, starting.end - starting.begin);
@@ -78,7 +82,8 @@ class Diffraction<T>::Sweeps {
       const size_t mask = first + task / sizes_.pattern_strips;
       const size_t strip = task % sizes_.pattern_strips;
       Prefetcher prefetcher;
-      body(mask, strip, plane(mask) + strip * sizes_.pattern_stride, Work<T>{packs(slot), prefetcher});
+      body(mask, strip, plane(mask) + strip * sizes_.pattern_stride,
+           Work<T>{packs(slot), prefetcher});
     });
   }
 
@@ -182,15 +187,21 @@ Diffraction<T>::Diffraction(const T* masks, size_t count, const Geometry& geomet
       group_(choose_group<T>(sizes(), count)),
       workspaces_(max_threads()) {
   // Claims the working memory now: a size that cannot fit fails here, and no call is slow.
-  const Sweeps first_use(*this, 0, useful_threads(threads, this->measurements()), 1);
+  const size_t workers = item_threads(threads);
+  const size_t shares = mask_shares(workers);
+  std::deque<Sweeps> first_use;
+  for (size_t share = 0; share < shares; ++share) {
+    Sweeps& sweeps = first_use.emplace_back(*this, share, workers / shares, 1);
+    if (share > 0) sweeps.spare_output();
+  }
 }
 
 template <class T>
 template <class Body>
 void Diffraction<T>::for_each_item(const Block<T>& block, Body body) const {
   const size_t items = block.items.size();
-  const size_t threads = useful_threads(block.threads, items * this->measurements());
-  const size_t strip_threads = useful_threads(threads, this->measurements());
+  const size_t threads = useful_threads(block.threads, items * cost());
+  const size_t strip_threads = item_threads(threads);
   // A thread that has an item to itself keeps its planes in its own cache and never waits.
   constexpr size_t kSmallPattern = size_t{1} << 17U;
   const bool by_item = pattern_size_ <= kSmallPattern && (items >= threads || strip_threads == 1);
@@ -225,9 +236,8 @@ template <class T>
 void Diffraction<T>::visit_packs(size_t threads, const Operator<T>::Visitor& visit) const {
   visit_patterns(0, count_, useful_threads(threads, this->measurements()),
                  [&](size_t mask, size_t strip, size_t position, const Places<T>& places) {
-                   visit(mask * packs_per_pattern() + strip * sizes().pattern_length + position,
-                         places);
-                 });
+    visit(mask * packs_per_pattern() + strip * sizes().pattern_length + position, places);
+  });
 }
 
 template <class T>
@@ -252,20 +262,23 @@ std::vector<Sums> Diffraction<T>::pass(const Block<T>& block, const Rule<T>& rul
       work.prefetcher.add({z + sizes().pattern_stride, length * sizeof(Pack<T>)});
       Sums total = Sums::Zero();
       const auto rewrite = [&](Range range) {
-        total += rule.apply({z + range.begin, range.size()}, item, (number * length + range.begin) * kLanes<T>);
+        total += rule.apply({z + range.begin, range.size()}, item,
+                            (number * length + range.begin) * kLanes<T>);
       };
       layout_->round_trip(strip, z, work, std::cref(rewrite));
       sums[index * strips + number] = total;
     };
-    sweeps.run(begin, end, block.input + item * stride, output, block.real,
-               [&](size_t first, size_t count) { sweeps.for_each_strip(first, count, there_and_back); });
+    sweeps.run(
+        begin, end, block.input + item * stride, output, block.real,
+        [&](size_t first, size_t count) { sweeps.for_each_strip(first, count, there_and_back); });
   };
 
-  const size_t shares = mask_shares(useful_threads(block.threads, this->measurements()));
+  const size_t shares = mask_shares(item_threads(block.threads));
   if (shares > 1 && block.items.size() == 1) {
     T* const output = block.output + block.items[0] * stride;
     std::deque<Sweeps> sweeps;
-    for (size_t share = 0; share < shares; ++share) sweeps.emplace_back(*this, share, 1, block.scale);
+    for (size_t share = 0; share < shares; ++share)
+      sweeps.emplace_back(*this, share, 1, block.scale);
     parallel_for(shares, shares, [&](size_t share, size_t /*slot*/) {
       run(sweeps[share], 0, count_ * share / shares, count_ * (share + 1) / shares,
           share == 0 ? output : sweeps[share].spare_output());
@@ -301,11 +314,11 @@ void Diffraction<T>::forward(const Block<T>& block) const {
     };
     sweeps.run(0, count_, block.input + item * this->signal_stride(block.real), nullptr, block.real,
                [&](size_t first, size_t count) {
-                 sweeps.for_each_strip(first, count, [&](size_t, size_t strip, auto* z, auto work) {
-                   layout_->forward(strip, z, work);
-                 });
-                 visit_patterns(first, count, sweeps.threads(), unpack);
-               });
+      sweeps.for_each_strip(first, count, [&](size_t, size_t strip, auto* z, auto work) {
+        layout_->forward(strip, z, work);
+      });
+      visit_patterns(first, count, sweeps.threads(), unpack);
+    });
   });
 }
 
@@ -322,13 +335,13 @@ void Diffraction<T>::backward(const Block<T>& block) const {
         z.im[lane] = padding ? 0 : fields[2 * places[lane] + 1];
       }
     };
-    sweeps.run(0, count_, nullptr, block.output + item * this->signal_stride(block.real), block.real,
-               [&](size_t first, size_t count) {
-                 visit_patterns(first, count, sweeps.threads(), pack);
-                 sweeps.for_each_strip(first, count, [&](size_t, size_t strip, auto* z, auto work) {
-                   layout_->backward(strip, z, work);
-                 });
-               });
+    sweeps.run(0, count_, nullptr, block.output + item * this->signal_stride(block.real),
+               block.real, [&](size_t first, size_t count) {
+      visit_patterns(first, count, sweeps.threads(), pack);
+      sweeps.for_each_strip(first, count, [&](size_t, size_t strip, auto* z, auto work) {
+        layout_->backward(strip, z, work);
+      });
+    });
   });
 }
 
@@ -337,7 +350,8 @@ void Diffraction<T>::copy_masks(T* masks) const {
   const Buffer<Pack<T>> values(sizes().signal_length);
   for (size_t mask = 0; mask < count_; ++mask) {
     for (size_t strip = 0; strip < sizes().signal_strips; ++strip) {
-      masks_.for_each(mask, strip, {0, values.size()}, [&](size_t i, const Pack<T>& code) { values[i] = code; });
+      masks_.for_each(mask, strip, {0, values.size()},
+                      [&](size_t i, const Pack<T>& code) { values[i] = code; });
       layout_->write(strip, values.data(), 1, false, masks + mask * this->signal_stride(false),
                      false);
     }

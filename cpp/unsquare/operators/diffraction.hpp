@@ -31,7 +31,7 @@ class Diffraction final : public Operator<T> {
   struct Workspace {
     Buffer<Pack<T>> planes;  // One for each mask of a group.
     Buffer<Pack<T>> strips;  // For each thread: a signal's strip, then the layout's work.
-    Buffer<T> output;  // The sum over this workspace's share of the masks.
+    Buffer<T> output;        // The sum over this workspace's share of the masks.
   };
   class Sweeps;
 
@@ -49,6 +49,8 @@ class Diffraction final : public Operator<T> {
   // Returns how many such shares to make of one item's masks.
   size_t mask_shares(size_t threads) const;
 
+  size_t cost() const { return sizes().cost * this->measurements(); }
+  size_t item_threads(size_t threads) const { return useful_threads(threads, cost()); }
   size_t packs_per_pattern() const { return sizes().pattern_strips * sizes().pattern_length; }
   size_t plane_size() const { return sizes().pattern_strips * sizes().pattern_stride; }
   const Layout<T>::Sizes& sizes() const { return layout_->sizes(); }

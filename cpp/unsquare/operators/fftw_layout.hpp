@@ -30,6 +30,7 @@ class FftwLayout final : public Layout<T> {
         .pattern_length = packs,
         .pattern_stride = std::max(packs, strips * length),
         .work = 2 * packs,
+        .cost = 16,
     });
   }
 
@@ -52,7 +53,8 @@ class FftwLayout final : public Layout<T> {
     std::copy_n(work.packs, length(), plane + strip * length());
   }
 
-  void collect(size_t strip, const Pack<T>* plane, Work<T> work, const OnRange& use) const override {
+  void collect(size_t strip, const Pack<T>* plane, Work<T> work,
+               const OnRange& use) const override {
     std::copy_n(plane + strip * length(), length(), work.packs);
     use({0, length()});
   }

@@ -65,6 +65,7 @@ class Layout {
     size_t pattern_length;
     size_t pattern_stride;  // From one strip of a plane to the next.
     size_t work;            // What any function below may use of its `work`.
+    size_t cost = 1;        // The time for each value, in units of the fastest layout's.
   };
 
   virtual ~Layout() = default;
@@ -79,21 +80,25 @@ class Layout {
   // The first sweep and its adjoint. The signal's side of them is at the start of `work`, where
   // `fill` is asked to put each range of it, or `use` is told that one is ready.
   virtual void spread(size_t strip, const OnRange& fill, Work<T> work, Pack<T>* plane) const = 0;
-  virtual void collect(size_t strip, const Pack<T>* plane, Work<T> work, const OnRange& use) const = 0;
+  virtual void collect(size_t strip, const Pack<T>* plane, Work<T> work,
+                       const OnRange& use) const = 0;
 
   // The second sweep and its adjoint; `values` is that strip of the plane.
   virtual void forward(size_t strip, Pack<T>* values, Work<T> work) const = 0;
   virtual void backward(size_t strip, Pack<T>* values, Work<T> work) const = 0;
 
   // Both, with `rewrite` called on each range of `values` in between.
-  virtual void round_trip(size_t strip, Pack<T>* values, Work<T> work, const OnRange& rewrite) const {
+  virtual void round_trip(size_t strip, Pack<T>* values, Work<T> work,
+                          const OnRange& rewrite) const {
     forward(strip, values, work);
     rewrite({0, sizes_.pattern_length});
     backward(strip, values, work);
   }
 
   // The memory that `read` and `write`, or `spread` and `collect`, touch; if worth prefetching.
-  virtual Region signal_region(size_t /*strip*/, const T* /*signal*/, bool /*real*/) const { return {}; }
+  virtual Region signal_region(size_t /*strip*/, const T* /*signal*/, bool /*real*/) const {
+    return {};
+  }
   virtual Region plane_region(size_t /*strip*/, const Pack<T>* /*plane*/) const { return {}; }
 
   // Which measurements of the pattern a pack holds after `forward`.

@@ -52,7 +52,8 @@ class Masks {
       for (size_t i = range.begin; i < range.end; ++i) body(i, values[i]);
     } else {
       const BytePack* const values = &bytes_[first];
-      for (size_t i = range.begin; i < range.end; ++i) body(i, Pack<T>{widen<T>(values[i].re), widen<T>(values[i].im)});
+      for (size_t i = range.begin; i < range.end; ++i)
+        body(i, Pack<T>{widen<T>(values[i].re), widen<T>(values[i].im)});
     }
   }
 
@@ -62,7 +63,8 @@ class Masks {
   };
 
   static Bytes<T> narrow(Vec<T> value) {
-    return __builtin_convertvector(__builtin_convertvector(value, Vec<int32_t, kLanes<T>>), Bytes<T>);
+    return __builtin_convertvector(__builtin_convertvector(value, Vec<int32_t, kLanes<T>>),
+                                   Bytes<T>);
   }
 
   size_t strips_;

@@ -27,29 +27,28 @@ class StripLayout : public Layout<T> {
     }
     std::fill(line + row_fft_.size(), line + row_room(), Pack<T>{});
     size_t done = 0;
-    row_fft_.forward(
-        line, work.after(row_room()), [&](Range range) { if (!padded_rows()) fill(range); },
-        [&](Range range) {
-          const size_t ready = range.end == row_fft_.size() ? row_room() : range.end;
-          for (; done + kWidth <= ready; done += kWidth) {
-            work.prefetcher.advance(kWidth);
-            tile_to_plane(strip, line + done, plane + done / kWidth * this->sizes().pattern_stride);
-          }
-        });
+    row_fft_.forward(line, work.after(row_room()), [&](Range range) {
+      if (!padded_rows()) fill(range);
+    }, [&](Range range) {
+      const size_t ready = range.end == row_fft_.size() ? row_room() : range.end;
+      for (; done + kWidth <= ready; done += kWidth) {
+        work.prefetcher.advance(kWidth);
+        tile_to_plane(strip, line + done, plane + done / kWidth * this->sizes().pattern_stride);
+      }
+    });
   }
 
   void collect(size_t strip, const Pack<T>* plane, Work<T> work, const OnRange& use) const final {
     Pack<T>* const line = work.packs;
     size_t done = 0;
-    row_fft_.backward(
-        line, work.after(row_room()),
-        [&](Range range) {
-          for (; done < range.end; done += kWidth) {
-            work.prefetcher.advance(kWidth);
-            tile_from_plane(strip, plane + done / kWidth * this->sizes().pattern_stride, line + done);
-          }
-        },
-        [&](Range range) { if (!padded_rows()) use(range); });
+    row_fft_.backward(line, work.after(row_room()), [&](Range range) {
+      for (; done < range.end; done += kWidth) {
+        work.prefetcher.advance(kWidth);
+        tile_from_plane(strip, plane + done / kWidth * this->sizes().pattern_stride, line + done);
+      }
+    }, [&](Range range) {
+      if (!padded_rows()) use(range);
+    });
     if (padded_rows()) {
       for (size_t i = 0; i < row_places_.size(); ++i) line[i] = line[row_places_[i]];
       use({0, row_places_.size()});
@@ -193,13 +192,13 @@ template <class T>
 class ImageLayout final : public StripLayout<T> {
  public:
   ImageLayout(const Geometry& geometry, size_t split)
-      : StripLayout<T>(
-            side(geometry, split, geometry.pattern.size()), side(geometry, 0, split),
-            [&](size_t k) { return geometry.shifted(k, split, geometry.pattern.size()); },
-            [&](size_t k) {
-              return geometry.shifted(k, 0, split) *
-                     product(std::span(geometry.pattern).subspan(split));
-            }) {}
+      : StripLayout<T>(side(geometry, split, geometry.pattern.size()), side(geometry, 0, split),
+                       [&](size_t k) {
+                         return geometry.shifted(k, split, geometry.pattern.size());
+                       }, [&](size_t k) {
+                         return geometry.shifted(k, 0, split) *
+                                product(std::span(geometry.pattern).subspan(split));
+                       }) {}
 
   // A complex row is a real one of twice the length, and a strip of packs is an array of vectors
   // in the same order: so the transposition also parts real from imaginary.
@@ -207,12 +206,14 @@ class ImageLayout final : public StripLayout<T> {
     for_each_tile(strip, signal, real, [&](auto parts, const TileAt& at) UNSQUARE_INLINE_LAMBDA {
       Tile<T> tile;
       unroll<kWidth>([&](auto i) UNSQUARE_INLINE_LAMBDA {
-        tile[i] = i < at.rows ? load(signal + at.offset + i * at.stride, at.scalars) * scale : Vec<T>{};
+        tile[i] =
+            i < at.rows ? load(signal + at.offset + i * at.stride, at.scalars) * scale : Vec<T>{};
       });
       transpose<T>(tile);
       unroll<kWidth / parts()>([&](auto i) UNSQUARE_INLINE_LAMBDA {
         if (i * parts >= at.scalars) return;
-        values[at.column + i] = {tile[parts * i], parts == 2 ? tile[parts * (i + 1) - 1] : Vec<T>{}};
+        values[at.column + i] = {tile[parts * i],
+                                 parts == 2 ? tile[parts * (i + 1) - 1] : Vec<T>{}};
       });
     });
   }
@@ -229,7 +230,8 @@ class ImageLayout final : public StripLayout<T> {
       unroll<kWidth>([&](auto i) UNSQUARE_INLINE_LAMBDA {
         if (i >= at.rows) return;
         T* const target = signal + at.offset + i * at.stride;
-        store(target, add ? load(target, at.scalars) + tile[i] * scale : tile[i] * scale, at.scalars);
+        store(target, add ? load(target, at.scalars) + tile[i] * scale : tile[i] * scale,
+              at.scalars);
       });
     });
   }
@@ -304,10 +306,9 @@ class FoldedLayout final : public StripLayout<T> {
   static constexpr size_t kWidth = kLanes<T>;
 
   FoldedLayout(const Geometry& geometry, size_t rows, size_t width)
-      : StripLayout<T>(
-            side(width, ceil_div(geometry.signal[0], rows)), side(rows, rows),
-            [&](size_t k) { return geometry.shifted(k, 0, 1); },
-            [&](size_t l) { return l * width; }),
+      : StripLayout<T>(side(width, ceil_div(geometry.signal[0], rows)), side(rows, rows),
+                       [&](size_t k) { return geometry.shifted(k, 0, 1); },
+                       [&](size_t l) { return l * width; }),
         rows_(rows),
         points_(geometry.signal[0]),
         twiddles_(this->sizes().pattern_strips * rows) {

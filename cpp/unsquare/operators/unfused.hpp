@@ -17,7 +17,8 @@ std::vector<Sums> apply_rule(const Rule<T>& rule, T* fields, size_t count, bool 
   const size_t parts = real ? 1 : 2;
   const size_t chunks = ceil_div(count, kPacks * kLanes<T>);
   std::vector<Sums> sums(items.size() * chunks);
-  parallel_for(sums.size(), useful_threads(threads, items.size() * count), [&](size_t task, size_t) {
+  parallel_for(sums.size(), useful_threads(threads, items.size() * count),
+               [&](size_t task, size_t) {
     const size_t first = task % chunks * kPacks * kLanes<T>;
     const size_t packs = std::min(kPacks, ceil_div(count - first, kLanes<T>));
     T* const values = fields + (task / chunks * count + first) * parts;

@@ -19,7 +19,9 @@ struct Packed {
   size_t item_stride = 0;  // Zero if the items share their values.
 
   T* at(size_t item, size_t first) const { return data + item * item_stride + first; }
-  Region region(size_t item, size_t first, size_t count) const { return {at(item, first), count * sizeof(T)}; }
+  Region region(size_t item, size_t first, size_t count) const {
+    return {at(item, first), count * sizeof(T)};
+  }
 };
 
 template <class T>

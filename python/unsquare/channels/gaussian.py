@@ -19,8 +19,8 @@ class GaussianNoise(Channel):
         require_positive(self.sigma, "sigma (use Noiseless() for none)")
 
     def log_likelihood(self, y: Array, amplitude: Array) -> Array:
-        deviation: Array = (y - amplitude**2) / self.sigma
-        return -0.5 * deviation**2 - math.log(self.sigma * math.sqrt(2 * math.pi))
+        exponent: Array = -0.5 * ((y - amplitude**2) / self.sigma) ** 2
+        return exponent - math.log(self.sigma * math.sqrt(2 * math.pi))
 
     def sample(self, amplitude: Array, rng: np.random.Generator) -> Array:
         noise = standard_normal(rng, amplitude.shape, amplitude.dtype)

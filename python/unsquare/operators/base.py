@@ -40,7 +40,8 @@ class Operator(LinearOperator, ABC):
         self.signal_shape = signal_shape
         self.measurement_shape = measurement_shape
         dtype = working_dtype(dtype, real=np.dtype(dtype).kind != "c")
-        super().__init__(dtype, (math.prod(measurement_shape), math.prod(signal_shape)))
+        shape = math.prod(measurement_shape), math.prod(signal_shape)
+        super().__init__(dtype, shape)  # type: ignore[call-arg]  # SciPy's stubs have only __new__.
 
     @abstractmethod
     def forward_rows(self, x: Array, threads: int) -> Array:
@@ -53,7 +54,9 @@ class Operator(LinearOperator, ABC):
     def forward(self, x: ArrayLike, *, threads: int | None = None) -> Array:
         """The fields Ax. Axes of ``x`` before ``signal_shape`` are a batch."""
         batch, rows = self._batch(x, "x", self.signal_shape, self.shape[0])
-        return self.forward_rows(rows, thread_count(threads)).reshape(batch + self.measurement_shape)
+        return self.forward_rows(rows, thread_count(threads)).reshape(
+            batch + self.measurement_shape
+        )
 
     def backward(self, z: ArrayLike, *, threads: int | None = None) -> Array:
         """The adjoint Aᴴz. Axes of ``z`` before ``measurement_shape`` are a batch."""
@@ -98,11 +101,11 @@ class Operator(LinearOperator, ABC):
         """
 
         def forward(x: Array) -> Array:
-            return as_rows(self.forward_rows(x, threads), self.shape[:1], self.dtype)
+            return as_rows(self.forward_rows(x, threads), self.shape[0], self.dtype)
 
         def backward(z: Array, real: bool) -> Array:
             x = self.backward_rows(z, threads)
-            return as_rows(x.real if real else x, self.shape[1:], self.dtype)
+            return as_rows(x.real if real else x, self.shape[1], self.dtype)
 
         return _core.unfused(np.zeros(1, self.real_dtype), forward, backward, *self.shape)
 
@@ -114,7 +117,7 @@ class Operator(LinearOperator, ABC):
         array = numeric(values, name)
         batch = batch_shape(array, shape, name)
         require_memory(math.prod(batch) * out * self.dtype.itemsize, f"the product with {name}")
-        return batch, as_rows(array, shape, self.dtype)
+        return batch, as_rows(array, math.prod(shape), self.dtype)
 
     def _matmat(self, x: Array) -> Array:
         z = self.forward(np.asarray(x).T.reshape(-1, *self.signal_shape))
@@ -125,7 +128,7 @@ class Operator(LinearOperator, ABC):
         return x.reshape(-1, self.shape[1]).T
 
     def _matvec(self, x: Array) -> Array:
-        return self._matmat(x)
+        return self.forward_rows(as_rows(x, self.shape[1], self.dtype), thread_count(None))
 
     def _rmatvec(self, z: Array) -> Array:
-        return self._rmatmat(z)
+        return self.backward_rows(as_rows(z, self.shape[0], self.dtype), thread_count(None))

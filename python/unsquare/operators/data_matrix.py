@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from unsquare import _core
-from unsquare._arrays import Array, as_rows, numeric, require_finite, working_dtype
+from unsquare._arrays import Array, as_rows, numeric, require_finite
 from unsquare._resources import thread_count
 from unsquare.operators.base import Operator
 from unsquare.operators.external import OperatorLike, as_operator
@@ -32,7 +32,7 @@ class DataMatrix(Operator):
                 f"expected weights of shape {A.measurement_shape} or flat, but got {array.shape}"
             )
         with np.errstate(over="ignore"):
-            row = as_rows(array, A.shape[:1], A.dtype)
+            row = as_rows(array, A.shape[0], A.dtype)
         require_finite(row, "weights")
         super().__init__(A.signal_shape, A.signal_shape, A.dtype)
         self._A = A
@@ -44,12 +44,13 @@ class DataMatrix(Operator):
     def forward_rows(self, x: Array, threads: int) -> Array:
         threads = self._threads or threads
         if not self.is_real:
-            x = x.astype(working_dtype(self.dtype, real=False), copy=False)
+            x = x.astype(self.dtype, copy=False)
         out = np.empty_like(x)
         self._A.engine(len(x), threads).run_pass(self._rule, x, out, self._scale, threads)
         return out
 
-    backward_rows = forward_rows
+    def backward_rows(self, z: Array, threads: int) -> Array:
+        return self.forward_rows(z, threads)
 
     def __reduce__(self) -> tuple[Callable[..., "DataMatrix"], tuple[Any, ...]]:
         # The packed order depends on the processor, so the weights travel in the user's order.

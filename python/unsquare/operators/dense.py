@@ -44,7 +44,9 @@ class Dense(Operator):
             raise ValueError(f"expected a signal_shape with {d} points, but got {shape}")
         super().__init__(shape, (n,), array.dtype)
         require_memory(array.size * self.dtype.itemsize, f"a matrix of shape {array.shape}")
-        self.matrix: Array = np.require(array, self.dtype, ["A", "F" if np.isfortran(array) else "C"])
+        self.matrix: Array = np.require(
+            array, self.dtype, ["A", "F" if np.isfortran(array) else "C"]
+        )
         self.squared_norm = float(squared_norms(self.matrix.reshape(1, -1, order="A"))[0])
         if not math.isfinite(self.squared_norm):
             require_finite(self.matrix, "matrix")

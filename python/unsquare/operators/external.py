@@ -42,8 +42,8 @@ class External(Operator):
         n, d = as_shape(source.shape, "the shape of A")
         self._source = scipy.sparse.linalg.aslinearoperator(source)
         super().__init__((d,), (n,), self._source.dtype)
-        if scipy.sparse.issparse(source):
-            entries = scipy.sparse.coo_array(source, dtype=self.dtype, copy=True)
+        if hasattr(source, "tocoo"):
+            entries = source.tocoo(copy=True).astype(self.dtype)
             entries.sum_duplicates()
             self.squared_norm = float(squared_norms(entries.data[np.newaxis])[0])
         self._check_adjoint()

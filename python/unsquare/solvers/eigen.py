@@ -28,7 +28,7 @@ class DataMatrices:
         self._threads = threads
         self._packed = self._engine.pack(weights, 0, threads)
 
-    def lobpcg(
+    def lanczos(
         self, x: Array, tol: float, max_passes: int, monitor: Monitor | None = None
     ) -> Eigenpairs:
         """Turn the starts ``x`` into the top eigenvectors, to an angle of about ``tol``."""
@@ -53,7 +53,7 @@ class DataMatrices:
         if self._packed.min() >= 0:
             return np.zeros(len(x)), 0
         np.negative(self._packed, out=self._packed)
-        bottom = self.lobpcg(x.copy(), 0, 20)
+        bottom = self.lanczos(x.copy(), 0, 20)
         np.negative(self._packed, out=self._packed)
         # The margin keeps D_n + αI from vanishing when all its eigenvalues are equal.
         return 1.01 * np.maximum(bottom.value, 0), bottom.passes

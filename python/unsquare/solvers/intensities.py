@@ -51,7 +51,9 @@ class Intensities:
         for first in range(0, self.count, size):
             items = np.arange(first, min(first + size, self.count))
             y, valid, totals = self._read(items)
-            counts = np.full(len(y), y.shape[1]) if valid is None else np.count_nonzero(valid, axis=1)
+            counts = (
+                np.full(len(y), y.shape[1]) if valid is None else np.count_nonzero(valid, axis=1)
+            )
             mean = np.broadcast_to(channel.mean_intensity(totals / np.maximum(counts, 1)), len(y))
             usable = (counts > 0) & (mean > 0) & np.isfinite(mean)
             for row in np.flatnonzero(~usable):

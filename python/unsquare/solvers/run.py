@@ -86,7 +86,9 @@ class Run:
         from tqdm.auto import tqdm
 
         total, unit = (len(self.x), "item") if self._batch else (None, " passes")
-        with tqdm(desc=progress if isinstance(progress, str) else name, total=total, unit=unit) as bar:
+        with tqdm(
+            desc=progress if isinstance(progress, str) else name, total=total, unit=unit
+        ) as bar:
             self._bar = bar
             yield
             bar.update(total - bar.n if total else 0)

@@ -21,7 +21,7 @@ from unsquare.solvers.run import Callback, Run, check_limits, fix_phase
 Preprocess = Callable[[Array], ArrayLike]
 
 # Each method's default tol and max_passes.
-_LIMITS = {"auto": (3e-2, 2_000), "lobpcg": (3e-2, 2_000), "power": (1e-7, 10_000)}
+_LIMITS = {"auto": (3e-2, 2_000), "lanczos": (3e-2, 2_000), "power": (1e-7, 10_000)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ def spectral(
         y: The intensities. Leading axes are a batch.
         preprocess: T, a function of y / mean(y); see `unsquare.preprocess`. The default is
             `preprocess.mild` of the intensity that ``noise`` expects given y.
-        method: ``"auto"`` (which is ``"lobpcg"``), or ``"power"`` for the paper's iteration.
+        method: ``"auto"`` (which is ``"lanczos"``), or ``"power"`` for the paper's iteration.
         shift: The α of the power iteration on D_n + αI. By default one that is large enough.
         real: Whether x is real. With a real A the eigenvector is real in any case.
         noise: The channel that made y.
@@ -71,9 +71,9 @@ def spectral(
             type's largest value are always ignored.
         x0: The start, in place of a random one.
         seed: Draws the random start, which every item shares.
-        tol: For LOBPCG the estimated angle to the exact eigenvector (0.03). The power iteration
+        tol: For Lanczos the estimated angle to the exact eigenvector (0.03). The power iteration
             stops when |⟨x_t, x_{t−10}⟩| > 1 − tol (1e-7).
-        max_passes: 2,000 for LOBPCG and 10,000 for the power iteration, by default.
+        max_passes: 2,000 for Lanczos and 10,000 for the power iteration, by default.
         threads: By default, all the cores.
         progress: Show a progress bar; a string is its label.
         callback: Called with an `Iterate` after each pass.
@@ -109,7 +109,7 @@ def spectral(
         if method == "power":
             pairs = matrices.power(x, shift, tol, max_passes, monitor)
         else:
-            pairs = matrices.lobpcg(x, tol, max_passes, monitor)
+            pairs = matrices.lanczos(x, tol, max_passes, monitor)
         fix_phase(x, norms)
         messages = [
             _message(*outcome, shift)
@@ -160,12 +160,13 @@ def _checked_weights(preprocess: Preprocess, y: Array) -> Array:
             f"expected preprocess to return real values of shape {y.shape}, "
             f"but got {weights.dtype} of shape {weights.shape}"
         )
-    if not np.abs(weights).max() < 1e15:
+    largest = np.abs(weights.astype(np.result_type(weights, 1.0))).max()
+    if not largest < 1e10:
         raise ValueError(
-            "expected preprocess to return finite values below 1e15; "
+            "expected preprocess to return finite values below 1e10; "
             "bound it where y is zero, as us.preprocess.floored() does"
         )
-    if not weights.any():
+    if largest < 1e-10:
         raise ValueError("preprocess is zero for every measurement; it is given y / mean(y)")
     return weights
 

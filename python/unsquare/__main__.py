@@ -1,0 +1,5 @@
+import sys
+
+from unsquare.cli import main
+
+sys.exit(main())

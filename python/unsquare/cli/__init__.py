@@ -1,0 +1,36 @@
+"""The ``unsquare`` command. Each subcommand is a module with ``add_arguments`` and ``run``."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from unsquare import __version__
+from unsquare.cli import demo
+
+_COMMANDS = {"demo": demo}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="unsquare", description="Phase retrieval: from the intensities |Ax|² back to x."
+    )
+    parser.add_argument("--version", action="version", version=f"unsquare {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, module in _COMMANDS.items():
+        text = module.__doc__ or ""
+        module.add_arguments(
+            commands.add_parser(
+                name,
+                help=text.partition("\n")[0],
+                description=text,
+                formatter_class=argparse.RawDescriptionHelpFormatter,
+            )
+        )
+    arguments = parser.parse_args(argv)
+    try:
+        return int(_COMMANDS[arguments.command].run(arguments))
+    except (ValueError, OSError, MemoryError, ImportError) as error:
+        print(f"unsquare: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

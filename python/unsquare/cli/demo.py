@@ -1,0 +1,82 @@
+"""Recover a photo from its coded diffraction patterns and draw the result.
+
+examples:
+  unsquare demo
+  unsquare demo holiday.jpg -o holiday-recovered.png --n-masks 6
+"""
+
+import argparse
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+import unsquare as us
+from unsquare._arrays import Array
+from unsquare._extras import require
+from unsquare.photos import read_photo, sample_photo
+from unsquare.solvers.spectral import Preprocess
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("photo", nargs="?", type=Path, help="default: a sample of 820 × 1280")
+    parser.add_argument("-o", "--output", type=Path, default="demo.png", help="default: demo.png")
+    parser.add_argument("--n-masks", type=int, default=4, help="patterns a colour; default: 4")
+    parser.add_argument("--seed", type=int, default=0, help="draws the masks; default: 0")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    figure = require("matplotlib.figure", "demo").Figure(layout="constrained")
+    photo = sample_photo() if arguments.photo is None else read_photo(arguments.photo)
+    output: Path = arguments.output
+    if not output.parent.is_dir():
+        raise ValueError(f"{output.parent} is not a folder")
+    if arguments.photo and output.exists() and output.samefile(arguments.photo):
+        raise ValueError(f"{output} is the photo itself; choose another output with -o")
+
+    colours, height, width = photo.shape
+    A = us.CodedDiffraction.random((height, width), arguments.n_masks, seed=arguments.seed)
+    y = us.measure(A, photo)
+    print(f"{height} × {width} × {colours} photo, {A.n_masks} patterns of each colour")
+    pattern = np.fft.fftshift(y[0, :1], axes=(1, 2))
+    panels = {"Original": photo, "One pattern": pattern / (4 * pattern.mean() or 1)}
+
+    # Below its threshold the baseline has no eigenvector worth waiting for.
+    estimates: list[tuple[str, Preprocess, int]] = [
+        ("Truncated spectral baseline", us.preprocess.trimming(), 60),
+        ("Optimal spectral estimate", us.preprocess.floored(), 400),
+    ]
+    for name, preprocess, passes in estimates:
+        start = time.perf_counter()
+        with warnings.catch_warnings(action="ignore", category=us.ConvergenceWarning):
+            result = us.spectral(
+                A,
+                y,
+                preprocess=preprocess,
+                max_passes=passes,
+                progress=sys.stderr.isatty() and name,
+            )
+        seconds = time.perf_counter() - start
+        overlap = us.squared_overlap(result.x, photo, ndim=2)[photo.any(axis=(1, 2))].mean()
+        print(
+            f"{name}: squared overlap {overlap:.3f}, {result.passes.sum()} passes, {seconds:.2f} s"
+        )
+        panels[f"{name}: squared overlap {overlap:.3f}"] = result.x.real
+
+    columns = len(panels) // 2
+    figure.set_size_inches(6 * columns, 2 * (6 * np.clip(height / width, 0.3, 1.5) + 0.35))
+    for axes, (title, planes) in zip(figure.subplots(2, columns).flat, panels.items(), strict=True):
+        axes.imshow(_as_picture(planes))
+        axes.set_title(title)
+        axes.set_axis_off()
+    figure.savefig(output, dpi=100, format=output.suffix[1:] or "png")
+    print(f"Saved {output}")
+    return 0
+
+
+def _as_picture(planes: Array) -> Array:
+    rgb = np.broadcast_to(planes, (3, *planes.shape[1:]))
+    levels: Array = np.round(255 * np.clip(rgb, 0, 1)).astype(np.uint8)
+    return np.moveaxis(levels, 0, -1)

@@ -1,0 +1,34 @@
+"""Photographs as signals."""
+
+from pathlib import Path
+
+import numpy as np
+
+from unsquare._arrays import Array
+from unsquare._extras import require
+
+
+def read_photo(path: Path) -> Array:
+    """The upright photo as ``(1 or 3, height, width)``, with its brightest value at one."""
+    pillow, operations = require("PIL.Image", "demo"), require("PIL.ImageOps", "demo")
+    try:
+        with pillow.open(path) as stored:
+            image = operations.exif_transpose(stored)
+    except (OSError, SyntaxError, pillow.DecompressionBombError) as error:
+        raise ValueError(f"{path} cannot be read as a photo: {error}") from None
+    grey = pillow.getmodebase(image.mode) == "L"
+    planes = _planes(image.convert("F") if grey else image.convert("RGBA").convert("RGB"))
+    if not 0 < planes.max() < np.inf:
+        raise ValueError(f"{path} is black or not finite, so it has no diffraction pattern")
+    planes /= planes.max()
+    return planes
+
+
+def sample_photo(height: int = 820, width: int = 1280) -> Array:
+    """scikit-image's cup of coffee (Rachel Michetti, CC0), resampled to that size."""
+    image = require("PIL.Image", "demo").fromarray(require("skimage.data", "demo").coffee())
+    return _planes(require("PIL.ImageOps", "demo").fit(image, (width, height))) / 255
+
+
+def _planes(image: object) -> Array:
+    return np.ascontiguousarray(np.moveaxis(np.atleast_3d(np.array(image, np.float32)), -1, 0))

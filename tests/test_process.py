@@ -1,0 +1,141 @@
+"""Threads, signals, forks, memory caps and instruction sets."""
+
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import unsquare as us
+from reference import distance, gaussian, numpy_forward
+from unsquare import _core
+
+PROBLEM = """
+import os, sys, numpy as np, unsquare as us
+A = us.CodedDiffraction.random((256, 256), 4, seed=0)
+y = us.measure(A, np.ones((256, 256)))
+"""
+
+
+def script(body):
+    return [sys.executable, "-c", PROBLEM + textwrap.dedent(body)]
+
+
+def output_of(body, **environment):
+    done = subprocess.run(
+        script(body), capture_output=True, text=True, timeout=120, env=os.environ | environment
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+@pytest.mark.parametrize("name", [s for s in _core.INSTRUCTION_SETS if s != us.INSTRUCTION_SET])
+def test_the_other_instruction_sets_pass_the_same_tests(name):
+    assert output_of("print(us.INSTRUCTION_SET)", UNSQUARE_ISA=name) == name
+    files = [
+        Path(__file__).with_name(f"test_{topic}.py")
+        for topic in ("diffraction", "dense", "spectral")
+    ]
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "-x", "-k", "not papers_overlaps", *files],
+        capture_output=True,
+        text=True,
+        env=os.environ | {"UNSQUARE_ISA": name},
+    )
+    assert done.returncode == 0, done.stdout
+
+
+def test_python_threads_share_an_operator():
+    A = us.CodedDiffraction.random((200, 180), 6, seed=0)
+    intensities = list(us.measure(A, gaussian((8, 200, 180))))
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(lambda y: us.spectral(A, y).x, intensities))
+    for y, x in zip(intensities, together, strict=True):
+        np.testing.assert_array_equal(x, us.spectral(A, y).x)
+
+
+def test_threads_plan_different_sizes_at_once():
+    def error(size):
+        A, x = us.CodedDiffraction.random(size, 2, seed=0), gaussian(size)
+        return distance(A.forward(x), numpy_forward(A.masks, x))
+
+    with ThreadPoolExecutor(8) as pool:
+        assert max(pool.map(error, range(1, 400))) < 1e-5
+
+
+def test_python_runs_during_a_solve():
+    A = us.CodedDiffraction.random((256, 256), 4, seed=0)
+    D = _core.weights_rule(A.engine(1, 1).pack(gaussian((1, A.shape[0]), 0, np.float32), 0, 1))
+    x = gaussian((1, A.shape[1]), 1, np.complex64)
+    solve = threading.Thread(
+        target=_core.top_eigenvectors, args=(A.engine(1, 1), D, x, 1.0, [9.0], 0, 1000, 1, None)
+    )
+    solve.start()
+    iterates = set()
+    while solve.is_alive():
+        iterates.add(x[0, 0])
+        time.sleep(0.001)
+    # Under the GIL this thread could see only the start and the end.
+    assert len(iterates) > 5
+
+
+def test_ctrl_c_stops_a_solve_that_would_take_days():
+    body = """
+    print(flush=True)
+    us.spectral(A, y, method="power", shift=1e4, tol=0, max_passes=10**9)
+    """
+    with subprocess.Popen(script(body), stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+        try:
+            child.stdout.readline()
+            time.sleep(0.5)
+            child.send_signal(signal.SIGINT)
+            assert b"KeyboardInterrupt" in child.communicate(timeout=30)[1]
+        finally:
+            child.kill()
+
+
+def test_a_forked_child_and_its_parent_both_finish():
+    body = """
+    before = us.spectral(A, y).x
+    child = os.fork()
+    same = np.array_equal(us.spectral(A, y).x, before)
+    same &= np.allclose(us.CodedDiffraction(np.ones(17)).forward(np.ones(17))[0, 0], 17**0.5)
+    if child == 0:
+        os._exit(0 if same else 1)
+    print(same, os.waitpid(child, 0)[1])
+    """
+    assert output_of(body) == "True 0"
+
+
+def test_the_first_plan_leaves_its_input_alone():
+    body = """
+    x = np.ones(18, complex)
+    z = us.CodedDiffraction(np.ones(18)).forward(x)
+    print(np.allclose(z[0], np.fft.fft(np.ones(18), norm="ortho")), (x == 1).all())
+    """
+    assert output_of(body) == "True True"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs an enforced address-space limit")
+def test_a_memory_cap_raises_before_fftw_can_abort():
+    body = """
+    import resource
+    used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+    outcomes = set()
+    for spare in range(8, 400, 24):
+        resource.setrlimit(resource.RLIMIT_AS, (used + spare * 2**20, -1))
+        try:
+            us.CodedDiffraction(np.ones(3, "c8"), pattern_shape=1000003).forward(np.ones(3))
+            outcomes.add("fits")
+        except MemoryError:
+            outcomes.add("refused")
+    print(*sorted(outcomes))
+    """
+    assert output_of(body) == "fits refused"
