@@ -75,7 +75,8 @@ def test_python_runs_during_a_solve():
     D = _core.weights_rule(A.engine(1, 1).pack(gaussian((1, A.shape[0]), 0, np.float32), 0, 1))
     x = gaussian((1, A.shape[1]), 1, np.complex64)
     solve = threading.Thread(
-        target=_core.top_eigenvectors, args=(A.engine(1, 1), D, x, 1.0, [9.0], 0, 1000, 1, None)
+        target=_core.top_eigenvectors,
+        args=(A.engine(1, 1), D, 1.0, x, _core.EigenSettings([9.0], 0, 1000, 1, None)),
     )
     solve.start()
     iterates = set()

@@ -72,6 +72,11 @@ class Rows {
   bool real_;
 };
 
+// A row for each item.
+inline Array<double> as_array(const Eigen::ArrayXXd& sums) {
+  return Array<double>({sums.cols(), sums.rows()}, sums.data());
+}
+
 inline std::vector<size_t> all_items(size_t count) {
   std::vector<size_t> items(count);
   std::iota(items.begin(), items.end(), 0);

@@ -24,44 +24,76 @@ auto watch(const py::object& monitor) {
   };
 }
 
-// The top eigenvector of each item's pass, in place: by the power iteration if given its shifts.
-template <class T>
-std::vector<Eigenpair> top_eigenvectors(const Operator<T>& op, const BoundRule<T>& rule,
-                                        const py::array& starts, T scale,
-                                        const std::optional<std::vector<double>>& shifts,
-                                        double tolerance, size_t max_passes, size_t threads,
-                                        const py::object& monitor) {
-  Rows<T> vectors(starts, op.signal_size());
-  if (shifts && shifts->size() != vectors.count()) throw py::value_error("one shift for each item");
-  const Rule<T>& checked = rule.for_block(op.packed_size(), vectors.count());
-  const bool real = vectors.real();
+struct Settings {
+  std::optional<std::vector<double>> shifts;  // Given for the power iteration.
+  double tolerance;
+  size_t max_passes;
+  size_t threads;
+  py::object monitor;
+};
+
+// Turns the starts into the top eigenvectors, in place.
+template <class T, class Map>
+std::vector<Eigenpair> solve(Map map, Rows<T>& vectors, const Settings& settings) {
+  if (settings.shifts && settings.shifts->size() != vectors.count()) {
+    throw py::value_error("expected one shift for each item");
+  }
   const Eigenproblem<T> problem{
-      .map =
-          [&](const T* input, T* output, std::span<const size_t> items) {
-    op.pass({input, output, real, items, scale, threads}, checked);
-  },
-      .monitor = watch(monitor),
+      .map = map,
+      .monitor = watch(settings.monitor),
       .vectors = vectors.mutable_data(),
       .items = vectors.count(),
       .length = vectors.length(),
-      .tolerance = tolerance,
-      .max_passes = max_passes,
-      .threads = threads,
+      .tolerance = settings.tolerance,
+      .max_passes = settings.max_passes,
+      .threads = settings.threads,
   };
   const py::gil_scoped_release released;
-  return shifts ? power_iteration(problem, std::span(*shifts)) : lanczos(problem);
+  return settings.shifts ? power_iteration(problem, std::span(*settings.shifts)) : lanczos(problem);
+}
+
+template <class T>
+std::vector<Eigenpair> of_pass(const Operator<T>& op, const BoundRule<T>& rule, T scale,
+                               const py::array& starts, const Settings& settings) {
+  Rows<T> vectors(starts, op.signal_size());
+  const Rule<T>& checked = rule.for_block(op.packed_size(), vectors.count());
+  const bool real = vectors.real();
+  return solve([&](const T* input, T* output, std::span<const size_t> items) {
+    op.pass({input, output, real, items, scale, settings.threads}, checked);
+  }, vectors, settings);
+}
+
+// map(input, output) works on the whole block, and must not keep its arguments.
+template <class T, class Scalar>
+std::vector<Eigenpair> of_function(const py::function& map, const Array<Scalar>& starts,
+                                   const Settings& settings) {
+  const auto columns = static_cast<size_t>(starts.shape(1));
+  Rows<T> vectors(starts, columns);
+  return solve([&](const T* input, T* output, std::span<const size_t> /*items*/) {
+    const py::gil_scoped_acquire gil;
+    const auto view = [&](const T* data) {
+      return Rows<T>::view(data, vectors.count(), columns, vectors.real(), starts).array();
+    };
+    map(view(input), view(output));
+  }, vectors, settings);
 }
 
 template <class T>
 void bind_eigensolvers_in(py::module_& module) {
   using namespace py::literals;
-  module.def("top_eigenvectors", top_eigenvectors<T>, "operator"_a, "rule"_a, "vectors"_a,
-             "scale"_a, "shifts"_a, "tol"_a, "max_passes"_a, "threads"_a, "monitor"_a);
+  module.def("top_eigenvectors", of_pass<T>, "operator"_a, "rule"_a, "scale"_a, "vectors"_a,
+             "settings"_a);
+  module.def("top_eigenvectors_of", of_function<T, T>, "map"_a, "vectors"_a.noconvert(),
+             "settings"_a);
+  module.def("top_eigenvectors_of", of_function<T, std::complex<T>>, "map"_a,
+             "vectors"_a.noconvert(), "settings"_a);
 }
 
 }  // namespace
 
 void bind_eigensolvers(py::module_& module) {
+  py::class_<Settings>(module, "EigenSettings", py::module_local())
+      .def(py::init<std::optional<std::vector<double>>, double, size_t, size_t, py::object>());
   py::class_<Eigenpair>(module, "Eigenpair", py::module_local())
       .def_readonly("value", &Eigenpair::value)
       .def_readonly("passes", &Eigenpair::passes)

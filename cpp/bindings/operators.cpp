@@ -16,7 +16,7 @@ class PythonOperator final : public Operator<T> {
   PythonOperator(py::function forward, py::function backward, size_t rows, size_t columns)
       : Operator<T>(columns, rows), forward_(std::move(forward)), backward_(std::move(backward)) {}
 
-  std::vector<Sums> pass(const Block<T>& block, const Rule<T>& rule) const override {
+  Sums pass(const Block<T>& block, const Rule<T>& rule) const override {
     const py::gil_scoped_acquire gil;
     const size_t count = block.items.size();
     const size_t length = this->signal_stride(block.real);
@@ -30,7 +30,7 @@ class PythonOperator final : public Operator<T> {
     Rows<T> z(forward_(x.array()), this->measurements());
     z.expect(count, z.real());
     T* const fields = z.mutable_data();
-    std::vector<Sums> sums;
+    Sums sums;
     {
       const py::gil_scoped_release released;
       sums = apply_rule(rule, fields, this->measurements(), z.real(), block.items, block.threads);
@@ -86,13 +86,12 @@ Array<double> run_pass(const Operator<T>& self, const BoundRule<T>& rule, const 
   const std::vector<size_t> items = all_items(input.count());
   const Block<T> block{input.data(), output.mutable_data(), input.real(), items, scale, threads};
   const Rule<T>& checked = rule.for_block(self.packed_size(), input.count());
-  std::vector<Sums> sums;
+  Sums sums;
   {
     const py::gil_scoped_release released;
     sums = self.pass(block, checked);
   }
-  return Array<double>({sums.size(), size_t{Sums::SizeAtCompileTime}},
-                       reinterpret_cast<const double*>(sums.data()));
+  return as_array(sums);
 }
 
 // Diffraction's forward or backward, from `input` into `output`.
@@ -130,6 +129,13 @@ py::array masks_of(const Diffraction<T>& self) {
   return masks.array();
 }
 
+template <class T>
+py::array light_of(const Diffraction<T>& self, T scale, size_t threads) {
+  auto light = Rows<T>::allocate(1, self.signal_size(), true);
+  self.sum_light(scale, light.mutable_data(), threads);
+  return light.array();
+}
+
 template <class T, class Entry>
 std::unique_ptr<Operator<T>> dense(const Array<Entry>& matrix) {
   if (matrix.ndim() != 2 || matrix.size() == 0) throw py::value_error("expected a matrix");
@@ -159,6 +165,7 @@ void bind_operators_in(py::module_& module) {
   precision_class<T, Diffraction<T>, Operator<T>>(module, "Diffraction")
       .def("forward", transform<T, false>, "x"_a, "out"_a, "threads"_a)
       .def("backward", transform<T, true>, "z"_a, "out"_a, "threads"_a)
+      .def("light", light_of<T>, "scale"_a, "threads"_a)
       .def("masks", masks_of<T>);
   module.def("diffraction", diffraction<T>, "masks"_a.noconvert(), "pattern_shape"_a, "centered"_a,
              "threads"_a);

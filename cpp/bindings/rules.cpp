@@ -1,23 +1,91 @@
+#include <string>
+
 #include "bindings/arrays.hpp"
 #include "bindings/topics.hpp"
+#include "unsquare/channels/gaussian.hpp"
+#include "unsquare/channels/noiseless.hpp"
+#include "unsquare/channels/poisson.hpp"
+#include "unsquare/rules/bands.hpp"
+#include "unsquare/rules/loss.hpp"
+#include "unsquare/rules/message.hpp"
 #include "unsquare/rules/weights.hpp"
 
 namespace unsquare::bindings {
 namespace {
 
 template <class T>
+Rows<T> rows_of(const Array<T>& array) {
+  return {array, static_cast<size_t>(array.shape(1))};
+}
+
+template <class T>
 BoundRule<T> weights_rule(const Array<T>& packed) {
-  const Rows<T> weights(packed, static_cast<size_t>(packed.shape(1)));
+  const Rows<T> weights = rows_of(packed);
   const bool shared = weights.count() == 1;
-  return {
-      std::make_unique<Weights<T>>(Packed<const T>{weights.data(), shared ? 0 : weights.length()}),
-      packed, weights.length(), shared ? std::nullopt : std::optional(weights.count())};
+  const Packed<const T> view{weights.data(), shared ? 0 : weights.length()};
+  return {std::make_unique<Weights<T>>(view), packed, weights.length(),
+          shared ? std::nullopt : std::optional(weights.count())};
+}
+
+template <class T>
+BoundRule<T> bands_rule(const Array<uint8_t>& bands, const Array<T>& table) {
+  const Rows<T> gains = rows_of(table);
+  const Eigen::Map<const Eigen::Array<uint8_t, Eigen::Dynamic, 1>> all(bands.data(), bands.size());
+  if (all.size() == 0 || all.maxCoeff() >= gains.length())
+    throw py::value_error("expected a gain for each band");
+  return {std::make_unique<Bands<T>>(bands.data(), gains.data(), gains.length()),
+          py::make_tuple(bands, table), static_cast<size_t>(bands.size()), gains.count()};
+}
+
+template <class T>
+BoundRule<T> gradient_rule(const std::string& loss, const Array<T>& packed,
+                           const std::vector<double>& ceilings) {
+  const Rows<T> y = rows_of(packed);
+  y.expect(ceilings.size(), true);
+  const Packed<const T> view{y.data(), y.length()};
+  std::unique_ptr<const Rule<T>> rule;
+  if (loss == "amplitude") rule = std::make_unique<Gradient<T, AmplitudeLoss<T>>>(view, ceilings);
+  if (loss == "intensity") rule = std::make_unique<Gradient<T, IntensityLoss<T>>>(view, ceilings);
+  if (loss == "poisson") rule = std::make_unique<Gradient<T, PoissonLoss<T>>>(view, ceilings);
+  if (!rule) throw py::value_error("the core has no loss named " + loss);
+  return {std::move(rule), packed, y.length(), y.count()};
+}
+
+// `state` has three packed arrays side by side in each row; `steps` a MessageStep in each row.
+template <class T>
+BoundRule<T> message_rule(const std::string& channel, const Array<T>& packed, const Array<T>& state,
+                          const Array<double>& steps, bool real) {
+  const Rows<T> y = rows_of(packed);
+  const size_t size = y.length();
+  Rows<T> parts(state, 3 * size);
+  const Rows<double> rows(steps, sizeof(MessageStep) / sizeof(double));
+  parts.expect(y.count(), true);
+  rows.expect(y.count(), true);
+  std::vector<MessageStep> step(y.count());
+  std::memcpy(step.data(), rows.data(), step.size() * sizeof(MessageStep));
+  const auto part = [&](size_t i) { return Packed<T>{parts.mutable_data() + i * size, 3 * size}; };
+  const MessageState<T> view{{y.data(), size}, part(0), part(1), part(2)};
+  std::unique_ptr<const Rule<T>> rule;
+  const auto offer = [&]<template <class> class Posterior>(const char* name) {
+    if (channel == name) rule = std::make_unique<Message<T, Posterior<T>>>(view, step, real);
+  };
+  offer.template operator()<NoiselessPosterior>("noiseless");
+  offer.template operator()<GaussianPosterior>("gaussian");
+  offer.template operator()<PoissonPosterior>("poisson");
+  offer.template operator()<GivenPosterior>("given");
+  if (!rule) throw py::value_error("the core has no channel named " + channel);
+  return {std::move(rule), py::make_tuple(packed, state), size, y.count()};
 }
 
 template <class T>
 void bind_rules_in(py::module_& module) {
+  using namespace py::literals;
   precision_class<T, BoundRule<T>>(module, "Rule");
-  module.def("weights_rule", weights_rule<T>, py::arg("packed").noconvert());
+  module.def("weights_rule", weights_rule<T>, "packed"_a.noconvert());
+  module.def("bands_rule", bands_rule<T>, "bands"_a.noconvert(), "gains"_a.noconvert());
+  module.def("gradient_rule", gradient_rule<T>, "loss"_a, "y"_a.noconvert(), "ceilings"_a);
+  module.def("message_rule", message_rule<T>, "channel"_a, "y"_a.noconvert(), "state"_a.noconvert(),
+             "steps"_a, "real"_a);
 }
 
 }  // namespace

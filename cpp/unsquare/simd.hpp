@@ -7,6 +7,7 @@
 
 #include <array>
 #include <bit>
+#include <cmath>
 #include <complex>
 #include <cstddef>
 #include <cstdint>
@@ -139,6 +140,24 @@ UNSQUARE_INLINE double sum_lanes(V value) {
   double total = 0;
   for (size_t lane = 0; lane < sizeof value / sizeof value[0]; ++lane) total += value[lane];
   return total;
+}
+
+template <class V>
+UNSQUARE_INLINE V square_root(V value) {
+  for (size_t lane = 0; lane < sizeof value / sizeof value[0]; ++lane)
+    value[lane] = std::sqrt(value[lane]);
+  return value;
+}
+
+// Lane by lane; the bound is a vector or a scalar. NaN gives the bound.
+template <class V, class Bound>
+UNSQUARE_INLINE V at_least(V value, Bound bound) {
+  return value > bound ? value : V{} + bound;
+}
+
+template <class V, class Bound>
+UNSQUARE_INLINE V at_most(V value, Bound bound) {
+  return value < bound ? value : V{} + bound;
 }
 
 // Lane i of the result is lane pick(i) of a followed by b.

@@ -133,4 +133,13 @@ void parallel_for(size_t count, size_t threads, const Body& body) {
   loop->wait();
 }
 
+Eigen::ArrayXXd sum_parts(const Eigen::ArrayXXd& parts, size_t groups) {
+  Eigen::ArrayXXd totals(parts.rows(), groups);
+  for (Eigen::Index group = 0; group < totals.cols(); ++group) {
+    const Eigen::Index run = parts.cols() / totals.cols();
+    totals.col(group) = parts.middleCols(group * run, run).rowwise().sum();
+  }
+  return totals;
+}
+
 }  // namespace unsquare

@@ -1,9 +1,9 @@
 // A parallel loop that stays quick on a busy machine and works after fork.
 #pragma once
 
+#include <Eigen/Core>
 #include <cstddef>
 #include <functional>
-#include <vector>
 
 namespace unsquare {
 
@@ -18,13 +18,10 @@ size_t useful_threads(size_t threads, size_t values);
 // a helper that has not started. The first exception of any call is rethrown.
 void parallel_for(size_t count, size_t threads, const std::function<void(size_t, size_t)>& body);
 
-// Adds up each of `groups` equal runs of a loop's results. The order is fixed, so the rounding does
-// not depend on which thread did what.
-template <class Total>
-std::vector<Total> sum_parts(const std::vector<Total>& parts, size_t groups) {
-  std::vector<Total> totals(groups, Total::Zero());
-  for (size_t i = 0; i < parts.size(); ++i) totals[i / (parts.size() / groups)] += parts[i];
-  return totals;
-}
+// Adds up each of `groups` equal runs of columns, where a column is the result of one index of a
+// loop. The order is fixed, so the rounding does not depend on which thread did what.
+Eigen::ArrayXXd sum_parts(const Eigen::ArrayXXd& parts, size_t groups);
+
+inline Eigen::Index as_index(size_t value) { return static_cast<Eigen::Index>(value); }
 
 }  // namespace unsquare

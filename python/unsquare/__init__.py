@@ -1,12 +1,13 @@
 """Phase retrieval: from the intensities y = |Ax|² back to x."""
 
-from unsquare import preprocess
+from unsquare import preprocess, priors
 from unsquare._core import INSTRUCTION_SET
 from unsquare.channels import Channel, GaussianNoise, Noiseless, PoissonNoise
 from unsquare.compare import align, relative_error, squared_overlap
 from unsquare.errors import ConvergenceWarning, TooLargeError
 from unsquare.measurement import measure
 from unsquare.operators import CodedDiffraction, Dense, Operator, as_operator, data_matrix
+from unsquare.solvers.reconstruct import Result, reconstruct
 from unsquare.solvers.run import Iterate
 from unsquare.solvers.spectral import SpectralResult, spectral
 
@@ -23,6 +24,7 @@ __all__ = [
     "Noiseless",
     "Operator",
     "PoissonNoise",
+    "Result",
     "SpectralResult",
     "TooLargeError",
     "align",
@@ -30,6 +32,8 @@ __all__ = [
     "data_matrix",
     "measure",
     "preprocess",
+    "priors",
+    "reconstruct",
     "relative_error",
     "spectral",
     "squared_overlap",

@@ -9,8 +9,7 @@
 #include <span>
 #include <vector>
 
-#include "unsquare/simd.hpp"
-#include "unsquare/threads.hpp"
+#include "unsquare/vectors.hpp"
 
 namespace unsquare {
 
@@ -49,31 +48,9 @@ struct Eigenproblem {
     }
   }
 
-  // Calls body(item, offset, available) for each vector's worth of each item, where `offset`
-  // counts from the start of the block. It adds to N lane-wise totals, which are moved into double
-  // precision every few steps and summed in a fixed order. Returns them for each of `active`.
   template <size_t N, class Total = Vec<T>, class MakeBody>
-  auto sweep(Items active, MakeBody make_body) const {
-    using Totals = Eigen::Array<double, N, 1>;
-    constexpr size_t kRun = 64 * kLanes<T>;
-    constexpr size_t kChunk = 16384;
-    const size_t chunks = ceil_div(length, kChunk);
-    std::vector<Totals> parts(active.size() * chunks, Totals::Zero());
-    const size_t workers = useful_threads(threads, active.size() * length / 2);
-    parallel_for(parts.size(), workers, [&](size_t task, size_t /*slot*/) {
-      const size_t item = active[task / chunks];
-      const auto body = make_body(item);
-      const size_t end = item * length + std::min(length, (task % chunks + 1) * kChunk);
-      for (size_t at = item * length + task % chunks * kChunk; at < end;) {
-        std::array<Total, N> totals{};
-        const size_t stop = std::min(end, at + kRun);
-        for (; at + kLanes<T> <= stop; at += kLanes<T>) body(at, kLanes<T>, totals);
-        if (at < stop) body(at, stop - at, totals);
-        at = stop;
-        unroll<N>([&](auto i) { parts[task][i()] += sum_lanes(totals[i]); });
-      }
-    });
-    return sum_parts(parts, active.size());
+  Eigen::ArrayXXd sweep(Items active, MakeBody make_body) const {
+    return sweep_vectors<T, N, Total>(active, length, threads, make_body);
   }
 };
 

@@ -42,7 +42,7 @@ std::vector<Eigenpair> lanczos(const Eigenproblem<T>& problem) {
       };
     });
     parallel_for(active.size(), problem.threads, [&](size_t i, size_t /*slot*/) {
-      ritz[active[i]].extend(products[i][0], products[i][1]);
+      ritz[active[i]].extend(products(0, as_index(i)), products(1, as_index(i)));
     });
 
     // β_k v_{k+1} = M v_k - α_k v_k - β_{k-1} v_{k-1}, while v_k joins the sums.
@@ -70,7 +70,7 @@ std::vector<Eigenpair> lanczos(const Eigenproblem<T>& problem) {
     for (size_t i = 0; i < active.size(); ++i) {
       Ritz& state = ritz[active[i]];
       pairs[active[i]].value = state.value();
-      pairs[active[i]].converged = state.settle(norms[i][0], problem.tolerance);
+      pairs[active[i]].converged = state.settle(norms(0, as_index(i)), problem.tolerance);
     }
   });
   return pairs;

@@ -62,10 +62,10 @@ std::vector<Eigenpair> power_iteration(const Eigenproblem<T>& problem,
     });
     for (size_t i = 0; i < active.size(); ++i) {
       const size_t item = active[i];
-      pairs[item].value = sums[i][1] / sums[i][0];
-      growth[item].record(std::sqrt(sums[i][2] / sums[i][0]));
+      pairs[item].value = sums(1, as_index(i)) / sums(0, as_index(i));
+      growth[item].record(std::sqrt(sums(2, as_index(i)) / sums(0, as_index(i))));
       // The norm is known only after the sweep, so each step divides by a prediction of it.
-      rescale[item] = 1 / (std::sqrt(sums[i][2]) * rescale[item] * growth[item].last());
+      rescale[item] = 1 / (std::sqrt(sums(2, as_index(i))) * rescale[item] * growth[item].last());
       pairs[item].converged = growth[item].overlap() > 1 - problem.tolerance;
     }
   });

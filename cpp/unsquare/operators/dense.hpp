@@ -16,19 +16,19 @@ template <class T, class Entry>
 class Dense : public Operator<T> {
  public:
   Dense(const Entry* entries, size_t rows, size_t columns)
-      : Operator<T>(columns, rows), matrix_(entries, index(rows), index(columns)) {}
+      : Operator<T>(columns, rows), matrix_(entries, as_index(rows), as_index(columns)) {}
 
-  std::vector<Sums> pass(const Block<T>& block, const Rule<T>& rule) const override {
-    std::vector<Sums> totals;
-    for (const size_t item : block.items) {
-      const size_t offset = item * this->signal_stride(block.real);
-      if (block.real) {
-        totals.push_back(pass_one(block.input + offset, block.output + offset, item, block, rule));
-      } else {
-        totals.push_back(pass_one(reinterpret_cast<const std::complex<T>*>(block.input + offset),
-                                  reinterpret_cast<std::complex<T>*>(block.output + offset), item,
-                                  block, rule));
-      }
+  Sums pass(const Block<T>& block, const Rule<T>& rule) const override {
+    Sums totals = rule.no_sums(block.items.size());
+    for (size_t i = 0; i < block.items.size(); ++i) {
+      const size_t item = block.items[i];
+      const T* const input = block.input + item * this->signal_stride(block.real);
+      T* const output = block.output + item * this->signal_stride(block.real);
+      using Complex = std::complex<T>;
+      totals.col(as_index(i)) =
+          block.real ? pass_one(input, output, item, block, rule)
+                     : pass_one(reinterpret_cast<const Complex*>(input),
+                                reinterpret_cast<Complex*>(output), item, block, rule);
     }
     return totals;
   }
@@ -37,8 +37,6 @@ class Dense : public Operator<T> {
   template <class Scalar>
   using Vector = Eigen::Matrix<Scalar, Eigen::Dynamic, 1>;
   using Matrix = Eigen::Matrix<Entry, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
-
-  static Eigen::Index index(size_t value) { return static_cast<Eigen::Index>(value); }
 
   template <class Scalar>
   Sums pass_one(const Scalar* input, Scalar* output, size_t item, const Block<T>& block,
@@ -55,22 +53,22 @@ class Dense : public Operator<T> {
     const Vector<Field> x =
         block.scale *
         Eigen::Map<const Vector<Scalar>>(input, matrix_.cols()).template cast<Field>();
-    Eigen::Matrix<Field, Eigen::Dynamic, Eigen::Dynamic> parts(matrix_.cols(), index(shares));
-    std::vector<Sums> sums(shares, Sums::Zero());
+    Eigen::Matrix<Field, Eigen::Dynamic, Eigen::Dynamic> parts(matrix_.cols(), as_index(shares));
+    Sums sums = rule.no_sums(shares);
 
     parallel_for(shares, block.threads, [&](size_t share, size_t /*slot*/) {
-      auto part = parts.col(index(share));
+      auto part = parts.col(as_index(share));
       part.setZero();
       for (size_t pack = packs * share / shares; pack < packs * (share + 1) / shares; ++pack) {
         const size_t first = pack * kLanes<T>;
         const size_t count = std::min(kLanes<T>, rows - first);
-        const auto band = matrix_.middleRows(index(first), index(count));
+        const auto band = matrix_.middleRows(as_index(first), as_index(count));
         std::array<Field, kLanes<T>> storage{};
         T* const scalars = reinterpret_cast<T*>(storage.data());
-        Eigen::Map<Vector<Field>> z(storage.data(), index(count));
+        Eigen::Map<Vector<Field>> z(storage.data(), as_index(count));
         z.noalias() = band * x;
         Pack<T> values = load_pack(scalars, kRealField, kLanes<T>);
-        sums[share] += rule.apply({&values, 1}, item, first);
+        rule.apply({&values, 1}, item, first, column(sums, share));
         store_pack(scalars, values * block.scale, kRealField, kLanes<T>);
         part.noalias() += band.adjoint() * z;
       }
@@ -82,7 +80,7 @@ class Dense : public Operator<T> {
     } else {
       result = parts.rowwise().sum().real();
     }
-    return sum_parts(sums, 1)[0];
+    return sum_parts(sums, 1);
   }
 
   Eigen::Map<const Matrix> matrix_;

@@ -248,11 +248,11 @@ size_t Diffraction<T>::mask_shares(size_t threads) const {
 }
 
 template <class T>
-std::vector<Sums> Diffraction<T>::pass(const Block<T>& block, const Rule<T>& rule) const {
+Sums Diffraction<T>::pass(const Block<T>& block, const Rule<T>& rule) const {
   const size_t length = sizes().pattern_length;
   const size_t strips = count_ * sizes().pattern_strips;
   const size_t stride = this->signal_stride(block.real);
-  std::vector<Sums> sums(block.items.size() * strips);
+  Sums sums = rule.no_sums(block.items.size() * strips);
 
   const auto run = [&](Sweeps& sweeps, size_t index, size_t begin, size_t end, T* output) {
     const size_t item = block.items[index];
@@ -260,13 +260,12 @@ std::vector<Sums> Diffraction<T>::pass(const Block<T>& block, const Rule<T>& rul
       const size_t number = mask * sizes().pattern_strips + strip;
       rule.prefetch(work.prefetcher, item, number * length * kLanes<T>, length * kLanes<T>);
       work.prefetcher.add({z + sizes().pattern_stride, length * sizeof(Pack<T>)});
-      Sums total = Sums::Zero();
       const auto rewrite = [&](Range range) {
-        total += rule.apply({z + range.begin, range.size()}, item,
-                            (number * length + range.begin) * kLanes<T>);
+        rule.apply({z + range.begin, range.size()}, item,
+                   (number * length + range.begin) * kLanes<T>,
+                   column(sums, index * strips + number));
       };
       layout_->round_trip(strip, z, work, std::cref(rewrite));
-      sums[index * strips + number] = total;
     };
     sweeps.run(
         begin, end, block.input + item * stride, output, block.real,
@@ -356,6 +355,18 @@ void Diffraction<T>::copy_masks(T* masks) const {
                      false);
     }
   }
+}
+
+template <class T>
+void Diffraction<T>::sum_light(T scale, T* light, size_t threads) const {
+  parallel_for(sizes().signal_strips, item_threads(threads), [&](size_t strip, size_t /*slot*/) {
+    const auto total = Buffer<Pack<T>>::zeros(sizes().signal_length);
+    for (size_t mask = 0; mask < count_; ++mask) {
+      masks_.for_each(mask, strip, {0, total.size()},
+                      [&](size_t i, const Pack<T>& code) { total[i].re += (code * scale).norm(); });
+    }
+    layout_->write(strip, total.data(), 1, false, light, true);
+  });
 }
 
 template class Diffraction<float>;

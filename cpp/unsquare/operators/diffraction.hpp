@@ -18,7 +18,7 @@ class Diffraction final : public Operator<T> {
   Diffraction(const T* masks, size_t count, const Geometry& geometry, size_t threads);
 
   size_t packed_size() const override { return count_ * packs_per_pattern() * kLanes<T>; }
-  std::vector<Sums> pass(const Block<T>& block, const Rule<T>& rule) const override;
+  Sums pass(const Block<T>& block, const Rule<T>& rule) const override;
 
   // The fields, interleaved complex and in the user's order, are the block's output or input.
   void forward(const Block<T>& block) const;
@@ -26,6 +26,8 @@ class Diffraction final : public Operator<T> {
 
   size_t mask_count() const { return count_; }
   void copy_masks(T* masks) const;
+  // The diagonal of AᴴA for scale · A: Σ |mask|² at each point.
+  void sum_light(T scale, T* light, size_t threads) const;
 
  private:
   struct Workspace {

@@ -44,7 +44,7 @@ class Operator {
   virtual size_t packed_size() const { return ceil_div(measurements_, kLanes<T>) * kLanes<T>; }
 
   // Returns the rule's sums for each of the block's items. Threads may share an operator.
-  virtual std::vector<Sums> pass(const Block<T>& block, const Rule<T>& rule) const = 0;
+  virtual Sums pass(const Block<T>& block, const Rule<T>& rule) const = 0;
 
   void pack(const T* values, T padding, T* packed, size_t threads) const {
     visit_packs(threads, [=](size_t pack, const Places<T>& places) {

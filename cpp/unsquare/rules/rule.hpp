@@ -9,8 +9,12 @@
 
 namespace unsquare {
 
-// Totals that a rule gathers over an item's measurements; each rule says what they are.
-using Sums = Eigen::Array<double, 6, 1>;
+// Totals that a rule gathers: a row for each kind, and a column for each item or part of one.
+using Sums = Eigen::ArrayXXd;
+
+inline double* column(Sums& sums, size_t index) {
+  return sums.data() + sums.rows() * static_cast<Eigen::Index>(index);
+}
 
 // One value for each measurement of each item, in the operator's packed order.
 template <class T>
@@ -29,9 +33,15 @@ class Rule {
  public:
   virtual ~Rule() = default;
 
-  // Rewrites z, the measurements of `item` from packed position `first` on. Lanes that pad the
-  // packed order arrive as zeros. Threads call this at once, on different measurements.
-  virtual Sums apply(std::span<Pack<T>> z, size_t item, size_t first) const = 0;
+  virtual size_t sum_count() const { return 0; }
+  Sums no_sums(size_t columns) const {
+    return Sums::Zero(static_cast<Eigen::Index>(sum_count()), static_cast<Eigen::Index>(columns));
+  }
+
+  // Rewrites z, the measurements of `item` from packed position `first` on, and adds to `sums`.
+  // Lanes that pad the packed order arrive as zeros. Threads call this at once, on different
+  // measurements.
+  virtual void apply(std::span<Pack<T>> z, size_t item, size_t first, double* sums) const = 0;
 
   // Lists the memory that `apply` will need for `count` measurements.
   virtual void prefetch(Prefetcher& prefetcher, size_t item, size_t first, size_t count) const = 0;

@@ -10,13 +10,12 @@ class Weights final : public Rule<T> {
  public:
   explicit Weights(Packed<const T> weights) : weights_(weights) {}
 
-  Sums apply(std::span<Pack<T>> z, size_t item, size_t first) const override {
+  void apply(std::span<Pack<T>> z, size_t item, size_t first, double* /*sums*/) const override {
     const T* weight = weights_.at(item, first);
     for (Pack<T>& value : z) {
       value = value * load(weight);
       weight += kLanes<T>;
     }
-    return Sums::Zero();
   }
 
   void prefetch(Prefetcher& prefetcher, size_t item, size_t first, size_t count) const override {

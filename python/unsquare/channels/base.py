@@ -27,10 +27,20 @@ class Channel(ABC):
         """E|z|², given the mean of y. Override it if y is not an unbiased intensity."""
         return mean_y
 
+    def posterior(
+        self, y: Array, modulus: Array, variance: float, *, real: bool
+    ) -> tuple[Array, Array]:
+        """|E[z | y]| and Var[z | y] for z ~ N(ω, variance) with |ω| = modulus.
+
+        This integrates the likelihood, at some 200 evaluations a measurement. Override it with a
+        closed form to make `reconstruct` quick.
+        """
+        return posterior_moments(self.log_likelihood, y, modulus, variance, real=real)
+
     def expected_intensity(self, y: Array, mean: float, *, real: bool) -> Array:
         """E[|z|² | y] for a Gaussian field with E|z|² = mean: the m(y) of spectral theory."""
         values, inverse = np.unique(y, return_inverse=True)
-        moments = posterior_moments(self.log_likelihood, values, np.zeros(()), mean, real=real)
+        moments = self.posterior(values, np.zeros(values.shape), mean, real=real)
         return moments[1][inverse].reshape(y.shape)
 
 

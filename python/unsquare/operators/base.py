@@ -1,7 +1,9 @@
 """What every operator is, and what it gets for supplying two products."""
 
 import math
+import weakref
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +23,7 @@ from unsquare._arrays import (
     working_dtype,
 )
 from unsquare._resources import require_memory, thread_count
+from unsquare.operators.gram import Gram, Iterative
 
 if TYPE_CHECKING:
     LinearOperator = scipy.sparse.linalg.LinearOperator[Any]
@@ -35,10 +38,14 @@ class Operator(LinearOperator, ABC):
     """
 
     dtype: DType
+    spatial = False
+    """Whether the signal's axes are those of space, so that it has a power spectrum to learn."""
 
     def __init__(self, signal_shape: Shape, measurement_shape: Shape, dtype: DTypeLike) -> None:
         self.signal_shape = signal_shape
         self.measurement_shape = measurement_shape
+        self.kept: dict[Hashable, Any] = {}
+        """What solvers have worked out about the operator."""
         dtype = working_dtype(dtype, real=np.dtype(dtype).kind != "c")
         shape = math.prod(measurement_shape), math.prod(signal_shape)
         super().__init__(dtype, shape)  # type: ignore[call-arg]  # SciPy's stubs have only __new__.
@@ -68,6 +75,11 @@ class Operator(LinearOperator, ABC):
         return self.dtype.kind == "f"
 
     @property
+    def pattern_count(self) -> int:
+        """The length of the measurements' first axis if they have more than one, and else one."""
+        return self.measurement_shape[0] if len(self.measurement_shape) > 1 else 1
+
+    @property
     def real_dtype(self) -> DType:
         return working_dtype(self.dtype, real=True)
 
@@ -93,6 +105,31 @@ class Operator(LinearOperator, ABC):
         if not 0 < self.squared_norm < math.inf:
             raise ValueError(f"A must be finite and not zero, but ‖A‖² is {self.squared_norm}")
         return math.sqrt(self.shape[1] / self.squared_norm)
+
+    def conditioned(self) -> "tuple[Operator, Array | None]":
+        """An equivalent operator that is easier to invert, and what it multiplies each intensity by."""
+        return self, None
+
+    def gram(self, *, real: bool) -> Gram:
+        """AᴴA as solvers use it, for real or complex signals. It is made once and kept."""
+        if ("gram", real) not in self.kept:
+            self.kept["gram", real] = self.make_gram(working_dtype(self.dtype, real=real))
+        gram: Gram = self.kept["gram", real]
+        return gram
+
+    def make_gram(self, dtype: DType) -> Gram:
+        """Override this where AᴴA is known. ``dtype`` is that of the signals."""
+        # A proxy, or the operator and its Gram would keep each other alive.
+        A, scale = weakref.proxy(self), self.unit_scale
+
+        def product(x: Array, threads: int) -> Array:
+            image = A.backward_rows(A.forward_rows(x * scale, threads), threads) * scale
+            return np.ascontiguousarray(image.real if dtype.kind == "f" else image, dtype)
+
+        return Iterative(product, self.shape[1], dtype, thread_count(None))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"kept": {}}
 
     def engine(self, items: int, threads: int) -> _core.Operator:
         """The core's pass x ↦ Aᴴ rule(Ax), for blocks of this many items.

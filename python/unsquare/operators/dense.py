@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from unsquare import _core
 from unsquare._arrays import (
     Array,
+    DType,
     Seed,
     as_shape,
     numeric,
@@ -20,9 +21,12 @@ from unsquare._arrays import (
 )
 from unsquare._resources import require_memory
 from unsquare.operators.base import Operator
+from unsquare.operators.gram import Diagonalised, Gram
 
 # From this many items on, BLAS's matrix-matrix product beats a fused pass for each.
 _BLAS_ITEMS = 4
+# Above this many unknowns, the d³ of a factorisation outweighs many solves by conjugate gradients.
+_LARGEST_FACTORISED = 2500
 
 
 class Dense(Operator):
@@ -43,6 +47,7 @@ class Dense(Operator):
         if math.prod(shape) != d:
             raise ValueError(f"expected a signal_shape with {d} points, but got {shape}")
         super().__init__(shape, (n,), array.dtype)
+        self.spatial = signal_shape is not None
         require_memory(array.size * self.dtype.itemsize, f"a matrix of shape {array.shape}")
         self.matrix: Array = np.require(
             array, self.dtype, ["A", "F" if np.isfortran(array) else "C"]
@@ -71,6 +76,47 @@ class Dense(Operator):
             return by_parts(lambda rows: rows @ self.matrix, z, real_map=True)
         x: Array = z.conj() @ self.matrix
         return np.conjugate(x, out=x)
+
+    def conditioned(self) -> tuple[Operator, Array | None]:
+        if "conditioned" not in self.kept:
+            self.kept["conditioned"] = self._condition()
+        other, weights = self.kept["conditioned"]
+        return other or self, weights
+
+    def _condition(self) -> tuple["Dense | None", Array | None]:
+        """A copy with rows of one norm if they differ much, in double precision if AᴴA needs it."""
+        n, d = self.shape
+        other, weights = self, None
+        shape = self.signal_shape if self.spatial else None
+        norms = squared_norms(self.matrix) * (n / self.squared_norm)
+        if np.std(np.log(np.maximum(norms, 1e-30))) > 0.3 + 3 / math.sqrt(d):
+            weights = np.where(norms > 0, 1 / np.maximum(norms, 1e-30), 0)
+            other = Dense(
+                self.matrix * np.sqrt(weights).astype(self.real_dtype)[:, np.newaxis],
+                signal_shape=shape,
+            )
+        if self.real_dtype == np.float32:
+            spectrum = other.gram(real=self.is_real).eigenvalues
+            if n >= d and spectrum[-1] > 1e3 * spectrum[0]:
+                other = Dense(
+                    other.matrix.astype(working_dtype(float, real=self.is_real)), signal_shape=shape
+                )
+        return None if other is self else other, weights
+
+    def make_gram(self, dtype: DType) -> Gram:
+        n, d = self.shape
+        if self.is_real and dtype.kind == "c":
+            return self.gram(real=True) if d <= _LARGEST_FACTORISED else super().make_gram(dtype)
+        if d > _LARGEST_FACTORISED:
+            return super().make_gram(dtype)
+        # In double precision whatever the matrix's: forming AᴴA squares its condition number.
+        product = np.zeros((d, d), working_dtype(float, real=self.is_real))
+        step = max(d, 2**20 // d)
+        for first in range(0, n, step):
+            rows = self.matrix[first : first + step].astype(product.dtype) * self.unit_scale
+            product += rows.conj().T @ rows
+        values, vectors = np.linalg.eigh(product.real if dtype.kind == "f" else product)
+        return Diagonalised(values, vectors.astype(dtype), self.real_dtype)
 
     def engine(self, items: int, threads: int) -> _core.Operator:
         if items < _BLAS_ITEMS and self.matrix.flags.c_contiguous:

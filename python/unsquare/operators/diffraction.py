@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from unsquare import _core
 from unsquare._arrays import (
     Array,
+    DType,
     Seed,
     Shape,
     as_shape,
@@ -21,6 +22,7 @@ from unsquare._arrays import (
 )
 from unsquare._resources import require_memory, thread_count
 from unsquare.operators.base import Operator
+from unsquare.operators.gram import Diagonalised, Gram, Identity
 
 _QUARTER_TURNS = np.array([1, 1j, -1, -1j])
 
@@ -44,6 +46,8 @@ class CodedDiffraction(Operator):
         pattern_shape: The size to which each product is padded with zeros at its end.
         centered: Whether the zero frequency is in the middle of a pattern.
     """
+
+    spatial = True
 
     def __init__(
         self,
@@ -128,6 +132,16 @@ class CodedDiffraction(Operator):
         x = np.empty((len(z), self.shape[1]), self.dtype)
         self._native.backward(z.astype(self.dtype, copy=False), x, threads)
         return x
+
+    def make_gram(self, dtype: DType) -> Gram:
+        # AᴴA is diagonal: the light that all the masks together let through at each point.
+        light = self._native.light(self.unit_scale, thread_count(None))[0]
+        if np.ptp(light) < 16 * np.finfo(dtype).eps:
+            return Identity()
+        # A beam or an aperture changes little between neighbours; random moduli change all over.
+        steps = np.diff(light.reshape(self.signal_shape).squeeze())
+        smooth = bool(np.mean(steps**2) < 0.5 * light.var())
+        return Diagonalised(light.astype(np.float64), None, self.real_dtype, smooth=smooth)
 
     def engine(self, items: int, threads: int) -> _core.Operator:
         return self._native

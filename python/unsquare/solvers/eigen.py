@@ -67,11 +67,21 @@ class DataMatrices:
         monitor: Monitor | None,
     ) -> Eigenpairs:
         rule = _core.weights_rule(self._packed)
-        pairs = _core.top_eigenvectors(
-            self._engine, rule, x, self._scale, shifts, tol, max_passes, self._threads, monitor
-        )
-        return Eigenpairs(
-            np.array([pair.value for pair in pairs]),
-            np.array([pair.passes for pair in pairs]),
-            np.array([pair.converged for pair in pairs]),
-        )
+        settings = _core.EigenSettings(shifts, tol, max_passes, self._threads, monitor)
+        return _gather(_core.top_eigenvectors(self._engine, rule, self._scale, x, settings))
+
+
+def top_eigenvectors_of(
+    product: Callable[[Array, Array], object], x: Array, tol: float, max_passes: int, threads: int
+) -> Eigenpairs:
+    """`DataMatrices.lanczos` for any Hermitian map, where product(v, out) maps a whole block."""
+    settings = _core.EigenSettings(None, tol, max_passes, threads, None)
+    return _gather(_core.top_eigenvectors_of(product, x, settings))
+
+
+def _gather(pairs: Sequence[_core.Eigenpair]) -> Eigenpairs:
+    return Eigenpairs(
+        np.array([pair.value for pair in pairs]),
+        np.array([pair.passes for pair in pairs]),
+        np.array([pair.converged for pair in pairs]),
+    )

@@ -20,6 +20,19 @@ class Block:
     y: Array  # In the user's units and type, with zero where not valid. Never written to.
     valid: Array | None  # None if all are.
     mean: Array  # E|z|² of each.
+    clipped: Array  # Whether its brightest measurements were left out.
+
+    def take(self, rows: Array) -> "Block":
+        return Block(*(None if values is None else values[rows] for values in vars(self).values()))  # type: ignore[arg-type]
+
+    def weighted(self, weights: Array) -> "Block":
+        """Each measurement times its weight; those of weight zero are not valid."""
+        valid = np.broadcast_to(weights > 0, self.y.shape) & (
+            True if self.valid is None else self.valid
+        )
+        y = self.y * weights
+        mean = y.sum(axis=1) / np.maximum(np.count_nonzero(valid, axis=1), 1)
+        return Block(self.items, y, valid, np.where(mean > 0, mean, self.mean), self.clipped)
 
     def normalised(self, precision: np.dtype[np.floating]) -> Array:
         """A new array of y / E|z|², which any units survive."""
@@ -31,59 +44,87 @@ class Block:
 
 
 class Intensities:
-    """A batch of intensities. It is never copied or cast whole, so a memory map streams."""
+    """A batch of intensities. It is never copied or cast whole, so a memory map streams.
 
-    def __init__(self, A: Operator, y: ArrayLike, valid: ArrayLike | None) -> None:
+    What is read is (y − background) / exposure, wherever y is valid and below the saturation.
+    """
+
+    def __init__(
+        self,
+        A: Operator,
+        y: ArrayLike,
+        valid: ArrayLike | None,
+        *,
+        saturation: float | None = None,
+        background: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+    ) -> None:
         self._y = numeric(y, "y")
         if self._y.dtype.kind == "c":
             raise ValueError(f"expected real intensities |Ax|² as y, but got {self._y.dtype}")
         flat = self._y.shape == A.shape[:1]
-        self._item_shape = A.shape[:1] if flat else A.measurement_shape
-        if self._item_shape[0] == 1 and self._y.shape == self._item_shape[1:] != ():
-            self._item_shape = self._item_shape[1:]  # A single pattern needs no axis of masks.
-        self.batch = batch_shape(self._y, self._item_shape, "y")
+        item_shape = A.shape[:1] if flat else A.measurement_shape
+        if item_shape[0] == 1 and self._y.shape == item_shape[1:] != ():
+            item_shape = item_shape[1:]  # A single pattern needs no axis of masks.
+        self.batch = batch_shape(self._y, item_shape, "y")
         self.count = math.prod(self.batch)
-        self._valid = None if valid is None else _as_valid(valid, self._y.shape)
         self.unusable: dict[int, str] = {}
+
+        if np.ma.is_masked(y):
+            valid = ~np.ma.getmaskarray(y) & (
+                True if valid is None else _as_valid(valid, self._y.shape)
+            )
+        self._valid = None if valid is None else _as_valid(valid, self._y.shape)
+        self._saturation = math.inf if saturation is None else float(saturation)
+        if math.isnan(self._saturation):
+            raise ValueError("expected a number as saturation, but got NaN")
+        if self._y.dtype.kind in "iu":
+            self._saturation = min(self._saturation, np.iinfo(self._y.dtype).max)
+        self._background = (
+            None if background is None else _spread(background, self._y.shape, "background")
+        )
+        self._exposure = None
+        if exposure is not None:
+            self._exposure = _spread(exposure, (*self.batch, A.pattern_count), "exposure")
+            if not np.all((self._exposure > 0) & np.isfinite(self._exposure)):
+                raise ValueError("expected a positive, finite exposure for each pattern")
 
     def blocks(self, size: int, channel: Channel) -> Iterator[Block]:
         """Yield the usable items, and note in `unusable` why the others are not."""
         for first in range(0, self.count, size):
-            items = np.arange(first, min(first + size, self.count))
-            y, valid, totals = self._read(items)
-            counts = (
-                np.full(len(y), y.shape[1]) if valid is None else np.count_nonzero(valid, axis=1)
-            )
-            mean = np.broadcast_to(channel.mean_intensity(totals / np.maximum(counts, 1)), len(y))
-            usable = (counts > 0) & (mean > 0) & np.isfinite(mean)
+            block = self._read(np.arange(first, min(first + size, self.count)), channel)
+            usable = (block.mean > 0) & np.isfinite(block.mean)
             for row in np.flatnonzero(~usable):
-                self.unusable[first + int(row)] = _why_unusable(y[row], counts[row], mean[row])
-            if usable.all():
-                yield Block(items, y, valid, mean)
-            elif usable.any():
-                kept = None if valid is None else valid[usable]
-                yield Block(items[usable], y[usable], kept, mean[usable])
+                self.unusable[first + int(row)] = _why_unusable(block, int(row))
+            if usable.any():
+                yield block if usable.all() else block.take(usable)
         if len(self.unusable) == self.count:
             raise ValueError(f"expected intensities with a positive mean, but {self.unusable[0]}")
 
-    def _read(self, items: Array) -> tuple[Array, Array | None, Array]:
-        """The items' rows, which of their values count, and the sum of those."""
+    def _read(self, items: Array, channel: Channel) -> Block:
         y = self._rows(self._y, items)
-        valid = None if self._valid is None else self._rows(self._valid, items)
+        tests = [] if self._valid is None else [self._rows(self._valid, items)]
+        clipped = np.zeros(len(y), bool)
+        # Detectors store their gaps, too, as the largest integer.
+        if self._saturation < math.inf and np.fmax.reduce(y, axis=None) >= self._saturation:
+            tests.append(y < self._saturation)
+            clipped = ~tests[-1].all(axis=1)
         with np.errstate(invalid="ignore", over="ignore"):
+            if self._background is not None:
+                y = np.subtract(y, self._rows(self._background, items), dtype=np.float64)
+            if self._exposure is not None:
+                exposure = self._rows(self._exposure, items)[:, :, np.newaxis]
+                y = (y.reshape(*exposure.shape[:2], -1) / exposure).reshape(y.shape)
             totals = np.einsum("ij->i", y, dtype=np.float64, casting="same_kind")
-        # Detectors store their gaps as NaN or as the largest integer.
-        sound = None
-        if y.dtype.kind in "iu" and y.max() == np.iinfo(y.dtype).max:
-            sound = y != np.iinfo(y.dtype).max
-        elif not np.isfinite(totals).all():
-            sound = np.isfinite(y)
-        if sound is not None:
-            valid = sound if valid is None else valid & sound
-        if valid is None:
-            return y, None, totals
-        y = np.where(valid, y, 0)
-        return y, valid, y.sum(axis=1, dtype=np.float64)
+        if not np.isfinite(totals).all():
+            tests.append(np.isfinite(y))
+        valid, counts = None, np.full(len(y), y.shape[1])
+        if tests:
+            valid = np.logical_and.reduce(tests)
+            y = np.where(valid, y, 0)
+            totals, counts = y.sum(axis=1, dtype=np.float64), np.count_nonzero(valid, axis=1)
+        mean = np.where(counts > 0, channel.mean_intensity(totals / np.maximum(counts, 1)), 0)
+        return Block(items, y, valid, mean, clipped)
 
     def _rows(self, array: Array, items: Array) -> Array:
         if len(self.batch) > 1:
@@ -96,15 +137,22 @@ def _as_valid(valid: ArrayLike, shape: tuple[int, ...]) -> Array:
     array = numeric(valid, "valid")
     if array.dtype != bool and not np.all((array == 0) | (array == 1)):
         raise ValueError("expected valid to be boolean, with False for measurements to ignore")
+    return _spread(array.astype(bool, copy=False), shape, "valid")
+
+
+def _spread(values: ArrayLike, shape: tuple[int, ...], name: str) -> Array:
+    array = numeric(values, name)
+    if array.dtype.kind == "c":
+        raise ValueError(f"expected a real {name}, but got {array.dtype}")
     try:
-        return np.broadcast_to(array.astype(bool, copy=False), shape)
+        return np.broadcast_to(array, shape)
     except ValueError:
         raise ValueError(
-            f"expected valid to broadcast to the shape {shape} of y, but got {array.shape}"
+            f"expected {name} to broadcast to {shape}, but got {array.shape}"
         ) from None
 
 
-def _why_unusable(y: Array, count: int, mean: float) -> str:
-    if count == 0:
+def _why_unusable(block: Block, row: int) -> str:
+    if block.valid is not None and not block.valid[row].any():
         return "y has no valid, finite value"
-    return f"the mean of y is {mean:.3g}" if y.any() else "y is all zero"
+    return f"the mean of y is {block.mean[row]:.3g}" if block.y[row].any() else "y is all zero"

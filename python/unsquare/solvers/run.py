@@ -2,7 +2,7 @@
 
 import operator
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -46,11 +46,23 @@ def fix_phase(x: Array, norms: Array | None = None) -> None:
     x *= factor.astype(x.dtype)[:, np.newaxis]
 
 
+def unit_rows(x0: Array, dtype: DType) -> Array:
+    norms = np.sqrt(squared_norms(x0))
+    if not norms.all():
+        raise ValueError("expected an x0 that is not all zero")
+    return np.asarray(x0 / norms[:, np.newaxis], dtype)
+
+
 class Run:
     """One call of a solver on a batch."""
 
     def __init__(
-        self, batch: Shape, signal_shape: Shape, dtype: DType, defaults: Mapping[str, Any]
+        self,
+        batch: Shape,
+        signal_shape: Shape,
+        dtype: DType,
+        defaults: Mapping[str, Any],
+        callback: Callback | None,
     ) -> None:
         """``defaults`` names the result's fields beside x, with their values for a failed item."""
         self._batch = batch
@@ -59,9 +71,12 @@ class Run:
         require_memory(count * size * dtype.itemsize, "the result")
         self.x = np.zeros((count, size), dtype)
         self.fields = {
-            name: np.full(count, value, object if isinstance(value, str) else None)
+            name: np.full(
+                (count, *np.shape(value)), value, object if isinstance(value, str) else None
+            )
             for name, value in defaults.items()
         }
+        self._callback = callback
         self._bar: Any = None
 
     def starts(self, x0: ArrayLike) -> Callable[[Array], Array]:
@@ -93,25 +108,24 @@ class Run:
             yield
             bar.update(total - bar.n if total else 0)
 
-    def monitor(
-        self, items: Array, callback: Callback | None, estimate: Callable[[int], Array]
-    ) -> Callable[[int, Sequence[int]], None] | None:
-        """A function to call after each pass on some rows of a block; None if nobody watches."""
-        if callback is None and self._bar is None:
-            return None
+    @property
+    def watched(self) -> bool:
+        return self._callback is not None or self._bar is not None
 
-        def report(passes: int, rows: Sequence[int]) -> None:
-            if self._bar is not None and self._batch:
-                self._bar.set_postfix_str(f"pass {passes}", refresh=False)
-                self._bar.update(0)
-            elif self._bar is not None:
-                self._bar.update(1)
-            if callback is not None:
-                for row in rows:
-                    item = tuple(int(i) for i in np.unravel_index(items[row], self._batch))
-                    callback(Iterate(estimate(row).reshape(self._signal_shape), passes, item))
-
-        return report
+    def report(self, items: Array, passes: ArrayLike, estimate: Callable[[int], Array]) -> None:
+        """Tell the bar and the callback of an iteration on ``items``; the i-th is at estimate(i)."""
+        counts = np.broadcast_to(passes, len(items))
+        if self._bar is not None and self._batch:
+            self._bar.set_postfix_str(f"pass {counts.max()}", refresh=False)
+            self._bar.update(0)
+        elif self._bar is not None:
+            self._bar.update(max(0, counts[0] - self._bar.n))
+        if self._callback is not None:
+            for i, item in enumerate(items):
+                index = tuple(int(axis) for axis in np.unravel_index(item, self._batch))
+                self._callback(
+                    Iterate(estimate(i).reshape(self._signal_shape), int(counts[i]), index)
+                )
 
     def record(self, items: Array, x: Array, **fields: ArrayLike) -> None:
         if len(items) == len(self.x):
@@ -134,7 +148,9 @@ class Run:
             text = (count if self._batch else "") + messages[failed[0]]
             warnings.warn(text, ConvergenceWarning, stacklevel=3)
         shaped = {
-            name: values.reshape(self._batch) if self._batch else values.item()
+            name: values.reshape(self._batch + values.shape[1:])
+            if self._batch or values.ndim > 1
+            else values.item()
             for name, values in self.fields.items()
         }
         return {"x": self.x.reshape(self._batch + self._signal_shape), **shaped}

@@ -1,14 +1,14 @@
 """The spectral method of Mondelli and Montanari."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from unsquare._arrays import Array, Seed, squared_norms, standard_normal, working_dtype
+from unsquare._arrays import Array, Seed, standard_normal, working_dtype
 from unsquare._resources import require_memory, thread_count
 from unsquare.channels import Channel, Noiseless
 from unsquare.channels.base import as_channel
@@ -16,7 +16,7 @@ from unsquare.operators import Operator, OperatorLike, as_operator
 from unsquare.preprocess import mild
 from unsquare.solvers.eigen import DataMatrices
 from unsquare.solvers.intensities import Block, Intensities
-from unsquare.solvers.run import Callback, Run, check_limits, fix_phase
+from unsquare.solvers.run import Callback, Run, check_limits, fix_phase, unit_rows
 
 Preprocess = Callable[[Array], ArrayLike]
 
@@ -87,7 +87,7 @@ def spectral(
     dtype = working_dtype(A.dtype, real=real or A.is_real)
     require_memory(7 * d * dtype.itemsize + 3 * n * A.real_dtype.itemsize, "the spectral method")
     failed = {"eigenvalue": math.nan, "passes": 0, "converged": False, "message": ""}
-    run = Run(intensities.batch, A.signal_shape, dtype, failed)
+    run = Run(intensities.batch, A.signal_shape, dtype, failed, callback)
     given = None if x0 is None else run.starts(x0)
     entropy = np.random.default_rng(seed).integers(2**63)
 
@@ -97,7 +97,7 @@ def spectral(
             x = standard_normal(np.random.default_rng(entropy), (1, d), dtype)
             x = x.repeat(len(block.items), axis=0)
         else:
-            x = _unit_rows(given(block.items)).astype(dtype, copy=False)
+            x = unit_rows(given(block.items), dtype)
         norms = np.sqrt(n * block.mean) * A.unit_scale
 
         def estimate(row: int) -> Array:
@@ -105,7 +105,10 @@ def spectral(
             fix_phase(copy, norms[[row]])
             return copy
 
-        monitor = run.monitor(block.items, callback, estimate)
+        def report(passes: int, rows: Sequence[int]) -> None:
+            run.report(block.items[list(rows)], passes, lambda i: estimate(rows[i]))
+
+        monitor = report if run.watched else None
         if method == "power":
             pairs = matrices.power(x, shift, tol, max_passes, monitor)
         else:
@@ -181,14 +184,6 @@ def _checked_options(
     check_limits(tol, max_passes)
     default_tol, default_passes = _LIMITS[method]
     return default_tol if tol is None else tol, max_passes or default_passes
-
-
-def _unit_rows(x: Array) -> Array:
-    norms = np.sqrt(squared_norms(x))
-    if not norms.all():
-        raise ValueError("expected an x0 that is not all zero")
-    unit: Array = x / norms[:, np.newaxis]
-    return unit
 
 
 def _message(converged: bool, passes: int, value: float, shift: float | None) -> str:

@@ -1,0 +1,90 @@
+// z ↦ ∂ loss / ∂ z̄, which makes a pass the gradient of a loss.
+#pragma once
+
+#include <vector>
+
+#include "unsquare/rules/rule.hpp"
+#include "unsquare/special.hpp"
+
+namespace unsquare {
+
+// One measurement's loss, and its derivative by the intensity |z|².
+template <class T>
+struct Slope {
+  Vec<T> loss;
+  Vec<T> derivative;
+};
+
+// (|z| - √y)²
+template <class T>
+struct AmplitudeLoss {
+  UNSQUARE_INLINE static Slope<T> at(Vec<T> y, Vec<T> intensity) {
+    const Vec<T> modulus = at_least(square_root(intensity), T{1e-15});
+    const Vec<T> misfit = modulus - square_root(at_least(y, T{0}));
+    return {misfit * misfit, misfit / modulus};
+  }
+};
+
+// (|z|² - y)² / 2
+template <class T>
+struct IntensityLoss {
+  UNSQUARE_INLINE static Slope<T> at(Vec<T> y, Vec<T> intensity) {
+    return {(intensity - y) * (intensity - y) / 2, intensity - y};
+  }
+};
+
+// Half the Poisson deviance, which is the amplitude loss near a fit. A background of 0.1% of the
+// mean intensity is added to both sides, to bound the curvature in the dark.
+template <class T>
+struct PoissonLoss {
+  UNSQUARE_INLINE static Slope<T> at(Vec<T> y, Vec<T> intensity) {
+    const Vec<T> count = at_least(y, T{0}) + T{1e-3};
+    const Vec<T> rate = intensity + T{1e-3};
+    const Vec<T> e = (rate - count) / count;
+    const Vec<T> series = e * e * (T{1} / 2 - e * (T{1} / 3 - e * (T{1} / 4 - e * (T{1} / 5))));
+    return {count * (e * e < T{1e-4} ? series : e - logarithm<T>(rate / count)) / 2,
+            (rate - count) / (2 * rate)};
+  }
+};
+
+// The sums, over the measurements, are of the loss, |z|² and |z|⁴. Where y is NaN there is no
+// measurement, and at or above the item's ceiling any |z|² ≥ y fits it.
+template <class T, class Loss>
+class Gradient final : public Rule<T> {
+ public:
+  Gradient(Packed<const T> y, std::vector<double> ceilings)
+      : y_(y), ceilings_(std::move(ceilings)) {}
+
+  size_t sum_count() const override { return kSums; }
+
+  void apply(std::span<Pack<T>> z, size_t item, size_t first, double* sums) const override {
+    const T* measurements = y_.at(item, first);
+    const auto ceiling = static_cast<T>(ceilings_[item]);
+    std::array<Vec<T>, kSums> totals{};
+    for (Pack<T>& value : z) {
+      const Vec<T> measured = load(measurements);
+      const auto valid = measured == measured;  // NOLINT(misc-redundant-expression)
+      const Vec<T> y = valid ? measured : Vec<T>{};
+      const Vec<T> modelled = valid ? value.norm() : Vec<T>{};
+      const Vec<T> intensity = y >= ceiling ? at_most(modelled, y) : modelled;
+      const Slope<T> slope = Loss::at(y, intensity);
+      totals[0] += valid ? slope.loss : Vec<T>{};
+      totals[1] += intensity;
+      totals[2] += intensity * intensity;
+      value = value * (valid ? slope.derivative : Vec<T>{});
+      measurements += kLanes<T>;
+    }
+    for (size_t i = 0; i < kSums; ++i) sums[i] += sum_lanes(totals[i]);
+  }
+
+  void prefetch(Prefetcher& prefetcher, size_t item, size_t first, size_t count) const override {
+    prefetcher.add(y_.region(item, first, count));
+  }
+
+ private:
+  static constexpr size_t kSums = 3;
+  Packed<const T> y_;
+  std::vector<double> ceilings_;
+};
+
+}  // namespace unsquare

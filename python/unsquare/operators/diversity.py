@@ -1,0 +1,53 @@
+"""How many of an operator's measurements tell something that the others do not."""
+
+import math
+
+import numpy as np
+
+from unsquare import _core
+from unsquare._arrays import standard_normal, working_dtype
+from unsquare._resources import thread_count
+from unsquare._vectors import combine, dots
+from unsquare.operators.base import Operator
+
+
+def diversity(A: Operator, real: bool) -> float:
+    """One for a random operator; a half if every measurement is made twice. It is kept.
+
+    For z = Ax, the part of z/|z| that is uncorrelated with z is new to a random A, and only the
+    share 1/δ of it lies in A's range. Repeated masks, oversampled patterns and the mirror symmetry
+    of real masks on a real signal all raise that share.
+    """
+    if ("diversity", real) not in A.kept:
+        A.kept["diversity", real] = _measure(A, real)
+    return float(A.kept["diversity", real])
+
+
+def _measure(A: Operator, real: bool) -> float:
+    n, d = A.shape
+    delta, threads, gram = n / d, thread_count(None), A.gram(real=real)
+    if d < 4:
+        return 1.0
+    probes, dtype = -(-4000 // d), working_dtype(A.dtype, real=real)
+    rng = np.random.default_rng(0)
+    # Any white signal will do, and a short one repeated out of step with the axes is cheap to draw.
+    x = np.resize(standard_normal(rng, (min(probes * d, 16381),), dtype), (probes, d))
+    size = dots(x, image := gram.multiply(x, threads), threads)
+    scale = A.unit_scale * math.sqrt(delta * probes * d / size.sum())
+
+    # The amplitude loss's gradient is Aᴴg for g = z − c z/|z|, which this c leaves uncorrelated.
+    engine = A.engine(probes, threads)
+    level = math.pi / 2 if real and A.is_real else 4 / math.pi
+    y = engine.pack(np.full((probes, n), level, A.real_dtype), np.nan, threads)
+    back = np.empty_like(x)
+    loss = engine.run_pass(_core.gradient_rule("amplitude", y), x, back, scale, threads)[:, 0]
+    stiffness = (scale / A.unit_scale) ** 2
+    along = dots(x, back, threads)
+    combine(back, (1, back), (-along / size, image), threads=threads)
+    fitted = np.zeros_like(x)
+    gram.solve(np.full(probes, 1e-6), np.ones(probes), back, fitted, threads)
+    inside = dots(back, fitted, threads).sum() / (stiffness * loss - along**2 / size).sum()
+
+    expected = gram.lit_share * (1 - 1 / d) / (delta * (2 if real and not A.is_real else 1))
+    ratio = expected / max(inside, 1e-30)
+    return float(ratio) if ratio < 0.8 else 1.0

@@ -1,0 +1,45 @@
+"""What G-VAMP asks of a prior."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from unsquare._arrays import Array, DType, Shape
+
+
+@dataclass(frozen=True)
+class Signals:
+    """The signals of a solve. They come as flat rows, scaled so that E|x|² is about one."""
+
+    shape: Shape
+    dtype: DType
+    threads: int
+
+    @property
+    def real(self) -> bool:
+        return self.dtype.kind == "f"
+
+
+Denoiser = Callable[[Array, Array, Array, Array], Array]
+"""denoise(noisy, variance, out, items) estimates x from rows of x plus white noise, into ``out``.
+
+It returns each row's divergence, the mean of ∂out/∂noisy. ``items`` says which of the solve's items
+the rows are, for a denoiser that learns as it goes.
+"""
+
+
+class Prior(ABC):
+    """A subclass supplies `denoiser`."""
+
+    real = False
+    """Whether the prior says that x is real."""
+    damping = 0.8
+    """The share of each new message that G-VAMP takes."""
+
+    @abstractmethod
+    def denoiser(self, signals: Signals, units: Array) -> Denoiser:
+        """A denoiser for one solve. Each item times its entry of ``units`` is in the user's units."""
+
+    def subspace(self, signals: Signals) -> Callable[[Array], Array] | None:
+        """The projection on a small space that should hold much of x, to look for a start in."""
+        return None

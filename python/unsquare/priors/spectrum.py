@@ -1,0 +1,117 @@
+"""A stationary Gaussian prior whose power spectrum is learned from the signal itself."""
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from unsquare import _core
+from unsquare._arrays import Array, DType, Shape, working_dtype
+from unsquare.priors.base import Denoiser, Prior, Signals
+
+_LOW_FREQUENCY = 1 / 16
+_LEAST_IN_BAND = 24
+
+
+class LearnedSpectrum(Prior):
+    """Wiener's filter on bands of frequencies, with each band's power taken from the periodogram.
+
+    A white signal gets a flat gain, so nothing is lost by it.
+    """
+
+    def denoiser(self, signals: Signals, units: Array) -> Denoiser:
+        bands = bands_of(signals.shape, working_dtype(signals.dtype, real=False))
+        power = np.ones((len(units), len(bands.sizes)))
+        begun = np.zeros(len(units), bool)
+        scatter = np.sqrt((2 if signals.real else 1) / bands.sizes)
+        share = bands.sizes / bands.sizes.sum()
+
+        def learn(periodogram: Array, noise: Array, items: Array) -> None:
+            # A band that seems empty may hold as much as the periodogram's scatter.
+            found = np.maximum(periodogram - noise, 0.5 * scatter * noise)
+            # Under strong noise, whose variance is itself uncertain, little is learned.
+            held = power[items]
+            found += (held - found) / (1 + ((held + 1) / ((scatter + 0.3) * noise)) ** 2)
+            # The total is known to be about one.
+            total = (found * share).sum(axis=1, keepdims=True)
+            power[items] = found / np.maximum(total / 1.2, 1) + np.maximum(0.7 - total, 0)
+
+        def denoise(noisy: Array, variance: Array, out: Array, items: Array) -> Array:
+            noise = variance[:, np.newaxis]
+            if not begun[items].all():
+                learn(bands.filter(noisy, power[items], out, signals.threads), noise, items)
+                begun[items] = True
+            # The power is that of the step before, which lets one pass both filter and measure.
+            gains: Array = power[items] / (power[items] + noise)
+            learn(bands.filter(noisy, gains, out, signals.threads), noise, items)
+            return np.asarray((gains * share).sum(axis=1))
+
+        return denoise
+
+    def subspace(self, signals: Signals) -> Callable[[Array], Array]:
+        bands = bands_of(signals.shape, working_dtype(signals.dtype, real=False))
+
+        def low_pass(x: Array) -> Array:
+            out = np.empty_like(x)
+            bands.filter(x, np.tile(bands.low, (len(x), 1)), out, signals.threads)
+            return out
+
+        return low_pass
+
+
+class Bands:
+    """Rings of frequencies a quarter of an octave wide, cut by direction where they are large."""
+
+    def __init__(self, shape: Shape, dtype: DType) -> None:
+        if len(shape) > 3:
+            raise ValueError(
+                f"the learned spectrum needs a signal of one to three axes, not {shape}"
+            )
+        # Frequencies of either sign share a band, so the labels are found on one corner.
+        corner = np.ix_(*(np.arange(size // 2 + 1, dtype=np.float32) / size for size in shape))
+        radius = np.sqrt(sum(frequency**2 for frequency in corner))
+        ring = np.ceil(4 * np.log2(np.maximum(radius * max(shape), 0.8))).astype(np.intp) + 1
+        mirror = np.ix_(*(np.minimum(np.arange(size), size - np.arange(size)) for size in shape))
+        copies = math.prod(np.ix_(*(np.bincount(index.ravel()) for index in mirror)))
+        ring_sizes = np.bincount(ring.ravel(), np.broadcast_to(copies, ring.shape).ravel())
+        merged = _merge_small(ring_sizes)
+        label = merged[ring]
+        if len(shape) > 1:
+            # Edges along the axes, the frame's among them, put much of an image's power near them.
+            slant = corner[-1] ** 2 / np.maximum(radius**2, 1e-30)
+            sector = np.searchsorted([0.003, 0.15, 0.85, 0.997], slant)
+            label = 5 * label + np.where(ring_sizes[ring] >= 32 * _LEAST_IN_BAND, sector, 0)
+        sizes = np.bincount(label.ravel(), np.broadcast_to(copies, ring.shape).ravel())
+        used = np.flatnonzero(sizes)
+        label = (np.cumsum(sizes > 0) - 1)[label]
+        self.sizes = sizes[used]
+        self.low = np.bincount(label.ravel(), radius.ravel()) < _LOW_FREQUENCY * np.bincount(
+            label.ravel()
+        )
+        self.low[0] = True
+
+        self._precision = working_dtype(dtype, real=True)
+        self._transform = _core.diffraction(np.ones((1, *shape), dtype), shape, False, 1)
+        everywhere = label.astype(self._precision)[mirror].reshape(1, -1)
+        self._labels = self._transform.pack(everywhere, 0, 1).astype(np.uint8)
+
+    def filter(self, x: Array, gains: Array, out: Array, threads: int) -> Array:
+        """Apply each row's gains into ``out``, and return its mean power in each band before."""
+        rule = _core.bands_rule(self._labels, gains.astype(self._precision))
+        return np.asarray(self._transform.run_pass(rule, x, out, 1, threads) / self.sizes)
+
+
+bands_of = functools.lru_cache(maxsize=2)(Bands)
+
+
+def _merge_small(sizes: Array) -> Array:
+    """A label for each ring, such that no label has too few frequencies to average over."""
+    labels = np.empty(len(sizes), np.intp)
+    label, held = 0, 0.0
+    for ring, size in enumerate(sizes):
+        if held >= _LEAST_IN_BAND and sizes[ring:].sum() >= _LEAST_IN_BAND:
+            label, held = label + 1, 0.0
+        labels[ring] = label
+        held += size
+    return labels

@@ -1,0 +1,222 @@
+"""Which methods are tried, from which starts, until an estimate can be believed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from unsquare._arrays import Array, standard_normal
+from unsquare._vectors import combine, dots
+from unsquare.priors import Prior
+from unsquare.solvers.descent import METHODS, descend
+from unsquare.solvers.gvamp import gvamp
+from unsquare.solvers.noise import Noise
+from unsquare.solvers.problem import Outcome, Problem, Watch
+from unsquare.solvers.starts import Start, given_start, random_rows, scaled_start, spectral_start
+from unsquare.solvers.verdict import Candidate, Verdict, compare, distance, examine
+
+METHOD_NAMES = ["auto", "gvamp", *METHODS]
+
+# The most passes that one of several attempts may take.
+_ATTEMPT_PASSES = 400
+
+
+@dataclass(frozen=True)
+class Plan:
+    method: str
+    prior: Prior | None
+    tol: float
+    max_passes: int
+    entropy: int
+
+
+def solve(
+    problem: Problem, noise: Noise, plan: Plan, x0: Array | None, watch: Watch | None
+) -> tuple[list[Candidate], Array]:
+    """Each item's best estimate with its verdict, and the passes that it took."""
+    if x0 is None:
+        start = spectral_start(problem, plan.prior, plan.entropy, most=plan.max_passes // 2)
+    else:
+        start = given_start(problem, x0)
+    candidates: list[Candidate] = []
+    passes = start.passes + 1
+    if plan.method in ("auto", "gvamp"):
+        budget = plan.max_passes - passes
+        limit = np.minimum(budget, 2 * _ATTEMPT_PASSES) if plan.method == "auto" else budget
+        outcome = gvamp(
+            problem,
+            start.x,
+            start.variance,
+            noise,
+            plan.prior,
+            tol=plan.tol,
+            max_passes=limit,
+            watch=_shifted(watch, np.arange(len(problem)), start.passes),
+        )
+        candidates, passes = (
+            examine(problem, outcome, "gvamp", plan.tol, own_start=x0 is None),
+            passes + outcome.passes,
+        )
+        del outcome
+    for row in range(len(problem)):
+        if candidates[row:] and candidates[row].verdict is Verdict.BELIEVED:
+            continue
+        rows = np.array([row])
+        item = _Item(problem.subset(rows), noise.subset(rows), plan, int(passes[row]), watch, rows)
+        if plan.method in METHODS:
+            candidates.append(item.descend(start.x[rows], plan.method, plan.max_passes))
+        if candidates[row].verdict is not Verdict.BELIEVED:
+            candidates[row] = item.rescue(candidates[row], start.x[rows])
+        passes[row] = item.passes
+    return candidates, passes
+
+
+def _shifted(watch: Watch | None, rows: Array, passes: Array) -> Watch | None:
+    """A watch for a later stage, on some of the rows."""
+    if watch is None:
+        return None
+    return lambda some, x, more: watch(rows[some], x, passes[some] + more)
+
+
+@dataclass
+class _Item:
+    """Attempts on one item, within one budget of passes."""
+
+    problem: Problem
+    noise: Noise
+    plan: Plan
+    passes: int
+    watch: Watch | None
+    rows: Array
+
+    @property
+    def left(self) -> int:
+        return self.plan.max_passes - self.passes
+
+    def rescue(self, first: Candidate, start: Array) -> Candidate:
+        """Look for a better estimate or, if the user chose the method, only for a second opinion."""
+        problem, automatic = self.problem, self.plan.method == "auto"
+        unknowns = problem.A.shape[1]
+        # A large problem does the same again, unless least squares can do what G-VAMP could not.
+        hopeless = problem.redundancy[0] <= 1 or (self.noise.name != "noiseless" and first.speckled)
+        if first.verdict is not Verdict.UNCONFIRMED and (
+            not automatic or (hopeless and unknowns >= 1000)
+        ):
+            return first
+        candidates, best = [first], first
+        # Small problems have spurious minima that several starts find, and passes there are cheap.
+        least = 2 if unknowns >= 1000 else 4 if unknowns >= 200 else 16
+        for candidate in self._attempts(first, start):
+            candidates.append(candidate)
+            best = compare(problem, candidates)
+            certain = best.significant or len(candidates) >= least
+            if best.verdict is not Verdict.UNCONFIRMED and best.sound and certain:
+                break
+            if self.left <= 2 or len(candidates) >= 3 * least:
+                if best.verdict is Verdict.BELIEVED and not certain:
+                    best.verdict = Verdict.UNCONFIRMED
+                break
+        if best.verdict is Verdict.AMBIGUOUS:
+            best.error = 1.0
+        if best.verdict is Verdict.BELIEVED and not best.speckled:
+            self._measure_error(best)
+        if automatic or best is first:
+            return best
+        if (
+            best.verdict is Verdict.BELIEVED
+            and distance(problem, first.x, best.x) <= 2 * first.error + 1e-3
+        ):
+            first.verdict, first.error = Verdict.BELIEVED, max(first.error, best.error)
+        return first
+
+    def _attempts(self, first: Candidate, start: Array) -> Iterator[Candidate]:
+        problem, plan = self.problem, self.plan
+        if self.left <= 2:
+            return
+        if problem.redundancy[0] > 1:
+            # Smooth masks favour a constant start, and white ones the spectral.
+            yield self.descend(self._scaled(problem.zeros() + 1).x)
+            if plan.method == "auto":
+                yield self.descend(first.x.copy() if first.residual < 0.25 else start, after=first)
+        for turn in range(1, 1000):
+            entropy = plan.entropy + 2 * turn
+            if turn == 1:
+                fresh = spectral_start(
+                    problem, plan.prior, entropy, most=self.left // 2, thorough=True
+                )
+            else:
+                fresh = self._scaled(problem.gram.whiten(random_rows(problem, entropy)), 0.9)
+            self.passes += int(fresh.passes[0])
+            if problem.redundancy[0] > 1 and (turn % 2 == 0 or not first.speckled):
+                yield self.descend(fresh.x)
+                continue
+            outcome = gvamp(
+                problem,
+                fresh.x,
+                fresh.variance,
+                self.noise,
+                plan.prior,
+                tol=plan.tol,
+                damping=0.5,
+                max_passes=np.array([min(self.left - 1, _ATTEMPT_PASSES)]),
+                watch=self._watch(),
+            )
+            yield self._examine(outcome, "gvamp")
+
+    def descend(
+        self,
+        x: Array,
+        method: str = "lbfgs",
+        limit: int = _ATTEMPT_PASSES,
+        after: Candidate | None = None,
+    ) -> Candidate:
+        """``after`` is the candidate that this one continues, and so cannot confirm."""
+        outcome = descend(
+            METHODS[method],
+            self.problem,
+            x,
+            tol=self.plan.tol,
+            max_passes=min(self.left - 1, limit),
+            watch=self._watch(),
+        )
+        candidate = self._examine(outcome, method)
+        candidate.origin = after.origin if after else candidate.origin
+        return candidate
+
+    def _measure_error(self, best: Candidate) -> None:
+        """Where theory does not apply, add noise of the residual's size to a perfect fit and refit."""
+        problem = self.problem
+        size = max(best.residual * np.sqrt(1 + 1 / max(problem.redundancy[0] - 1, 0.01)), 1e-12)
+        # Far above rounding, and scaled back afterwards.
+        level = max(size, 1e-3)
+        fields = problem.A.forward_rows(best.x, problem.threads) * problem.scale
+        noise = standard_normal(
+            np.random.default_rng(self.plan.entropy), fields.shape, problem.y.dtype
+        )
+        y = (np.abs(fields) + float(level) * noise) ** 2
+        packed = problem.A.engine(1, 1).pack(y, np.nan, problem.threads) + 0 * problem.y
+        again = descend(
+            METHODS["lbfgs"],
+            replace(problem, y=packed),
+            best.x.copy(),
+            tol=0,
+            max_passes=min(self.left, 100),
+        )
+        self.passes += int(again.passes[0])
+        best.error = max(best.error, float(distance(problem, again.x, best.x) * size / level))
+        if not best.sound:
+            best.verdict = Verdict.UNCERTAIN
+
+    def _scaled(self, x: Array, variance: float = 0.0) -> Start:
+        if self.problem.A.is_real and not self.problem.signals.real:
+            nudge = random_rows(self.problem, self.plan.entropy + 1)
+            share = 0.3 * np.sqrt(dots(x, x, 1) / dots(nudge, nudge, 1))
+            combine(x, (1, x), (share, nudge), threads=1)
+        return scaled_start(self.problem, x, np.array([variance]), np.zeros(1, int))
+
+    def _watch(self) -> Watch | None:
+        return _shifted(self.watch, self.rows, np.array([self.passes]))
+
+    def _examine(self, outcome: Outcome, method: str) -> Candidate:
+        self.passes += int(outcome.passes[0]) + 1
+        return examine(self.problem, outcome, method, self.plan.tol)[0]

@@ -1,0 +1,89 @@
+"""Learns a detector's flat background and each pattern's exposure, along with the signal."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from unsquare._arrays import Array
+from unsquare.solvers.intensities import Block
+from unsquare.solvers.pipeline import Pipeline, Solved
+
+_ROUNDS = 15
+
+
+def calibrated(
+    pipeline: Pipeline, item: Block, x0: Array | None, *, background: bool, exposure: bool
+) -> tuple[Solved, float, Array]:
+    """Solve one item of y = exposure · |Ax|² + background. The exposures have a mean of one.
+
+    Solving and regression take turns, which Anderson's extrapolation speeds up.
+    """
+    A = pipeline.A
+    y = item.y.reshape(A.pattern_count, -1) / item.mean[0]
+    valid = np.ones(y.shape, bool) if item.valid is None else item.valid.reshape(y.shape)
+
+    def corrected(settings: Array) -> Block:
+        values = (valid * (y - settings[0]) / settings[1:, np.newaxis]).reshape(1, -1)
+        mean = max(values.sum() / valid.sum(), 1e-12)
+        return replace(item, y=values * item.mean[0], mean=item.mean * mean)
+
+    def refit(x: Array, settings: Array) -> Array:
+        intensity = np.abs(A.forward_rows(x, pipeline.threads).reshape(y.shape)) ** 2 / item.mean[0]
+        return _regress(y, valid, intensity, settings, background, exposure)
+
+    # Speckle has points that are all but dark, and any signal shows how much each mask passes.
+    settings = np.r_[y[valid].min() if background else 0.0, np.ones(len(y))]
+    if exposure:
+        light = np.abs(A.forward_rows(np.ones((1, A.shape[1]), A.dtype), pipeline.threads)) ** 2
+        seen = (valid * (y - settings[0])).sum(axis=1) / np.maximum(valid.sum(axis=1), 1)
+        settings[1:] = _to_mean_one(seen / (light.reshape(y.shape).mean(axis=1) + 1e-30))
+
+    brief = replace(
+        pipeline, plan=replace(pipeline.plan, max_passes=min(pipeline.plan.max_passes, 300))
+    )
+    tried: list[tuple[Array, Array]] = []
+    passes = 0
+    for _ in range(_ROUNDS):
+        solved = brief.run(corrected(settings), x0)
+        passes += int(solved.passes[0]) + 1
+        if not solved.x.any():
+            break
+        x0, fitted = solved.x, refit(solved.x, settings)
+        tried.append((fitted, fitted - settings))
+        settings = _extrapolate(tried[-4:])
+        if np.abs(tried[-1][1]).max() < 1e-6 + 2e-3 * solved.residual[0]:
+            break
+    solved = pipeline.run(corrected(settings), x0)
+    solved.passes += passes
+    return solved, float(settings[0] * item.mean[0]), settings[1:]
+
+
+def _regress(
+    y: Array, valid: Array, intensity: Array, settings: Array, background: bool, exposure: bool
+) -> Array:
+    """Weighted least squares for y = e_l · intensity + b, where bright points are the noisier."""
+    weight = valid / (intensity + 0.1 * intensity.mean())
+    groups = y.shape if exposure else (1, -1)
+    y, weight, intensity = (values.reshape(groups) for values in (y, weight, intensity))
+    w, wi, wii, wy, wiy = (
+        (weight * term).sum(axis=1) + 1e-30
+        for term in (1, intensity, intensity**2, y, intensity * y)
+    )
+    level = (wy - wi * wiy / wii).sum() / (w - wi**2 / wii).sum() if background else 0.0
+    gains = _to_mean_one((wiy - level * wi) / wii) if exposure else settings[1:]
+    return np.asarray(np.r_[level, gains])
+
+
+def _to_mean_one(gains: Array) -> Array:
+    positive = np.maximum(gains, 1e-6 * np.abs(gains).max() + 1e-300)
+    return np.asarray(positive / positive.mean())
+
+
+def _extrapolate(tried: list[tuple[Array, Array]]) -> Array:
+    """The mix of the last results whose changes cancel best."""
+    results, changes = (np.array(column) for column in zip(*tried, strict=True))
+    mix = np.linalg.lstsq(np.diff(changes, axis=0).T, changes[-1], rcond=1e-2)[0]
+    leap = -mix @ np.diff(results, axis=0)
+    leap *= min(1, 5 * np.abs(changes[-1]).max() / (np.abs(leap).max() + 1e-300))
+    settings = results[-1] + leap
+    return np.asarray(np.r_[settings[0], _to_mean_one(settings[1:])])

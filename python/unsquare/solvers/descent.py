@@ -1,0 +1,140 @@
+"""Methods that descend a loss, on one item at a time. None of them can diverge."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from unsquare._arrays import Array
+from unsquare._vectors import combine, dots
+from unsquare.solvers.problem import Outcome, Problem, Watch
+
+Steps = Iterator[tuple[float, int]]
+"""A method moves x in place. It yields the loss at x and the passes that the step took."""
+Method = Callable[[Problem, Array], Steps]
+
+_MEMORY = 6
+_PATIENCE = 20
+
+
+def descend(
+    method: Method,
+    problem: Problem,
+    x: Array,
+    *,
+    tol: float,
+    max_passes: int,
+    watch: Watch | None = None,
+) -> Outcome:
+    """Run a method until the root of its loss is well below tol, or the loss has stopped falling."""
+    losses: deque[float] = deque(maxlen=_PATIENCE)
+    passes, settled = 0, True
+    for loss, cost in method(problem, x):
+        passes += cost
+        losses.append(loss)
+        if watch is not None:
+            watch(np.zeros(1, int), x, np.array([passes]))
+        if loss <= (tol / 4) ** 2 or (len(losses) == _PATIENCE and losses[0] - loss <= 2e-3 * loss):
+            break
+        if passes >= max_passes:
+            settled = False
+            break
+    freedom = np.array([problem.gram.lit_share / problem.oversampling])
+    return Outcome(
+        x, np.full(1, np.nan), np.array([settled]), np.array([passes]), freedom, np.ones(1)
+    )
+
+
+def _unmix(problem: Problem, gradient: Array, floor: float) -> tuple[Array, int]:
+    """(AᴴA)⁻¹ gradient, with eigenvalues below ``floor`` of the mean lifted to it; and the passes."""
+    out = np.zeros_like(gradient)
+    q, p = np.array([floor * problem.delta]), np.array([problem.delta])
+    return out, int(problem.gram.solve(q, p, gradient, out, problem.threads)[0])
+
+
+def projections(problem: Problem, x: Array) -> Steps:
+    """Alternating projections: give Ax the measured amplitudes, and take the x that fits it best."""
+    gradient = np.empty_like(x)
+    while True:
+        loss = problem.gradient(x, gradient)[0, 0]
+        step, passes = _unmix(problem, gradient, 1e-7)
+        combine(x, (1, x), (-1, step), threads=problem.threads)
+        yield loss, 1 + passes
+
+
+def wirtinger(problem: Problem, x: Array) -> Steps:
+    """Wirtinger flow (Candès, Li and Soltanolkotabi 2015): gradient descent on Σ (|z|² − y)².
+
+    Its step grows while the loss falls and is cut when it does not, so it needs no schedule.
+    """
+    gradient, trial, trial_gradient = (np.empty_like(x) for _ in range(3))
+    loss, step = problem.gradient(x, gradient, "intensity")[0, 0], 0.1 / problem.delta
+    yield loss, 1
+    while step > 1e-12:
+        combine(trial, (1, x), (-step, gradient), threads=problem.threads)
+        trial_loss = problem.gradient(trial, trial_gradient, "intensity")[0, 0]
+        if trial_loss < loss:
+            x[:], loss, step = trial, trial_loss, 1.1 * step
+            gradient, trial_gradient = trial_gradient, gradient
+        else:
+            step /= 2
+        yield loss, 1
+
+
+def lbfgs(problem: Problem, x: Array, loss_name: str = "amplitude") -> Steps:
+    """L-BFGS with backtracking, in the metric of AᴴA where that is known."""
+    threads, gram = problem.threads, problem.gram
+
+    def dot(a: Array, b: Array) -> float:
+        return float(dots(a, b, threads)[0])
+
+    def evaluate(at: Array) -> tuple[float, Array]:
+        gradient = np.empty_like(at)
+        return problem.gradient(at, gradient, loss_name)[0, 0], gram.whiten(gradient)
+
+    # Each entry is a step, the change that it made to the gradient, and their product.
+    history: deque[tuple[Array, Array, float]] = deque(maxlen=_MEMORY)
+    loss, gradient = evaluate(x)
+    yield loss, 1
+    stiffness, trial = problem.delta, np.empty_like(x)
+    while True:
+        direction, weights = -gradient, []
+        for step, change, curvature in reversed(history):
+            weights.append(dot(step, direction) / curvature)
+            combine(direction, (1, direction), (-weights[-1], change), threads=threads)
+        combine(direction, (1 / stiffness, direction), threads=threads)
+        for step, change, curvature in history:
+            weight = weights.pop() - dot(change, direction) / curvature
+            combine(direction, (1, direction), (weight, step), threads=threads)
+
+        slope, move = 2 * dot(gradient, direction) / problem.count[0], gram.whiten(direction)
+        for passes in range(1, 9):
+            length = 0.3 ** (passes - 1)
+            combine(trial, (1, x), (length, move), threads=threads)
+            new_loss, new_gradient = evaluate(trial)
+            if new_loss < loss + min(0, 1e-4 * length * slope):
+                break
+        else:
+            yield loss, passes
+            if not history:
+                return  # Not even the gradient leads down: this is the level of rounding.
+            history.clear()
+            continue
+
+        combine(direction, (length, direction), threads=threads)
+        change_size = combine(gradient, (1, new_gradient), (-1, gradient), threads=threads)[0]
+        curvature = dot(direction, gradient)
+        if 0 < curvature < math.inf and change_size > 0:
+            history.append((direction, gradient, curvature))
+            stiffness = change_size / curvature
+        x[:], loss, gradient = trial, new_loss, new_gradient
+        yield loss, passes
+
+
+METHODS: dict[str, Method] = {
+    "lbfgs": lbfgs,
+    "lbfgs-poisson": lambda problem, x: lbfgs(problem, x, "poisson"),
+    "wirtinger": wirtinger,
+    "projections": projections,
+}

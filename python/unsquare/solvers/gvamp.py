@@ -1,0 +1,212 @@
+"""G-VAMP (Schniter, Rangan and Fletcher 2016), for any operator, channel and prior.
+
+Three estimators take turns: the channel's posterior of z, the linear fit of z = Ax, and the prior's
+denoiser. Each passes on only what it added: its estimate less its input times its divergence α,
+over 1 − α. That Onsager term makes the next one's input the truth plus white noise.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unsquare._arrays import Array
+from unsquare._vectors import combine
+from unsquare.priors import Denoiser, Prior
+from unsquare.solvers.noise import Noise
+from unsquare.solvers.problem import Outcome, Problem, Rows, Watch
+
+# The error counts as settled by comparing its means over two runs of this many iterations.
+_WINDOW = 8
+
+
+@dataclass
+class State(Rows):
+    """A row for each item that is still being solved."""
+
+    items: Array
+    passes: Array
+    x: Array
+    # The next message to the channel is ω ← A·push + (keep + keep_gain · s) ω, where the last
+    # posterior mean was ẑ = (1 + s) ω. The core holds ω and s in `message`.
+    message: Array
+    push: Array
+    keep: Array
+    keep_gain: Array
+    back: Array  # Aᴴω for that message, known by linearity.
+    variance: Array  # Of z about ω.
+    excess: Array  # The variance of noise on z that the channel does not account for.
+    # The channel's message to the linear step is r = ω + reach · (ẑ − ω).
+    reach: Array
+    data: Array  # Aᴴr
+    r_variance: Array
+    # The prior's message to the linear step: its precision, and that times its mean.
+    precision: Array
+    field: Array
+    freedom: Array  # The α of the linear step.
+    errors: Array  # The recent estimates of the relative error, the latest last.
+
+    def outcome(self, settled: Array) -> Outcome:
+        unexplained = self.excess / self.r_variance
+        return Outcome(self.x, self.errors[:, -1], settled, self.passes, self.freedom, unexplained)
+
+
+def gvamp(
+    problem: Problem,
+    start: Array,
+    variance: Array,
+    noise: Noise,
+    prior: Prior | None,
+    *,
+    tol: float,
+    max_passes: Array,
+    damping: float = 1.0,
+    watch: Watch | None = None,
+) -> Outcome:
+    """Iterate from the message ω = A · start, which has that variance."""
+    eta = min(damping, noise.damping, (prior or Prior).damping)
+    denoise = prior.denoiser(problem.signals, problem.units) if prior else None
+    state = _begin(problem, start, variance, has_field=bool(prior) and not problem.gram.smooth)
+    count = len(problem)
+    running, outcome = np.ones(count, bool), None
+    while True:
+        _channel_step(problem, state, noise)
+        fitted, x_variance = _signal_step(problem, state, denoise)
+        size = _next_message(problem, state, fitted, eta)
+        error = np.sqrt(x_variance / (size + x_variance))
+        state.errors = np.column_stack([state.errors[:, 1:], error])
+        if watch is not None:
+            watch(state.items[running], state.x[running], state.passes[running])
+
+        settled = _settled(state.errors, tol)
+        spent = ~np.isfinite(error) | (state.passes >= max_passes[state.items])
+        stopping = running & (settled | spent)
+        if not stopping.any():
+            continue
+        if np.count_nonzero(stopping) == count:
+            return state.outcome(settled)
+        outcome = outcome or state.outcome(settled).take(np.arange(count))
+        outcome.put(state.items[stopping], state.outcome(settled).take(stopping))
+        running &= ~stopping
+        if not running.any():
+            return outcome
+        # Dropping rows copies the others, so finished ones idle until there are a few.
+        if running.mean() <= 0.75:
+            rows = np.flatnonzero(running)
+            problem, state, noise = problem.subset(rows), state.take(rows), noise.subset(rows)
+            running = running[rows]
+
+
+def _begin(problem: Problem, start: Array, variance: Array, *, has_field: bool) -> State:
+    count = len(problem)
+    return State(
+        items=np.arange(count),
+        passes=np.zeros(count, int),
+        x=start.copy(),
+        message=problem.zeros(3 * problem.y.shape[1], real=True),
+        push=start.copy(),
+        keep=np.zeros(count),
+        keep_gain=np.zeros(count),
+        back=problem.delta * problem.gram.multiply(start, problem.threads),
+        variance=np.array(variance, float),
+        excess=np.zeros(count),
+        reach=np.full(count, 2.0),
+        data=problem.zeros(),
+        r_variance=np.ones(count),
+        precision=np.ones(count),
+        field=problem.zeros() if has_field else np.zeros((count, 0)),
+        freedom=np.ones(count),
+        errors=np.full((count, 2 * _WINDOW), np.nan),
+    )
+
+
+def _channel_step(problem: Problem, s: State, noise: Noise) -> None:
+    """The one pass of an iteration: make ω, take the posterior, and apply the adjoint to r."""
+    n = problem.A.shape[0]
+    total = np.minimum(s.variance + s.excess, 1)
+    step = [s.keep, s.keep_gain, s.reach, total]
+    spread, moved = noise.posterior_pass(problem, s.message, s.push, s.data, step) / (n * total)
+    s.passes += 1
+
+    # For a true variance, 1 − α is also `moved`, the mean of |ẑ − ω|² over that variance. Half of
+    # it bounds 1 − α when ω is overfitted, as a spectral start is.
+    alpha = spread + 1 - problem.count / n
+    alpha = np.clip(np.minimum(alpha, np.maximum(1 - moved / 2, 0.5)), 1e-3, 1 - 1e-6)
+    # The pass had to use the last reach; the new one follows by linearity.
+    growth = 1 / (1 - alpha) / s.reach
+    combine(s.data, (1 - growth, s.back), (growth, s.data), threads=problem.threads)
+    s.reach = 1 / (1 - alpha)
+
+    # So the two measure the variance, and what the prediction lacks is noise. While the variance
+    # is large that measurement is unstable, and the prediction stands.
+    trust = 1 / (1 + (total / 0.1) ** 2)
+    seen = np.clip(total * np.clip(moved * s.reach, 0.01, 100) ** trust, _least_variance(s), 1)
+    s.excess = seen * (np.maximum(1 - s.variance / seen, 0) + np.minimum(s.excess / total, 1)) / 2
+    s.variance = seen - s.excess
+    s.r_variance = seen * alpha * s.reach + s.excess
+
+
+def _signal_step(problem: Problem, s: State, denoise: Denoiser | None) -> tuple[Array, Array]:
+    """x = (Q + P AᴴA)⁻¹ (c + P Aᴴr), with the prior's message (Q, c) renewed on the way.
+
+    Returns the share of x that the data determine, and the variance of x.
+    """
+    threads, delta, gram = problem.threads, problem.delta, problem.gram
+    p = problem.oversampling / s.r_variance  # δP, for each independent measurement.
+
+    def fit() -> Array:
+        """Into s.x. Returns its variance, leaving out what is not lit."""
+        prior_term = [(1, s.field)] if s.field.size else []
+        combine(s.push, (p / delta, s.data), *prior_term, threads=threads)
+        s.passes += gram.solve(s.precision, p, s.push, s.x, threads)
+        return gram.mean(lambda value: 1 / (s.precision[:, None] + p[:, None] * value))
+
+    def apply(denoise: Denoiser, precision: Array) -> None:
+        """From s.push, which is x plus noise of that precision, into s.x."""
+        alpha = np.maximum(denoise(s.push, 1 / precision, s.x, s.items), 1e-4)
+        s.precision = np.maximum(precision * (1 / alpha - 1), 1e-3)
+
+    if denoise is not None and gram.smooth:
+        # The prior is put on x times the smooth light on it, for which the linear step is trivial.
+        combine(s.push, (1 / delta, gram.whiten(s.data)), threads=threads)
+        apply(denoise, p)
+        s.x = gram.whiten(s.x)
+        variance = 1 / (p + s.precision)
+        return gram.lit_share * p * variance, variance * gram.mean(lambda value: 1 / value)
+
+    variance = fit()
+    if denoise is not None:
+        variance += (1 - gram.lit_share) / s.precision
+        added = np.maximum(1 / variance - s.precision, 1e-9)
+        combine(s.push, (1 / (variance * added), s.x), (-1 / added, s.field), threads=threads)
+        apply(denoise, added)
+        combine(s.field, (s.precision + added, s.x), (-added, s.push), threads=threads)
+        variance = fit()
+    return gram.lit_share - s.precision * variance, variance
+
+
+def _next_message(problem: Problem, s: State, fitted: Array, eta: float) -> Array:
+    """ω ← η (Ax − α r)/(1 − α) + (1 − η) ω, for the next pass to carry out. Returns mean |x|²."""
+    threads = problem.threads
+    s.freedom = alpha = np.clip(fitted / problem.oversampling, 0, 0.99)
+    gain = eta / (1 - alpha)
+    onsager = -gain * alpha
+    size = combine(s.push, (gain, s.x), threads=threads) / (gain**2 * s.x.shape[1])
+    s.keep, s.keep_gain = 1 - eta + onsager, onsager * s.reach
+    image = problem.gram.multiply(s.push, threads)
+    combine(s.back, (problem.delta, image), (1 - eta, s.back), (onsager, s.data), threads=threads)
+    # The old and the new error are nearly parallel, so it is their sizes that mix.
+    deviation = eta * np.sqrt(s.r_variance * alpha / (1 - alpha)) + (1 - eta) * np.sqrt(s.variance)
+    s.variance = np.clip(deviation**2, _least_variance(s), 1)
+    return size
+
+
+def _least_variance(s: State) -> float:
+    return float(np.finfo(s.x.dtype).eps) ** 2
+
+
+def _settled(errors: Array, tol: float) -> Array:
+    """Whether the error is below tol, or has all but stopped changing."""
+    earlier, recent = errors[:, :_WINDOW].sum(axis=1), errors[:, _WINDOW:].sum(axis=1)
+    # Before the signal has emerged, slow progress is still progress.
+    patience = np.where(errors[:, -1] < 0.25, 0.02, 0.002)
+    return np.asarray((errors[:, -1] <= tol) | (np.abs(earlier - recent) <= patience * recent))

@@ -1,0 +1,115 @@
+"""One block of intensities, from the user's units to the solvers' and back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from unsquare._arrays import Array, working_dtype
+from unsquare._vectors import column
+from unsquare.channels import Channel
+from unsquare.operators import Operator
+from unsquare.priors import Signals
+from unsquare.solvers.attempts import Plan, solve
+from unsquare.solvers.intensities import Block
+from unsquare.solvers.messages import explain
+from unsquare.solvers.noise import Noise, given_noise, learned_noise
+from unsquare.solvers.problem import Problem, Rows, Watch
+from unsquare.solvers.run import fix_phase, unit_rows
+from unsquare.solvers.verdict import Verdict
+
+Report = Callable[[Array, Array, Callable[[int], Array]], None]
+"""report(items, passes, estimate) is told of each iteration; estimate(i) is the i-th item's x."""
+
+
+@dataclass
+class Solved(Rows):
+    """A result's fields for a block."""
+
+    x: Array
+    converged: Array
+    error_estimate: Array
+    residual: Array
+    passes: Array
+    message: Array
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    A: Operator
+    channel: Channel | None
+    plan: Plan
+    real: bool
+    threads: int
+    report: Report | None
+
+    def run(self, block: Block, x0: Array | None) -> Solved:
+        """Solve with the operator's better conditioned equivalent, if it has one."""
+        inner, weights = self.A.conditioned()
+        if weights is None:
+            return self._solve(inner, block, self.channel, x0)
+        solved = self._solve(inner, block.weighted(weights), None, x0)
+        # Weighting raises the noise of dark rows, so an inexact fit is finished without it.
+        rows = np.flatnonzero(solved.residual > 1e-3)
+        original = Problem.of(self.A, self._signals(self.A), block)
+        x = solved.x / column(original.units, solved.x)
+        solved.residual = np.sqrt(original.gradient(x, np.empty_like(x))[0] / original.moments[0])
+        if len(rows) > 0:
+            again = self._solve(self.A, block.take(rows), self.channel, solved.x[rows] + 1e-30)
+            solved.passes[rows] += again.passes
+            again.passes = solved.passes[rows]
+            better = again.converged | (
+                ~solved.converged[rows] & (again.residual < solved.residual[rows])
+            )
+            solved.put(rows[better], again.take(better))
+        return solved
+
+    def _signals(self, A: Operator) -> Signals:
+        return Signals(A.signal_shape, working_dtype(A.dtype, real=self.real), self.threads)
+
+    def _solve(
+        self, A: Operator, block: Block, channel: Channel | None, x0: Array | None
+    ) -> Solved:
+        whole = Problem.of(A, self._signals(A), block)
+        if channel is not None:
+            return self._solve_group(whole, block.items, given_noise(channel, whole.mean), x0)
+        groups = learned_noise(whole)
+        parts = [
+            self._solve_group(
+                whole.subset(rows), block.items[rows], noise, None if x0 is None else x0[rows]
+            )
+            for rows, noise in groups
+        ]
+        if len(parts) == 1:
+            return parts[0]
+        return Solved.join(parts).take(np.argsort(np.concatenate([rows for rows, _ in groups])))
+
+    def _solve_group(
+        self, problem: Problem, items: Array, noise: Noise, x0: Array | None
+    ) -> Solved:
+        start = None if x0 is None else unit_rows(x0, problem.signals.dtype)
+        best, passes = solve(problem, noise, self.plan, start, self._watch(problem, items))
+        x = best[0].x if len(best) == 1 else np.concatenate([item.x for item in best])
+        messages = [
+            explain(problem, row, item, passes[row], self.plan) for row, item in enumerate(best)
+        ]
+        return Solved(
+            self._in_user_units(problem, np.arange(len(x)), x),
+            np.array([item.verdict is Verdict.BELIEVED for item in best]),
+            np.array([item.error for item in best]),
+            np.array([item.residual for item in best]),
+            passes,
+            np.array(messages, object),
+        )
+
+    def _in_user_units(self, problem: Problem, rows: Array, x: Array) -> Array:
+        scaled = problem.gram.lit(x) * column(problem.units[rows], x)
+        fix_phase(scaled)
+        return np.asarray(scaled, working_dtype(self.A.dtype, real=self.real))
+
+    def _watch(self, problem: Problem, items: Array) -> Watch | None:
+        if (report := self.report) is None:
+            return None
+        return lambda rows, x, passes: report(
+            items[rows], passes, lambda i: self._in_user_units(problem, rows[[i]], x[[i]])
+        )

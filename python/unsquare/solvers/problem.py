@@ -1,0 +1,163 @@
+"""A block of items in the solvers' own units, in which E|z|² and E|x|² are one."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from unsquare import _core
+from unsquare._arrays import Array
+from unsquare._vectors import dots
+from unsquare.operators import Operator
+from unsquare.operators.diversity import diversity
+from unsquare.operators.gram import Gram
+from unsquare.priors import Signals
+from unsquare.solvers.intensities import Block
+
+
+@dataclass(frozen=True)
+class Problem:
+    A: Operator
+    signals: Signals
+    y: Array  # Packed, with NaN where there is no measurement.
+    count: Array  # How many measurements each item has.
+    mean: Array  # E|z|² in the user's units.
+    clipped: Array  # Whether its brightest measurements were left out.
+
+    @classmethod
+    def of(cls, A: Operator, signals: Signals, block: Block) -> Self:
+        y = block.normalised(A.real_dtype)
+        count = np.full(len(y), A.shape[0])
+        if block.valid is not None:
+            y[~block.valid] = np.nan
+            count = np.count_nonzero(block.valid, axis=1)
+        return cls(
+            A,
+            signals,
+            A.engine(len(y), 1).pack(y, np.nan, signals.threads),
+            count,
+            block.mean,
+            block.clipped,
+        )
+
+    @cached_property
+    def moments(self) -> tuple[Array, Array]:
+        """The means of y and of y², with negative values taken as zero."""
+        y = np.fmax(self.y, 0)
+        return y.sum(axis=1) / self.count, dots(y, y, self.threads) / self.count
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def subset(self, rows: Array | Sequence[int]) -> Self:
+        if len(rows) == len(self):
+            return self
+        return replace(
+            self,
+            y=self.y[rows],
+            count=self.count[rows],
+            mean=self.mean[rows],
+            clipped=self.clipped[rows],
+        )
+
+    @property
+    def threads(self) -> int:
+        return self.signals.threads
+
+    @property
+    def gram(self) -> Gram:
+        """AᴴA / δ."""
+        return self.A.gram(real=self.signals.real)
+
+    @property
+    def delta(self) -> float:
+        return self.A.shape[0] / self.A.shape[1]
+
+    @property
+    def scale(self) -> float:
+        """What A is multiplied by."""
+        return self.A.unit_scale * math.sqrt(self.delta)
+
+    @property
+    def units(self) -> Array:
+        """What takes each x to the user's units."""
+        return np.asarray(np.sqrt(self.mean) * self.scale)
+
+    @property
+    def real_field(self) -> bool:
+        return self.signals.real and self.A.is_real
+
+    @property
+    def nominal_oversampling(self) -> float:
+        """δ, or twice that for a real signal with complex fields: real numbers in z for each in x."""
+        return self.delta * (2 if self.signals.real and not self.A.is_real else 1)
+
+    @property
+    def oversampling(self) -> float:
+        """The same, counting only the measurements that tell something new."""
+        return self.nominal_oversampling * diversity(self.A, self.signals.real)
+
+    @property
+    def threshold(self) -> float:
+        """The least oversampling at which intensities determine x: an amplitude is half a complex z."""
+        return 1.0 if self.real_field else 2.0
+
+    @property
+    def redundancy(self) -> Array:
+        """For each item, the independent intensities for each real unknown."""
+        kept = self.count / self.A.shape[0]
+        return np.asarray(self.oversampling * kept / (self.threshold * self.gram.lit_share))
+
+    def zeros(self, length: int | None = None, *, real: bool = False) -> Array:
+        """A row for each item, by default a signal, aligned for the vector units."""
+        dtype = self.y.dtype if real else self.signals.dtype
+        size = len(self) * (length or self.A.shape[1]) * dtype.itemsize
+        raw = np.zeros(size + 64, np.uint8)
+        skip = -raw.ctypes.data % 64
+        return raw[skip : skip + size].view(dtype).reshape(len(self), -1)
+
+    def run_pass(self, rule: _core.Rule, x: Array, out: Array) -> Array:
+        """out = Aᴴ rule(Ax). Returns the rule's sums, a row for each kind."""
+        return (
+            self.A.engine(len(x), self.threads).run_pass(rule, x, out, self.scale, self.threads).T
+        )
+
+    def gradient(self, x: Array, out: Array, loss: str = "amplitude") -> Array:
+        """Half the loss's gradient, into ``out``. Returns the means of loss, |z|², |z|⁴ and y|z|²."""
+        return np.asarray(self.run_pass(_core.gradient_rule(loss, self.y), x, out) / self.count)
+
+
+class Rows:
+    """A dataclass whose every field has a row for each item."""
+
+    def take(self, rows: Array) -> Self:
+        return type(self)(*(values[rows] for values in vars(self).values()))
+
+    def put(self, rows: Array, other: Self) -> None:
+        for name, values in vars(other).items():
+            getattr(self, name)[rows] = values
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(
+            *(np.concatenate([getattr(part, name) for part in parts]) for name in vars(parts[0]))
+        )
+
+
+@dataclass
+class Outcome(Rows):
+    """What a method made of a problem."""
+
+    x: Array
+    error: Array  # The method's own estimate of its relative error, or NaN if it has none.
+    settled: Array
+    passes: Array
+    freedom: Array  # How many numbers were fitted, for each real number in z.
+    unexplained: Array  # The share of the noise that its model of the channel did not predict.
+
+
+Watch = Callable[[Array, Array, Array], None]
+"""watch(rows, x, passes) is told of each iteration on some rows of a problem."""

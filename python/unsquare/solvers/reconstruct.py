@@ -1,0 +1,140 @@
+"""From intensities to the finished signal."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from unsquare._arrays import Array, Seed, working_dtype
+from unsquare._resources import require_memory, thread_count
+from unsquare.channels import Channel, Noiseless, PoissonNoise
+from unsquare.channels.base import as_channel
+from unsquare.operators import OperatorLike, as_operator
+from unsquare.priors import PriorLike, as_prior
+from unsquare.solvers.attempts import METHOD_NAMES, Plan
+from unsquare.solvers.calibration import calibrated
+from unsquare.solvers.intensities import Intensities
+from unsquare.solvers.pipeline import Pipeline
+from unsquare.solvers.run import Callback, Run, check_limits
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """For a batch, each field is an array with the batch's axes first."""
+
+    x: Array
+    """The signal, in the units of y, turned so that its sum is real and not negative."""
+    converged: Any
+    """x explains the data, more passes would change it little, and `error_estimate` holds."""
+    error_estimate: Any
+    """The expected ‖x − truth‖ / ‖truth‖, up to what no intensities can show."""
+    residual: Any
+    """‖|Ax| − √y‖ / ‖√y‖ over the valid measurements."""
+    passes: Any
+    """Products with A and its adjoint, the start's included."""
+    message: Any
+    background: Any = None
+    """The learned background, with ``background="auto"``."""
+    exposure: Any = None
+    """Each pattern's learned exposure, with a mean of one, with ``exposure="auto"``."""
+
+
+def reconstruct(
+    A: OperatorLike,
+    y: ArrayLike,
+    *,
+    real: bool = False,
+    noise: Channel | None = None,
+    prior: PriorLike = "auto",
+    valid: ArrayLike | None = None,
+    saturation: float | None = None,
+    background: ArrayLike | None = None,
+    exposure: ArrayLike | None = None,
+    method: str = "auto",
+    x0: ArrayLike | None = None,
+    seed: Seed = 0,
+    tol: float | None = None,
+    max_passes: int | None = None,
+    threads: int | None = None,
+    progress: bool | str = False,
+    callback: Callback | None = None,
+) -> Result:
+    """Recover x from y ≈ |Ax|², and say how far the result can be believed.
+
+    Args:
+        A: An operator, a 2-D array, a sparse matrix or a ``LinearOperator``.
+        y: The intensities, in any units. Leading axes are a batch.
+        real: Whether x is real, which halves the measurements needed.
+        noise: The channel that made y. By default the noise is learned from the data.
+        prior: ``"auto"``, ``"flat"``, ``"spectrum"``, ``"nonnegative"``, ``"sparse"``, an object
+            from `unsquare.priors`, or a denoiser ``function(noisy, variance)``.
+        valid: False for measurements to ignore, broadcast against y. NaN, infinity and an integer
+            type's largest value are always ignored.
+        saturation: Values of y at or above it are ignored.
+        background: Subtracted from y, against which it broadcasts; ``"auto"`` learns a flat one.
+        exposure: One factor on |Ax|² for each pattern; ``"auto"`` learns them.
+        method: ``"auto"`` is G-VAMP with L-BFGS and further starts behind it. The others run
+            alone: ``"gvamp"``, ``"lbfgs"``, ``"lbfgs-poisson"``, ``"wirtinger"``, ``"projections"``.
+            Only G-VAMP uses the prior, beyond the start.
+        x0: The start, in place of the spectral one. Its scale does not matter.
+        seed: Draws the starts, which every item shares.
+        tol: Stop at this estimated error: 3e-5 in single precision and 1e-11 in double. With noise
+            a solve stops when the error no longer falls.
+        max_passes: For each item, over all attempts; 2,000 by default, and more for small problems.
+        threads: By default, all the cores.
+        progress: Show a progress bar; a string is its label.
+        callback: Called with an `Iterate` after each iteration.
+    """
+    A = as_operator(A)
+    channel = None if noise is None else as_channel(noise)
+    if method not in METHOD_NAMES:
+        raise ValueError(f"expected a method among {METHOD_NAMES}, but got {method!r}")
+    check_limits(tol, max_passes)
+    workers = thread_count(threads)
+    detector = {"background": background, "exposure": exposure}
+    learn = {name: isinstance(value, str) and value == "auto" for name, value in detector.items()}
+    known = {name: None if learn[name] else value for name, value in detector.items()}
+    intensities = Intensities(A, y, valid, saturation=saturation, **known)
+    if isinstance(channel, PoissonNoise) and (background is not None or exposure is not None):
+        channel = None  # The corrected values are no longer counts, so their noise is learned.
+    n, d = A.shape
+    require_memory((5 * n + 20 * d) * A.real_dtype.itemsize, "a reconstruction")
+    chosen = as_prior(prior, A.signal_shape, spatial=A.spatial)
+    real = real or (chosen is not None and chosen.real)
+    plan = Plan(
+        method,
+        chosen,
+        tol=(3e-5 if A.real_dtype == np.float32 else 1e-11) if tol is None else tol,
+        max_passes=max_passes or (2_000 if d >= 1000 else 10_000),
+        entropy=int(np.random.default_rng(seed).integers(2**62)),
+    )
+    failed: dict[str, Any] = {
+        "converged": False,
+        "error_estimate": 1.0,
+        "residual": math.nan,
+        "passes": 0,
+        "message": "",
+    }
+    learned = {"background": math.nan, "exposure": np.full(A.pattern_count, math.nan)}
+    failed |= {name: value for name, value in learned.items() if learn[name]}
+    run = Run(
+        intensities.batch, A.signal_shape, working_dtype(A.dtype, real=real), failed, callback
+    )
+    given = None if x0 is None else run.starts(x0)
+
+    with run.showing(progress, "reconstruct"), np.errstate(all="ignore"):
+        pipeline = Pipeline(A, channel, plan, real, workers, run.report if run.watched else None)
+        size = 1 if any(learn.values()) else A.block_size(workers)
+        for block in intensities.blocks(size, channel or Noiseless()):
+            start = None if given is None else given(block.items)
+            if any(learn.values()):
+                solved, *values = calibrated(pipeline, block, start, **learn)
+                found = {
+                    name: value for name, value in zip(learn, values, strict=True) if learn[name]
+                }
+            else:
+                solved, found = pipeline.run(block, start), {}
+            run.record(block.items, **vars(solved), **found)
+    return Result(**run.finish(intensities.unusable))
