@@ -107,7 +107,7 @@ class Operator(LinearOperator, ABC):
         return math.sqrt(self.shape[1] / self.squared_norm)
 
     def conditioned(self) -> "tuple[Operator, Array | None]":
-        """An equivalent operator that is easier to invert, and what it multiplies each intensity by."""
+        """An equivalent operator that is easier to invert, and its factor on each intensity."""
         return self, None
 
     def gram(self, *, real: bool) -> Gram:

@@ -101,7 +101,7 @@ class Diagonalised(Gram):
 
 
 class Iterative(Gram):
-    """Known only by its products: Lanczos quadrature for the spectrum, conjugate gradients to solve."""
+    """Known by its products: Lanczos quadrature gives the spectrum, conjugate gradients solve."""
 
     def __init__(
         self, product: Callable[[Array, int], Array], size: int, dtype: DType, threads: int

@@ -38,7 +38,7 @@ class Prior(ABC):
 
     @abstractmethod
     def denoiser(self, signals: Signals, units: Array) -> Denoiser:
-        """A denoiser for one solve. Each item times its entry of ``units`` is in the user's units."""
+        """A denoiser for one solve. ``units`` takes each item to the user's units."""
 
     def subspace(self, signals: Signals) -> Callable[[Array], Array] | None:
         """The projection on a small space that should hold much of x, to look for a start in."""

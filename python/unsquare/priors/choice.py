@@ -23,7 +23,7 @@ _NAMED: dict[str, Callable[[], Prior | None]] = {
 
 
 def as_prior(prior: PriorLike, signal_shape: Shape, *, spatial: bool) -> Prior | None:
-    """None stands for the flat prior. ``spatial`` says that the signal's axes are those of space."""
+    """None stands for the flat prior. ``spatial`` says that the axes are those of space."""
     if isinstance(prior, Prior):
         return prior
     if callable(prior):

@@ -31,7 +31,7 @@ class Function(Prior):
             result = np.asarray(self.function(given, variance * abs(unit) ** 2))
             if result.shape != signals.shape or not np.isfinite(result).all():
                 raise ValueError(
-                    f"expected the prior's function to return finite values of shape {signals.shape}"
+                    f"expected the denoiser to return finite values of shape {signals.shape}"
                 )
             return np.asarray((result.real if signals.real else result).ravel() / unit)
 

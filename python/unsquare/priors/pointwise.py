@@ -32,7 +32,7 @@ class Support(Prior):
         inside = self._inside(signals)
 
         def denoise(noisy: Array, variance: Array, out: Array, items: Array) -> Array:
-            # The likeliest x under a Gaussian with the mean seen in the support, and the known power.
+            # The likeliest x under a Gaussian of the known power and the mean that is seen.
             total, count = 1 / inside.mean(), np.count_nonzero(inside)
             mean = noisy[:, inside].mean(axis=1, keepdims=True)
             mean *= column(total / (total + variance / count), out)

@@ -7,13 +7,14 @@ import numpy as np
 
 from unsquare._arrays import Array, standard_normal
 from unsquare._vectors import combine, dots
+from unsquare.compare import squared_overlap
 from unsquare.priors import Prior
 from unsquare.solvers.descent import METHODS, descend
 from unsquare.solvers.gvamp import gvamp
 from unsquare.solvers.noise import Noise
 from unsquare.solvers.problem import Outcome, Problem, Watch
 from unsquare.solvers.starts import Start, given_start, random_rows, scaled_start, spectral_start
-from unsquare.solvers.verdict import Candidate, Verdict, compare, distance, examine
+from unsquare.solvers.verdict import LARGE, Candidate, Verdict, compare, distance, examine
 
 METHOD_NAMES = ["auto", "gvamp", *METHODS]
 
@@ -54,7 +55,7 @@ def solve(
             watch=_shifted(watch, np.arange(len(problem)), start.passes),
         )
         candidates, passes = (
-            examine(problem, outcome, "gvamp", plan.tol, own_start=x0 is None),
+            examine(problem, outcome, noise, "gvamp", plan.tol, own_start=x0 is None),
             passes + outcome.passes,
         )
         del outcome
@@ -66,8 +67,12 @@ def solve(
         if plan.method in METHODS:
             candidates.append(item.descend(start.x[rows], plan.method, plan.max_passes))
         if candidates[row].verdict is not Verdict.BELIEVED:
-            candidates[row] = item.rescue(candidates[row], start.x[rows])
+            candidates[row] = item.rescue(candidates[row])
         passes[row] = item.passes
+        if candidates[row].verdict not in (Verdict.BELIEVED, Verdict.UNSETTLED):
+            # The estimate assumed a true fit, unless it is that of G-VAMP with a model that holds.
+            own = candidates[row].verdict is Verdict.UNCERTAIN and candidates[row].modelled
+            candidates[row].error = max(candidates[row].error, 0 if own else 1)
     return candidates, passes
 
 
@@ -93,31 +98,29 @@ class _Item:
     def left(self) -> int:
         return self.plan.max_passes - self.passes
 
-    def rescue(self, first: Candidate, start: Array) -> Candidate:
-        """Look for a better estimate or, if the user chose the method, only for a second opinion."""
+    def rescue(self, first: Candidate) -> Candidate:
+        """Look for a better estimate or, if the user chose the method, for a second opinion."""
         problem, automatic = self.problem, self.plan.method == "auto"
         unknowns = problem.A.shape[1]
         # A large problem does the same again, unless least squares can do what G-VAMP could not.
         hopeless = problem.redundancy[0] <= 1 or (self.noise.name != "noiseless" and first.speckled)
         if first.verdict is not Verdict.UNCONFIRMED and (
-            not automatic or (hopeless and unknowns >= 1000)
+            not automatic or (hopeless and unknowns >= LARGE)
         ):
             return first
         candidates, best = [first], first
         # Small problems have spurious minima that several starts find, and passes there are cheap.
-        least = 2 if unknowns >= 1000 else 4 if unknowns >= 200 else 16
-        for candidate in self._attempts(first, start):
+        least = 2 if unknowns >= LARGE else 4 if unknowns >= 200 else 16
+        for candidate in self._attempts(first):
             candidates.append(candidate)
             best = compare(problem, candidates)
             certain = best.significant or len(candidates) >= least
             if best.verdict is not Verdict.UNCONFIRMED and best.sound and certain:
                 break
-            if self.left <= 2 or len(candidates) >= 3 * least:
+            if self.left <= 2 or len(candidates) >= 5 * least:
                 if best.verdict is Verdict.BELIEVED and not certain:
                     best.verdict = Verdict.UNCONFIRMED
                 break
-        if best.verdict is Verdict.AMBIGUOUS:
-            best.error = 1.0
         if best.verdict is Verdict.BELIEVED and not best.speckled:
             self._measure_error(best)
         if automatic or best is first:
@@ -129,15 +132,21 @@ class _Item:
             first.verdict, first.error = Verdict.BELIEVED, max(first.error, best.error)
         return first
 
-    def _attempts(self, first: Candidate, start: Array) -> Iterator[Candidate]:
+    def _attempts(self, first: Candidate) -> Iterator[Candidate]:
         problem, plan = self.problem, self.plan
         if self.left <= 2:
             return
-        if problem.redundancy[0] > 1:
-            # Smooth masks favour a constant start, and white ones the spectral.
-            yield self.descend(self._scaled(problem.zeros() + 1).x)
-            if plan.method == "auto":
-                yield self.descend(first.x.copy() if first.residual < 0.25 else start, after=first)
+        fitting = problem.redundancy[0] > 1
+        # Uneven masks mislead the spectral start, but let a constant one find an image.
+        constant = problem.zeros() + 1
+        if (
+            fitting
+            and not first.speckled
+            and (not first.sound or squared_overlap(first.x, constant) > 0.1)
+        ):
+            yield self.descend(self._scaled(constant).x)
+        if fitting and plan.method == "auto" and not first.exact and first.residual < 0.3:
+            yield self.descend(first.x.copy(), after=first)
         for turn in range(1, 1000):
             entropy = plan.entropy + 2 * turn
             if turn == 1:
@@ -147,7 +156,7 @@ class _Item:
             else:
                 fresh = self._scaled(problem.gram.whiten(random_rows(problem, entropy)), 0.9)
             self.passes += int(fresh.passes[0])
-            if problem.redundancy[0] > 1 and (turn % 2 == 0 or not first.speckled):
+            if fitting and (turn % 2 == 0 or not (first.speckled or first.exact)):
                 yield self.descend(fresh.x)
                 continue
             outcome = gvamp(
@@ -184,7 +193,7 @@ class _Item:
         return candidate
 
     def _measure_error(self, best: Candidate) -> None:
-        """Where theory does not apply, add noise of the residual's size to a perfect fit and refit."""
+        """Where theory does not apply, add the residual's worth of noise to the fit and refit."""
         problem = self.problem
         size = max(best.residual * np.sqrt(1 + 1 / max(problem.redundancy[0] - 1, 0.01)), 1e-12)
         # Far above rounding, and scaled back afterwards.
@@ -219,4 +228,4 @@ class _Item:
 
     def _examine(self, outcome: Outcome, method: str) -> Candidate:
         self.passes += int(outcome.passes[0]) + 1
-        return examine(self.problem, outcome, method, self.plan.tol)[0]
+        return examine(self.problem, outcome, self.noise, method, self.plan.tol)[0]

@@ -21,15 +21,19 @@ def calibrated(
     A = pipeline.A
     y = item.y.reshape(A.pattern_count, -1) / item.mean[0]
     valid = np.ones(y.shape, bool) if item.valid is None else item.valid.reshape(y.shape)
+    saturated = item.y.reshape(y.shape) >= item.ceiling[0]
 
     def corrected(settings: Array) -> Block:
         values = (valid * (y - settings[0]) / settings[1:, np.newaxis]).reshape(1, -1)
         mean = max(values.sum() / valid.sum(), 1e-12)
-        return replace(item, y=values * item.mean[0], mean=item.mean * mean)
+        ceiling = np.min(values, axis=1, where=saturated.reshape(1, -1), initial=np.inf)
+        return Block(
+            item.items, values * item.mean[0], item.valid, item.mean * mean, item.mean * ceiling
+        )
 
     def refit(x: Array, settings: Array) -> Array:
         intensity = np.abs(A.forward_rows(x, pipeline.threads).reshape(y.shape)) ** 2 / item.mean[0]
-        return _regress(y, valid, intensity, settings, background, exposure)
+        return _regress(y, valid & ~saturated, intensity, settings, background, exposure)
 
     # Speckle has points that are all but dark, and any signal shows how much each mask passes.
     settings = np.r_[y[valid].min() if background else 0.0, np.ones(len(y))]

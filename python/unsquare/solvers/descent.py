@@ -27,7 +27,7 @@ def descend(
     max_passes: int,
     watch: Watch | None = None,
 ) -> Outcome:
-    """Run a method until the root of its loss is well below tol, or the loss has stopped falling."""
+    """Run a method until the root of its loss is well below tol, or has stopped falling."""
     losses: deque[float] = deque(maxlen=_PATIENCE)
     passes, settled = 0, True
     for loss, cost in method(problem, x):
@@ -47,14 +47,14 @@ def descend(
 
 
 def _unmix(problem: Problem, gradient: Array, floor: float) -> tuple[Array, int]:
-    """(AᴴA)⁻¹ gradient, with eigenvalues below ``floor`` of the mean lifted to it; and the passes."""
+    """(AᴴA)⁻¹ gradient, with ``floor`` of their mean added to the eigenvalues; and the passes."""
     out = np.zeros_like(gradient)
     q, p = np.array([floor * problem.delta]), np.array([problem.delta])
     return out, int(problem.gram.solve(q, p, gradient, out, problem.threads)[0])
 
 
 def projections(problem: Problem, x: Array) -> Steps:
-    """Alternating projections: give Ax the measured amplitudes, and take the x that fits it best."""
+    """Alternating projections: give Ax the measured amplitudes, then fit x to that."""
     gradient = np.empty_like(x)
     while True:
         loss = problem.gradient(x, gradient)[0, 0]

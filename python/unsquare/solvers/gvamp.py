@@ -197,7 +197,7 @@ def _next_message(problem: Problem, s: State, fitted: Array, eta: float) -> Arra
     # The old and the new error are nearly parallel, so it is their sizes that mix.
     deviation = eta * np.sqrt(s.r_variance * alpha / (1 - alpha)) + (1 - eta) * np.sqrt(s.variance)
     s.variance = np.clip(deviation**2, _least_variance(s), 1)
-    return size
+    return np.asarray(size)
 
 
 def _least_variance(s: State) -> float:

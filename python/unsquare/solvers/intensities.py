@@ -20,7 +20,7 @@ class Block:
     y: Array  # In the user's units and type, with zero where not valid. Never written to.
     valid: Array | None  # None if all are.
     mean: Array  # E|z|² of each.
-    clipped: Array  # Whether its brightest measurements were left out.
+    ceiling: Array  # From here up y may be saturated, and is only a lower bound.
 
     def take(self, rows: Array) -> "Block":
         return Block(*(None if values is None else values[rows] for values in vars(self).values()))  # type: ignore[arg-type]
@@ -32,7 +32,13 @@ class Block:
         )
         y = self.y * weights
         mean = y.sum(axis=1) / np.maximum(np.count_nonzero(valid, axis=1), 1)
-        return Block(self.items, y, valid, np.where(mean > 0, mean, self.mean), self.clipped)
+        return Block(
+            self.items,
+            y,
+            valid,
+            np.where(mean > 0, mean, self.mean),
+            _lowest(y, self.y >= self.ceiling[:, np.newaxis]),
+        )
 
     def normalised(self, precision: np.dtype[np.floating]) -> Array:
         """A new array of y / E|z|², which any units survive."""
@@ -46,7 +52,7 @@ class Block:
 class Intensities:
     """A batch of intensities. It is never copied or cast whole, so a memory map streams.
 
-    What is read is (y − background) / exposure, wherever y is valid and below the saturation.
+    What is read is (y − background) / exposure, wherever y is valid.
     """
 
     def __init__(
@@ -71,15 +77,16 @@ class Intensities:
         self.unusable: dict[int, str] = {}
 
         if np.ma.is_masked(y):
-            valid = ~np.ma.getmaskarray(y) & (
+            valid = ~np.ma.getmaskarray(np.ma.asarray(y)) & (
                 True if valid is None else _as_valid(valid, self._y.shape)
             )
         self._valid = None if valid is None else _as_valid(valid, self._y.shape)
         self._saturation = math.inf if saturation is None else float(saturation)
         if math.isnan(self._saturation):
             raise ValueError("expected a number as saturation, but got NaN")
-        if self._y.dtype.kind in "iu":
-            self._saturation = min(self._saturation, np.iinfo(self._y.dtype).max)
+        # Detectors store their gaps as the largest integer, unless that is where they saturate.
+        largest = np.iinfo(self._y.dtype).max if self._y.dtype.kind in "iu" else None
+        self._gap = None if largest == self._saturation else largest
         self._background = (
             None if background is None else _spread(background, self._y.shape, "background")
         )
@@ -104,11 +111,14 @@ class Intensities:
     def _read(self, items: Array, channel: Channel) -> Block:
         y = self._rows(self._y, items)
         tests = [] if self._valid is None else [self._rows(self._valid, items)]
-        clipped = np.zeros(len(y), bool)
-        # Detectors store their gaps, too, as the largest integer.
-        if self._saturation < math.inf and np.fmax.reduce(y, axis=None) >= self._saturation:
-            tests.append(y < self._saturation)
-            clipped = ~tests[-1].all(axis=1)
+        if self._gap is not None and y.max() == self._gap:
+            tests.append(y != self._gap)
+        saturated = None
+        if self._saturation < math.inf:
+            if y.dtype.kind == "f":
+                tests.append(np.isfinite(y))
+            saturated = np.logical_and.reduce([y >= self._saturation, *tests])
+            y = np.where(saturated, self._saturation, y)
         with np.errstate(invalid="ignore", over="ignore"):
             if self._background is not None:
                 y = np.subtract(y, self._rows(self._background, items), dtype=np.float64)
@@ -124,13 +134,23 @@ class Intensities:
             y = np.where(valid, y, 0)
             totals, counts = y.sum(axis=1, dtype=np.float64), np.count_nonzero(valid, axis=1)
         mean = np.where(counts > 0, channel.mean_intensity(totals / np.maximum(counts, 1)), 0)
-        return Block(items, y, valid, mean, clipped)
+        return Block(
+            items,
+            y,
+            valid,
+            mean,
+            np.full(len(y), np.inf) if saturated is None else _lowest(y, saturated),
+        )
 
     def _rows(self, array: Array, items: Array) -> Array:
         if len(self.batch) > 1:
             return array[np.unravel_index(items, self.batch)].reshape(len(items), -1)
         stack = array if self.batch else array[np.newaxis]
         return stack[items[0] : items[-1] + 1].reshape(len(items), -1)
+
+
+def _lowest(y: Array, where: Array) -> Array:
+    return np.asarray(np.min(y.astype(np.float64, copy=False), axis=1, where=where, initial=np.inf))
 
 
 def _as_valid(valid: ArrayLike, shape: tuple[int, ...]) -> Array:

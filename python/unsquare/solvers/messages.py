@@ -36,7 +36,7 @@ def _cause(problem: Problem, best: Candidate, passes: int, plan: Plan) -> str:
         passes >= plan.max_passes - 2 and plan.max_passes < 100
     ):
         return f"the estimate was still changing after {passes} passes. Raise max_passes."
-    if problem.signals.real and not (plan.prior and plan.prior.real):
+    if problem.signals.real and not best.exact and not (plan.prior and plan.prior.real):
         signals = replace(problem.signals, dtype=working_dtype(problem.signals.dtype, real=False))
         if _trial(replace(problem, signals=signals), plan).verdict is Verdict.BELIEVED:
             return "x seems to be complex, since the data can be solved without real=True."
@@ -57,11 +57,12 @@ def _cause(problem: Problem, best: Candidate, passes: int, plan: Plan) -> str:
     if best.verdict is Verdict.UNCONFIRMED:
         return (
             f"the best fit (residual {best.residual:.2g}) may be a local minimum, since no other "
-            f"start led to it ({amount}). Check that the masks belong to these patterns, or pass x0."
+            f"start led to it ({amount}). Check that the masks belong to these patterns, "
+            "or pass x0."
         )
     return (
-        f"no signal explains the data well (residual {best.residual:.2g}; {amount}). Either the noise "
-        "is too strong, or the masks do not belong to these patterns: check their order and "
+        f"no signal explains the data well (residual {best.residual:.2g}; {amount}). Either the "
+        "noise is too strong, or the masks do not belong to these patterns: check their order and "
         "orientation, and that of the patterns."
     )
 
@@ -83,6 +84,9 @@ def _notes(problem: Problem, row: int, best: Candidate) -> list[str]:
     notes = []
     if problem.count[row] < n:
         notes.append(f"{n - problem.count[row]} of {n} measurements were left out as not valid.")
+    if np.isfinite(problem.ceiling[row]):
+        saturated = np.count_nonzero(problem.y[row] >= problem.ceiling[row])
+        notes.append(f"{saturated} measurements may be saturated, and were used as lower bounds.")
     if problem.gram.lit_share < 1:
         dark = round(d * (1 - problem.gram.lit_share))
         notes.append(
@@ -94,8 +98,8 @@ def _notes(problem: Problem, row: int, best: Candidate) -> list[str]:
         notes.append("A is real, so the conjugate of x fits the data as well as x does.")
     if problem.A.spatial and _alternates(best.x.reshape(problem.signals.shape)):
         notes.append(
-            "x changes sign from point to point, as it does if the patterns have their zero frequency "
-            "in the middle and the operator does not, or the reverse: check centered=."
+            "x changes sign from point to point, as it does if the patterns have their zero "
+            "frequency in the middle and the operator does not, or the reverse: check centered=."
         )
     return notes
 

@@ -40,7 +40,7 @@ class Noise:
         """
 
         def run(y: Array, x: Array, step: list[Array]) -> Array:
-            steps = np.column_stack([*step, self.level])
+            steps = np.column_stack([*step, self.level, problem.ceiling])
             rule = _core.message_rule(self.name, y, message, steps, problem.real_field)
             return problem.run_pass(rule, x, out)
 
@@ -51,7 +51,7 @@ class Noise:
         moduli = np.hypot(*np.split(message, 3, axis=1)[:2])
         means, spreads = problem.y.copy(), np.empty(len(problem))
         for row, (y, mean) in enumerate(zip(problem.y, problem.mean, strict=True)):
-            valid, unit = ~np.isnan(y), np.sqrt(mean)
+            valid, unit = y < problem.ceiling[row], np.sqrt(mean)
             modulus, variance = self.channel.posterior(
                 y[valid] * mean,
                 moduli[row, valid] * unit,
@@ -60,7 +60,14 @@ class Noise:
             )
             means[row, valid], spreads[row] = modulus / unit, variance.sum() / mean
         still = [np.ones(len(problem)), np.zeros(len(problem)), *step[2:]]
-        return np.stack([spreads, run(means, np.zeros_like(push), still)[1]])
+        # A mean must not pass for a saturated value.
+        np.minimum(
+            means,
+            0.999 * problem.ceiling[:, np.newaxis],
+            out=means,
+            where=problem.y < problem.ceiling[:, np.newaxis],
+        )
+        return np.asarray(run(means, np.zeros_like(push), still) + np.outer([1, 0], spreads))
 
 
 def given_noise(channel: Channel, mean: Array) -> Noise:

@@ -25,7 +25,7 @@ class Problem:
     y: Array  # Packed, with NaN where there is no measurement.
     count: Array  # How many measurements each item has.
     mean: Array  # E|z|² in the user's units.
-    clipped: Array  # Whether its brightest measurements were left out.
+    ceiling: Array  # From here up y is saturated, and only a lower bound.
 
     @classmethod
     def of(cls, A: Operator, signals: Signals, block: Block) -> Self:
@@ -40,7 +40,7 @@ class Problem:
             A.engine(len(y), 1).pack(y, np.nan, signals.threads),
             count,
             block.mean,
-            block.clipped,
+            block.ceiling / block.mean * (1 - 1e-6),
         )
 
     @cached_property
@@ -60,7 +60,7 @@ class Problem:
             y=self.y[rows],
             count=self.count[rows],
             mean=self.mean[rows],
-            clipped=self.clipped[rows],
+            ceiling=self.ceiling[rows],
         )
 
     @property
@@ -92,7 +92,7 @@ class Problem:
 
     @property
     def nominal_oversampling(self) -> float:
-        """δ, or twice that for a real signal with complex fields: real numbers in z for each in x."""
+        """Real numbers in z for each in x: δ, or twice that for a real x with complex fields."""
         return self.delta * (2 if self.signals.real and not self.A.is_real else 1)
 
     @property
@@ -102,7 +102,7 @@ class Problem:
 
     @property
     def threshold(self) -> float:
-        """The least oversampling at which intensities determine x: an amplitude is half a complex z."""
+        """The least oversampling that determines x: an amplitude is half of a complex z."""
         return 1.0 if self.real_field else 2.0
 
     @property
@@ -126,8 +126,11 @@ class Problem:
         )
 
     def gradient(self, x: Array, out: Array, loss: str = "amplitude") -> Array:
-        """Half the loss's gradient, into ``out``. Returns the means of loss, |z|², |z|⁴ and y|z|²."""
-        return np.asarray(self.run_pass(_core.gradient_rule(loss, self.y), x, out) / self.count)
+        """Half the loss's gradient, into ``out``. Returns the means of loss, |z|² and |z|⁴."""
+        return np.asarray(
+            self.run_pass(_core.gradient_rule(loss, self.y, self.ceiling.tolist()), x, out)
+            / self.count
+        )
 
 
 class Rows:

@@ -18,6 +18,10 @@ from unsquare.solvers.calibration import calibrated
 from unsquare.solvers.intensities import Intensities
 from unsquare.solvers.pipeline import Pipeline
 from unsquare.solvers.run import Callback, Run, check_limits
+from unsquare.solvers.verdict import LARGE
+
+_SINGLE_TOL = 3e-5
+_DOUBLE_TOL = 1e-11
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,12 +76,12 @@ def reconstruct(
             from `unsquare.priors`, or a denoiser ``function(noisy, variance)``.
         valid: False for measurements to ignore, broadcast against y. NaN, infinity and an integer
             type's largest value are always ignored.
-        saturation: Values of y at or above it are ignored.
+        saturation: Values of y at or above it only bound the intensity from below.
         background: Subtracted from y, against which it broadcasts; ``"auto"`` learns a flat one.
         exposure: One factor on |Ax|² for each pattern; ``"auto"`` learns them.
         method: ``"auto"`` is G-VAMP with L-BFGS and further starts behind it. The others run
-            alone: ``"gvamp"``, ``"lbfgs"``, ``"lbfgs-poisson"``, ``"wirtinger"``, ``"projections"``.
-            Only G-VAMP uses the prior, beyond the start.
+            alone: ``"gvamp"``, ``"lbfgs"``, ``"lbfgs-poisson"``, ``"wirtinger"`` and
+            ``"projections"``. Only G-VAMP uses the prior, beyond the start.
         x0: The start, in place of the spectral one. Its scale does not matter.
         seed: Draws the starts, which every item shares.
         tol: Stop at this estimated error: 3e-5 in single precision and 1e-11 in double. With noise
@@ -103,11 +107,15 @@ def reconstruct(
     require_memory((5 * n + 20 * d) * A.real_dtype.itemsize, "a reconstruction")
     chosen = as_prior(prior, A.signal_shape, spatial=A.spatial)
     real = real or (chosen is not None and chosen.real)
+    # Small problems stray from what theory predicts, and their passes are cheap.
+    large = d >= LARGE
     plan = Plan(
         method,
         chosen,
-        tol=(3e-5 if A.real_dtype == np.float32 else 1e-11) if tol is None else tol,
-        max_passes=max_passes or (2_000 if d >= 1000 else 10_000),
+        tol=(_SINGLE_TOL if A.real_dtype == np.float32 else _DOUBLE_TOL) / (1 if large else 6)
+        if tol is None
+        else tol,
+        max_passes=max_passes or (2_000 if large else 10_000),
         entropy=int(np.random.default_rng(seed).integers(2**62)),
     )
     failed: dict[str, Any] = {
@@ -128,6 +136,7 @@ def reconstruct(
         pipeline = Pipeline(A, channel, plan, real, workers, run.report if run.watched else None)
         size = 1 if any(learn.values()) else A.block_size(workers)
         for block in intensities.blocks(size, channel or Noiseless()):
+            found: dict[str, Any]
             start = None if given is None else given(block.items)
             if any(learn.values()):
                 solved, *values = calibrated(pipeline, block, start, **learn)

@@ -113,7 +113,7 @@ class Run:
         return self._callback is not None or self._bar is not None
 
     def report(self, items: Array, passes: ArrayLike, estimate: Callable[[int], Array]) -> None:
-        """Tell the bar and the callback of an iteration on ``items``; the i-th is at estimate(i)."""
+        """Tell the bar and the callback of an iteration; the i-th item is at estimate(i)."""
         counts = np.broadcast_to(passes, len(items))
         if self._bar is not None and self._batch:
             self._bar.set_postfix_str(f"pass {counts.max()}", refresh=False)

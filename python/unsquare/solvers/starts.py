@@ -85,7 +85,8 @@ def scaled_start(problem: Problem, x: Array, variance: Array, passes: Array) -> 
 
 def _power(problem: Problem, x: Array) -> Array:
     """The mean of |Ax|²."""
-    return dots(x, problem.gram.multiply(x, problem.threads), problem.threads) / x.shape[1]
+    image = problem.gram.multiply(x, problem.threads)
+    return np.asarray(dots(x, image, problem.threads) / x.shape[1])
 
 
 def random_rows(problem: Problem, entropy: int) -> Array:

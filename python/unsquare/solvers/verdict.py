@@ -9,6 +9,7 @@ import numpy as np
 from unsquare._arrays import Array
 from unsquare._vectors import dots
 from unsquare.compare import relative_error
+from unsquare.solvers.noise import Noise
 from unsquare.solvers.problem import Outcome, Problem
 
 # Beyond this estimated error a result is too uncertain to call a recovery.
@@ -16,7 +17,7 @@ _UNCERTAIN = 0.5
 # The relative residual that the best fit to unrelated intensities stays below.
 _CHANCE = 0.3
 # From this many unknowns on, message passing follows its theory closely.
-_LARGE = 1000
+LARGE = 1000
 
 
 class Verdict(Enum):
@@ -40,8 +41,8 @@ class Candidate:
     residual: float
     exact: bool
     """It fits to within rounding or the tolerance."""
-    significant: bool
-    """Too many intensities fit too well for that to be chance."""
+    evidence: float
+    """How unlikely a fit this good is by chance, in nats for each unknown; see `significant`."""
     speckled: bool
     """Its fields look Gaussian, as the theory behind `error` and `significant` assumes."""
     modelled: bool
@@ -54,7 +55,12 @@ class Candidate:
 
     @property
     def explains(self) -> bool:
-        return self.modelled or self.residual < 0.8 * _CHANCE
+        return self.modelled or self.evidence > 0.7
+
+    @property
+    def significant(self) -> bool:
+        """Too many intensities fit too well for a local minimum, whose evidence is near 0.4."""
+        return self.evidence > 1.3
 
     @property
     def sound(self) -> bool:
@@ -62,12 +68,18 @@ class Candidate:
 
 
 def examine(
-    problem: Problem, outcome: Outcome, method: str, tol: float, *, own_start: bool = True
+    problem: Problem,
+    outcome: Outcome,
+    noise: Noise,
+    method: str,
+    tol: float,
+    *,
+    own_start: bool = True,
 ) -> list[Candidate]:
     """One pass over each item, and a verdict on it alone."""
     finite = np.isfinite(outcome.x.sum(axis=1))
     outcome.x[~finite] = 0
-    loss, power, fourth, _ = problem.gradient(outcome.x, np.empty_like(outcome.x))
+    loss, power, fourth = problem.gradient(outcome.x, np.empty_like(outcome.x))
     positive, second = problem.moments
     residual = np.sqrt(loss / positive)
     exact = residual <= max(3 * tol, 1e-5)
@@ -78,17 +90,26 @@ def examine(
     contrast = (fourth / np.maximum(power, 1e-15) ** 2 - 1) / speckle
     speckled = (contrast < 1.3 + scatter) & (problem.oversampling == problem.nominal_oversampling)
     # No noise can lower that contrast.
-    dull = ((second - 1) / speckle < 0.8 - scatter / 2) & (residual > 1e-2) & ~problem.clipped
+    dull = (
+        ((second - 1) / speckle < 0.8 - scatter / 2) & (residual > 1e-2) & np.isinf(problem.ceiling)
+    )
     imaginary = _wants_imaginary_part(problem, outcome.x, residual > 1e-2)
 
     # A first-moment bound: about ε^−fitted signals each fit with a chance of ε^intensities.
     spare = problem.redundancy * problem.gram.lit_share / (outcome.freedom * problem.oversampling)
     unknowns = outcome.freedom * problem.threshold * problem.A.shape[0]
-    evidence = (spare - 1) * unknowns * np.log(_CHANCE / np.maximum(residual, 1e-12))
-    significant = (spare > 1.02) & (evidence > 1.3 * unknowns + 10)
+    surprise = (spare - 1) * np.log(_CHANCE / np.maximum(residual, 1e-12))
+    evidence = np.where(spare > 1.02, surprise - 6 / unknowns, 0)
+
+    modelled = (outcome.unexplained < 0.1) & (
+        (noise.name != "noiseless") | (residual < _CHANCE / 2)
+    )
+    modelled &= (spare > 1.02) | (problem.A.shape[1] >= LARGE)
 
     passing = ~np.isnan(outcome.error)
     error = np.where(passing, outcome.error, _least_squares_error(problem, outcome.x, residual))
+    # Learned noise is only as certain as the spare intensities are many.
+    error *= np.sqrt(1 + np.where(modelled, 0, 8 / np.maximum((spare - 1) * unknowns, 1)))
     # The power of the fields is known, so an estimate that lacks some is at least that far out.
     shortfall = np.abs(np.sqrt(power) - 1) - np.minimum(error, 0.7) ** 2 / 2 - scatter / 6
     error = np.fmin(np.hypot(error, np.where(exact, 0, np.maximum(shortfall, 0))), 2**0.5)
@@ -101,16 +122,16 @@ def examine(
             float(error[row]) if finite[row] else 2**0.5,
             float(residual[row]),
             bool(exact[row]),
-            bool(significant[row]),
+            float(evidence[row]),
             bool(speckled[row]),
-            bool(outcome.unexplained[row] < 0.1),
+            bool(modelled[row]),
             Verdict.DULL if dull[row] else Verdict.COMPLEX if imaginary[row] else None,
         )
         # Message passing predicts each field without its own intensity, so it cannot overfit.
-        # But a start that someone else has overfitted can keep it there, if few intensities are spare.
+        # But an overfitted x0 can hold it there, if few intensities are spare.
         honest = (
             candidate.modelled
-            and problem.A.shape[1] >= _LARGE
+            and problem.A.shape[1] >= LARGE
             and (own_start or problem.redundancy[row] > 1.15)
         )
         trusted = candidate.speckled and (candidate.significant or honest)
@@ -123,6 +144,12 @@ def compare(problem: Problem, candidates: Sequence[Candidate]) -> Candidate:
     """The best of several attempts on one item, believed if another, independent, one agrees."""
     fitting = problem.redundancy[0] > 1
     best = min(candidates, key=lambda c: c.residual if fitting else c.error + (not c.settled))
+    if fitting and not best.exact:
+        best = next(
+            c
+            for c in candidates
+            if c.residual <= 1.005 * best.residual and (c is best or _agree(problem, c, best))
+        )
     # With noise, message passing has used the prior and the likelihood, and least squares has not.
     for other in [] if best.exact else candidates:
         informed = other.method == "gvamp" and other.sound and other.speckled
