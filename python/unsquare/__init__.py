@@ -1,8 +1,11 @@
 """Phase retrieval: from the intensities y = |Ax|² back to x."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from unsquare import preprocess
 from unsquare._core import INSTRUCTION_SET
-from unsquare.channels import Channel, GaussianNoise, Noiseless, PoissonNoise
+from unsquare.channels import Channel, GapChannel, GaussianNoise, Noiseless, PoissonNoise
 from unsquare.compare import align, relative_error, squared_overlap
 from unsquare.errors import ConvergenceWarning, TooLargeError
 from unsquare.measurement import measure
@@ -18,6 +21,7 @@ __all__ = [
     "CodedDiffraction",
     "ConvergenceWarning",
     "Dense",
+    "GapChannel",
     "GaussianNoise",
     "Iterate",
     "Noiseless",
@@ -33,4 +37,15 @@ __all__ = [
     "relative_error",
     "spectral",
     "squared_overlap",
+    "theory",
 ]
+
+if TYPE_CHECKING:
+    from unsquare import theory
+else:
+
+    def __getattr__(name: str) -> object:
+        # The theory needs parts of SciPy that are slow to import.
+        if name == "theory":
+            return import_module("unsquare.theory")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

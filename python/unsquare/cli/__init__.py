@@ -5,9 +5,9 @@ import sys
 from collections.abc import Sequence
 
 from unsquare import __version__
-from unsquare.cli import demo
+from unsquare.cli import demo, thresholds
 
-_COMMANDS = {"demo": demo}
+_COMMANDS = {"demo": demo, "thresholds": thresholds}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
