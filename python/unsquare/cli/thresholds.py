@@ -47,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     channel, noise = _channel(arguments)
-    ensemble, matrix = arguments.ensemble, f"{arguments.ensemble} matrix"
+    ensemble, matrix = arguments.ensemble, f"{arguments.ensemble} matrix".replace("gauss", "Gauss")
     if ensemble == "product":
         ensemble = us.theory.GaussianProduct(1.0 if arguments.gamma is None else arguments.gamma)
         matrix += f" with γ = {ensemble.gamma:g}"

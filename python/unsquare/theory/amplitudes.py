@@ -13,6 +13,7 @@ from unsquare.channels.quadrature import LogLikelihood
 from unsquare.theory.panels import Panels, refine
 
 IMPOSSIBLE = -1e300  # Stands for log 0, and can be subtracted from itself.
+EITHER_SIDE = (1 - 1e-12, 1.0, 1 + 1e-12)  # An amplitude may lie on the very edge of a bin.
 _SCAN = np.linspace(1e-12, 1, 65)
 _ZOOM = np.linspace(-1, 1, 9)
 
@@ -48,8 +49,10 @@ class Amplitudes:
         grid = _SCAN * (reach or math.sqrt(180 / beta))
         scan = self._height(self._rows[:, np.newaxis], grid)
         peak, self._top = self._find_peak(grid, scan, guess)
+        # Within the usual reach, a y whose density underflows is not worth resolving.
+        self._possible = self._top > (IMPOSSIBLE / 2 if reach else -700)
         self.low, self.high = self._find_ends(grid, scan, peak, self._top + math.log(tolerance) - 3)
-        possible = np.tile(self._top > IMPOSSIBLE / 2, 3)
+        possible = np.tile(self._possible, 3)
         edges, owner = np.r_[self.low, peak, self.high], np.tile(self._rows, 3)
         width = np.maximum(self.high - self.low, 1e-300)
         self.panels = refine(
@@ -78,7 +81,8 @@ class Amplitudes:
     def expected_intensity(self) -> Array:
         """m(y) = E[r² | y], or its prior value 1 where y cannot occur."""
         owner, r, weight = self.posterior()
-        return 1 + np.bincount(owner, (weight * (r**2 - 1)).sum(axis=1), len(self.y))
+        m = np.bincount(owner, (weight * r**2).sum(axis=1), len(self.y))
+        return np.where(m > 0, m, 1.0)
 
     def posterior(self, width: float | None = None) -> tuple[Array, Array, Array]:
         """For each panel, none wider than ``width``: its y's index, amplitudes, probabilities."""
@@ -102,16 +106,24 @@ class Amplitudes:
         return height
 
     def _find_peak(self, grid: Array, scan: Array, guess: Array) -> tuple[Array, Array]:
-        guess = np.clip(guess, grid[0], grid[-1])
-        at_guess, top = self._height(self._rows, guess), scan.max(axis=1)
-        peak = np.where(at_guess > top, guess, grid[scan.argmax(axis=1)])
-        rows, spacing = self._rows, grid[1]
-        for _ in range(20):
-            r = np.clip(peak[rows, np.newaxis] + spacing * _ZOOM, grid[0], grid[-1])
+        peak, top = grid[scan.argmax(axis=1)], scan.max(axis=1)
+
+        def improve(rows: Array, r: Array) -> Array:
+            """Move these rows' peaks to any higher r. Returns how much the heights vary."""
+            r = np.clip(r, grid[0], grid[-1])
             height = self._height(rows[:, np.newaxis], r)
             best = np.arange(len(rows)), height.argmax(axis=1)
-            peak[rows], top[rows] = r[best], height[best]
-            rows, spacing = rows[height[best] - height.min(axis=1) > 2], spacing / 4
+            peak[rows] = np.where(height[best] > top[rows], r[best], peak[rows])
+            top[rows] = np.maximum(height[best], top[rows])
+            return np.asarray(np.ptp(height, axis=1))
+
+        improve(self._rows, np.outer(guess, EITHER_SIDE))
+        lost = np.flatnonzero(top < IMPOSSIBLE / 2)
+        improve(lost, np.tile(np.linspace(0, grid[-1], 1024), (len(lost), 1)))
+        rows, spacing = self._rows, grid[1]
+        for _ in range(20):
+            unresolved = improve(rows, peak[rows, np.newaxis] + spacing * _ZOOM) > 2
+            rows, spacing = rows[unresolved], spacing / 4
             if not len(rows):
                 break
         self._jumps.append((rows, peak[rows]))
@@ -124,7 +136,7 @@ class Amplitudes:
         last = np.maximum(np.where(kept, grid, 0).max(axis=1), peak)
         inside, rows = np.r_[first, last], np.tile(self._rows, 2)
         outside = np.clip(np.r_[first - grid[1], last + grid[1]], grid[0], grid[-1])
-        active = np.flatnonzero(level[rows] > IMPOSSIBLE / 2)
+        active = np.flatnonzero(self._possible[rows])
         for _ in range(44):
             r = np.linspace(inside[active], outside[active], 3, axis=1)
             height = self._height(rows[active, np.newaxis], r)

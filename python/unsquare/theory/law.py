@@ -1,5 +1,6 @@
 """The law of y when a channel measures a Gaussian field, as a quadrature rule."""
 
+import itertools
 import math
 from functools import cached_property
 from typing import NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 
 from unsquare._arrays import Array
 from unsquare.channels import Channel, Noiseless
-from unsquare.theory.amplitudes import IMPOSSIBLE, Amplitudes, log_amplitude_density
+from unsquare.theory.amplitudes import EITHER_SIDE, IMPOSSIBLE, Amplitudes, log_amplitude_density
 from unsquare.theory.panels import Panels, refine
 from unsquare.theory.support import candidate_supports
 
@@ -31,9 +32,10 @@ class Law:
         self.channel, self.beta, self.intensity = channel, beta, intensity
         self.noiseless = isinstance(channel, Noiseless)
         totals = []
-        for self.support in candidate_supports(channel, intensity, beta):
+        supports = candidate_supports(channel, intensity, beta)
+        for self.support, offset in itertools.product(supports, (False, True)):
             with np.errstate(over="ignore", invalid="ignore"):
-                self._first_panels = self._cover()
+                self._first_panels = self._cover(offset)
                 if not len(self._first_panels.low):
                     continue
                 self.panels = self.resolve(FINE)
@@ -86,7 +88,8 @@ class Law:
         return Amplitudes(self.log_likelihood, self.beta, y, guess, tolerance, reach)
 
     def is_possible(self, y: Array) -> Array:
-        r = np.column_stack(np.broadcast_arrays(self.exact_amplitude(y), 0.1, 1.0, 10.0))
+        typical = np.tile([0.1, 1.0, 10.0], (len(y), 1))
+        r = np.hstack([np.outer(self.exact_amplitude(y), EITHER_SIDE), typical])
         likely = (self.log_likelihood(y[:, np.newaxis], r) > IMPOSSIBLE).any(axis=1)
         return np.asarray(likely | self.noiseless)
 
@@ -116,22 +119,26 @@ class Law:
         m = posterior.expected_intensity.reshape(y.shape)
         return density * self.support.jacobian(coordinate), m
 
-    def _cover(self) -> Panels:
-        """A first few panels over the y that matter, in any units; none if the total diverges."""
+    def _cover(self, offset: bool) -> Panels:
+        """A first few panels over the y that matter, in any units; none if the total diverges.
+
+        They spread out from zero, or with ``offset`` from the likeliest y, as over a dark level.
+        """
         support = self.support
         if self.noiseless:
             # Graded towards zero: a small amplitude is what leaves the phase in doubt.
             r = np.r_[0, 3.0 ** np.arange(-15, 0), np.arange(1, math.sqrt(160 / self.beta), 0.75)]
             return Panels.between(r * math.sqrt(self.intensity))
         unit = support.step or 2.0 ** round(math.log2(self.intensity))
-        origin = support.origin if support.step else 0.0
         sizes = unit * 2.0 ** np.arange(0 if support.step else -40, 41)
+        origin = self._likeliest(sizes) if offset else support.origin if support.step else 0.0
+        centre = support.coordinate(np.array(origin))
         probes = support.coordinate(origin + 1.5 * np.outer([-1, 1], sizes))
         density = self._density_and_m(probes, 1e-3)[0]
-        masses = density * np.maximum(np.abs(probes), bool(support.step))
+        masses = density * np.maximum(np.abs(probes - centre), bool(support.step))
         # A probe that the support has moved to its end stands for no range of y.
         masses[:, 1:][probes[:, 1:] == probes[:, :-1]] = 0
-        masses[probes * [[-1], [1]] <= 0] = 0
+        masses[(probes - centre) * [[-1], [1]] <= 0] = 0
         if not (masses.max() < 1e6 and masses[:, -1].max() < 1e-6):
             return Panels.between(np.zeros(0))
         bulk = sizes[masses.max(axis=0).argmax()]
@@ -149,3 +156,13 @@ class Law:
         if support.step:
             coordinates = np.r_[coordinates, coordinates.max() + 1]
         return Panels.between(coordinates)
+
+    def _likeliest(self, sizes: Array) -> float:
+        """The likeliest y at a typical amplitude."""
+        y = np.r_[-sizes[::-1], 0, sizes]
+        for _ in range(12):
+            y = self.support.nearest(y)
+            best = int(self.log_likelihood(y, np.ones(())).argmax())
+            likeliest = float(y[best])
+            y = np.linspace(y[max(best - 1, 0)], y[min(best + 1, len(y) - 1)], 33)
+        return likeliest

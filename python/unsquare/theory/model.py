@@ -150,7 +150,7 @@ def _spectrum_of(source: OperatorLike, field: str) -> Spectrum:
         )
         raise ValueError(f"a {kind} operator needs field={fields}, but got {field!r}")
     if isinstance(A, CodedDiffraction):
-        return Spectrum(np.square(np.abs(A.masks), dtype=np.float64).sum(axis=0).ravel())
+        return _spectrum_of_masks(A.masks, field)
     n, d = A.shape
     require_memory(16 * d * (2 * n + 2 * d), f"the spectrum of an operator of shape {A.shape}")
     matrix = A.matrix if isinstance(A, Dense) else A @ np.eye(d, dtype=A.dtype)
@@ -158,3 +158,18 @@ def _spectrum_of(source: OperatorLike, field: str) -> Spectrum:
         matrix = np.vstack([matrix.real, matrix.imag])
     matrix = matrix.astype(np.result_type(matrix, np.float64), copy=False)
     return Spectrum(np.linalg.eigvalsh(matrix.conj().T @ matrix))
+
+
+def _spectrum_of_masks(masks: Array, field: str) -> Spectrum:
+    """AᴴA is diagonal. Simulations follow its spectrum if the masks scramble the signal."""
+    power = np.square(np.abs(masks), dtype=np.float64)
+    # Beyond what chance gives independent entries.
+    limit = (0.1 + 25 / masks.size) * power.mean()
+    if abs(masks.mean()) ** 2 > limit:
+        raise ValueError("the theory needs masks of mean zero; others, such as 0/1, do worse")
+    if field == "real-signal" and abs(np.square(masks).mean()) ** 2 > limit * power.mean():
+        raise ValueError(
+            "real masks make the patterns of a real signal symmetric, which cancels what its "
+            'being real gains: use field="complex"'
+        )
+    return Spectrum(power.sum(axis=0).ravel())

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from unsquare._arrays import Array
-from unsquare.channels import Channel
+from unsquare.channels import Channel, Noiseless, PoissonNoise
 from unsquare.theory.law import Law
 from unsquare.theory.model import build_model
 
@@ -38,7 +38,7 @@ class OptimalPreprocess:
 
     def _expected_intensity(self, y: Array) -> Array:
         law = self.law
-        if type(law.channel).expected_intensity is not Channel.expected_intensity:
+        if isinstance(law.channel, Noiseless | PoissonNoise):  # These have closed forms.
             m = law.channel.expected_intensity(y, law.intensity, real=law.beta == 1)
             return np.maximum(m, 0) / law.intensity
         # The sample mean is not quite the true one, which moves discrete values off their grid.

@@ -31,12 +31,13 @@ class OutputError:
 
     def __init__(self, law: Law) -> None:
         self._law = law
-        panels = law.panels if law.noiseless else law.resolve(_COARSE)
-        self._y, self._probability, _ = law.rule_on(panels, negligible=1e-10)
-        if not law.noiseless:
-            # Few values of y mean a broad likelihood. Then V − err(V) is a small difference,
-            # which needs a finer rule and can afford one.
-            self._amplitudes = law.amplitudes(self._y, 1e-8 if len(self._y) <= 32 else 1e-4)
+        if law.noiseless:
+            self._y, self._probability, _ = law.rule_on(law.panels, negligible=1e-10)
+        else:
+            self._y, self._probability, _ = law.rule_on(law.resolve(_COARSE), negligible=2e-8)
+            # The less y says, the smaller a difference V − err(V) is, and the finer its rule.
+            tolerance = np.clip(1e-4 * (law.beta / 2 / law.gaussian_threshold) ** 4, 1e-8, 1e-4)
+            self._amplitudes = law.amplitudes(self._y, float(tolerance))
 
     def integrate(self, variance: float) -> tuple[float, float]:
         """err(V) and V − err(V) = E|ẑ − ω|². Either may be tiny, so each has its own sum."""

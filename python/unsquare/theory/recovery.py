@@ -155,10 +155,13 @@ def exact_recovery_thresholds(
     """The δ at which noiseless data determine x, and that at which G-VAMP recovers it."""
     model = build_model(None, field, ensemble, prior=prior)
     logits = np.linspace(TOP, BOTTOM, 2001)
-    gain = model.output.gain(logits)
 
     def never_stalls(delta: Array) -> Array:
-        return np.asarray(np.all(fixed_points.state(model, delta, logits, gain).progress > 0))
+        nonlocal logits
+        stalls = fixed_points.state(model, delta, logits).progress <= 0
+        if stalls.any():
+            logits = logits[stalls]  # The search moves up, where only these can still stall.
+        return np.asarray(not stalls.any())
 
     least = np.asarray(max(_determining_delta(model), model.ensemble.least_delta))
     enough = 2 * least

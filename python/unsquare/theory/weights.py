@@ -33,7 +33,10 @@ def law_of_weights(preprocess: Preprocess, law: Law) -> Weights:
     y, probability, _ = law.rule
     t = _apply(preprocess, y / law.unit)
     if not np.isfinite(t[probability > 1e-20]).all():
-        raise ValueError("preprocess returned NaN or infinity for values of y that occur")
+        raise ValueError(
+            "preprocess returned NaN or infinity for values of y that occur; "
+            "bound it, as us.preprocess.floored() does where y is zero"
+        )
     # T may be unbounded below, so its size is judged without the least tenth.
     usual = np.quantile(t, 0.1, weights=np.abs(probability), method="inverted_cdf")
     scale = float(max(-usual, t.max(), 0)) or 1.0
