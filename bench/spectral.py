@@ -1,18 +1,13 @@
 """The spectral method on the sample photo: passes, time, memory, and manners under load."""
 
 import os
-import resource
 import signal
 import subprocess
 import sys
 import threading
 import time
-import warnings
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
-from pathlib import Path
 
-from timing import describe_machine, header, once, race, row, size  # isort: split
+from timing import describe_machine, header, once, peak_memory, race, row, size  # isort: split
 
 import numpy as np
 
@@ -42,20 +37,15 @@ def solvers(n_masks):
     row(str(n_masks), *cells)
 
 
-def peak_bytes(job, kind, side):
-    """How far a job raises the resident memory, for each measurement. Linux only."""
+def from_masks(job, kind, side):
+    """The operator's construction, and then one product or a few passes of `spectral`."""
     masks = np.array(us.CodedDiffraction.random((side, side), 4, kind=kind, seed=0).masks)
     y = np.random.default_rng(0).standard_exponential(masks.shape, np.float32)
-    Path("/proc/self/clear_refs").write_text("5")
-    before = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
-    A = us.CodedDiffraction(masks)
-    if job == "product":
-        us.data_matrix(A, y).forward(masks[0])
-    else:
-        with warnings.catch_warnings(action="ignore"):
-            us.spectral(A, y, max_passes=10)
-    status = Path("/proc/self/status").read_text().split()
-    return (1024 * int(status[status.index("VmHWM:") + 1]) - before) / y.size
+    jobs = {
+        "product": lambda: us.data_matrix(us.CodedDiffraction(masks), y).forward(masks[0]),
+        "spectral": lambda: us.spectral(us.CodedDiffraction(masks), y, max_passes=10),
+    }
+    return jobs[job], y.size
 
 
 def beside_a_busy_process(shape):
@@ -90,10 +80,9 @@ def main():
         solvers(n_masks)
 
     header("Bytes a measurement", "Product", "`spectral`")
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        for kind, side in [("quaternary", 1280), ("quaternary", 4096), ("phase", 4096)]:
-            peaks = [pool.submit(peak_bytes, job, kind, side) for job in ("product", "spectral")]
-            row(f"{side}², {kind}", *(f"{peak.result():.1f}" for peak in peaks))
+    for kind, side in [("quaternary", 1280), ("quaternary", 4096), ("phase", 4096)]:
+        peaks = [peak_memory(from_masks, job, kind, side) for job in ("product", "spectral")]
+        row(f"{side}², {kind}", *(f"{peak:.1f}" for peak in peaks))
 
     header("Solve", "One thread / two", "Two threads / one, beside a busy process")
     for shape in [(128, 128), (256, 256), (512, 512), (820, 1280)]:

@@ -1,9 +1,13 @@
 """Timing and tables for the benchmarks."""
 
+import ctypes
 import os
 import platform
 import statistics
 import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 # Where these are set they force slow BLAS kernels on NumPy. They are read when it is imported.
@@ -31,6 +35,29 @@ def race(calls, rounds=5, seconds=0.06, pause=0.0):
                 turn.append(once(call))
             times[name].append(statistics.median(turn))
     return {name: statistics.median(values) for name, values in times.items()}
+
+
+def peak_memory(prepare, *arguments):
+    """How far a job raises a fresh process's resident memory, in bytes for each unit of its size.
+
+    ``prepare(*arguments)`` returns the job and that size. Linux only.
+    """
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(_peak_memory, prepare, arguments).result()
+
+
+def _peak_memory(prepare, arguments):
+    def resident(name):
+        status = Path("/proc/self/status").read_text().split()
+        return 1024 * int(status[status.index(name) + 1])
+
+    job, units = prepare(*arguments)
+    ctypes.CDLL(None).malloc_trim(0)  # Or the job would reuse what the preparation freed.
+    Path("/proc/self/clear_refs").write_text("5")
+    before = resident("VmRSS:")
+    with warnings.catch_warnings(action="ignore"):
+        job()
+    return (resident("VmHWM:") - before) / units
 
 
 def header(*columns):

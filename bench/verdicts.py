@@ -136,6 +136,10 @@ DOUBTFUL = {
     "small dense, noisy": (lambda rng: dense(rng, (2, 4), sizes=(8, 16, 32)), photons(1, 300)),
     "one mask repeated": (lambda rng: shaped(rng, 4, lambda masks: masks[[0, 0, 0, 0]]), clean),
     "masks in reverse order": (usual, lambda rng, y: y[::-1]),
+    "one of 2 or 3 patterns flipped": (
+        lambda rng: diffraction(rng, [2, 3], rng.random() < 0.5),
+        lambda rng, y: np.stack([y[0, ::-1], *y[1:]]),
+    ),
     "two masks swapped": (usual, two_swapped),
     "patterns flipped on one axis": (usual, lambda rng, y: y[:, ::-1]),
     "amplitudes for intensities": (usual, lambda rng, y: np.sqrt(y)),

@@ -3,7 +3,10 @@
 import functools
 
 import numpy as np
+import pytest
 import skimage.data
+
+import unsquare as us
 
 
 def gaussian(shape, seed=0, dtype=np.complex128):
@@ -16,6 +19,25 @@ def gaussian(shape, seed=0, dtype=np.complex128):
 
 def camera(step=1):
     return skimage.data.camera()[::step, ::step] / 255
+
+
+def complex_photo(step=1):
+    return camera(step) * np.exp(2j * skimage.data.astronaut()[::step, ::step, 0] / 255)
+
+
+def photons(A, x, count, seed=1):
+    """Intensities at that many photons a measurement, and their channel."""
+    noise = us.PoissonNoise(float(us.measure(A, x).mean()) / count)
+    return us.measure(A, x, noise, seed=seed), noise
+
+
+def assert_recovered(result, x, bound):
+    """Converged, within the bound, and with an error estimate that is true wherever it matters."""
+    error = us.relative_error(result.x, x)
+    assert result.converged, result.message
+    assert error < bound
+    if error > 1e-3:
+        assert result.error_estimate == pytest.approx(error, rel=0.25)
 
 
 def distance(found, expected):

@@ -17,6 +17,9 @@ def test_the_sample_photo_is_recovered(tmp_path, monkeypatch, capsys):
     text = capsys.readouterr().out
     baseline, optimal = map(float, re.findall(r"overlap ([\d.]+)", text))
     assert "820 × 1280 × 3" in text
+    exact, single = map(float, re.findall(r"error ([\d.e-]+),", text))
+    assert exact < 1e-4
+    assert single < 0.01
     assert baseline < 0.05
     assert optimal == pytest.approx(0.755, abs=0.02)
     with Image.open("demo.png") as picture:

@@ -22,13 +22,14 @@ class Buffer {
     constexpr size_t kHugePage = size_t{2} << 20U;
     if (size > std::numeric_limits<size_t>::max() / 2 / sizeof(T)) throw std::bad_alloc();
     // Strips cross many pages, so large arrays ask for huge ones.
-    const size_t alignment = size * sizeof(T) >= kHugePage / 2 ? kHugePage : kCacheLine;
-    const size_t bytes = (size * sizeof(T) + alignment - 1) / alignment * alignment;
+    const size_t bytes = size * sizeof(T);
+    const size_t alignment = bytes >= kHugePage ? kHugePage : kCacheLine;
     if (bytes == 0) return;
-    data_.reset(static_cast<T*>(std::aligned_alloc(alignment, bytes)));
-    if (!data_) throw std::bad_alloc();
+    void* memory = nullptr;
+    if (posix_memalign(&memory, alignment, bytes) != 0) throw std::bad_alloc();
+    data_.reset(static_cast<T*>(memory));
 #ifdef MADV_HUGEPAGE
-    if (alignment == kHugePage) madvise(data_.get(), bytes, MADV_HUGEPAGE);
+    if (alignment == kHugePage) madvise(memory, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
 #endif
   }
 

@@ -71,6 +71,8 @@ def as_rows(array: Array, length: int, precision: DType) -> Array:
 
 def squared_norms(rows: Array) -> Array:
     """‖row‖² for each row, summed in double precision without a copy."""
+    if rows.dtype.kind == "c" and rows.strides[1] == rows.itemsize:
+        rows = rows.view(rows.real.dtype)
     parts = (rows.real, rows.imag) if rows.dtype.kind == "c" else (rows,)
     norms: Array = np.sum([np.einsum("ij,ij->i", p, p, dtype=np.float64) for p in parts], axis=0)
     return norms

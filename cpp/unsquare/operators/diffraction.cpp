@@ -13,7 +13,7 @@ namespace {
 // Masks that share a sweep share its reading and writing of the signal, but each needs a plane.
 template <class T>
 size_t choose_group(const typename Layout<T>::Sizes& sizes, size_t masks) {
-  constexpr size_t kCachedBytes = size_t{9} << 20U;
+  constexpr size_t kCachedBytes = size_t{5} << 20U;
   const size_t plane_bytes = sizes.pattern_strips * sizes.pattern_stride * sizeof(Pack<T>);
   const size_t cached = std::min<size_t>(4, kCachedBytes / plane_bytes);
   const size_t to_occupy_threads = ceil_div(max_threads(), sizes.pattern_strips);

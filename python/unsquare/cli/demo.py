@@ -65,8 +65,27 @@ def run(arguments: argparse.Namespace) -> int:
         )
         panels[f"{name}: squared overlap {overlap:.3f}"] = result.x.real
 
+    single = us.CodedDiffraction(A.masks[:1])
+    for name, operator, patterns in [
+        (f"Reconstruction from {A.n_masks} patterns", A, y),
+        ("Reconstruction from one pattern", single, y[:, :1]),
+    ]:
+        start = time.perf_counter()
+        with warnings.catch_warnings(action="ignore", category=us.ConvergenceWarning):
+            finished = us.reconstruct(
+                operator, patterns, real=True, progress=sys.stderr.isatty() and name
+            )
+        seconds = time.perf_counter() - start
+        error = us.relative_error(finished.x, photo)
+        print(
+            f"{name}: relative error {error:.2g}, {finished.passes.sum()} passes, {seconds:.2f} s"
+        )
+        for message in finished.message[~finished.converged]:
+            print(f"  {message}")
+        panels[f"{name}: error {error:.2g}"] = finished.x
+
     columns = len(panels) // 2
-    figure.set_size_inches(6 * columns, 2 * (6 * np.clip(height / width, 0.3, 1.5) + 0.35))
+    figure.set_size_inches(5 * columns, 2 * (5 * np.clip(height / width, 0.3, 1.5) + 0.35))
     for axes, (title, planes) in zip(figure.subplots(2, columns).flat, panels.items(), strict=True):
         axes.imshow(_as_picture(planes))
         axes.set_title(title)

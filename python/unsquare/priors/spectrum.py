@@ -8,6 +8,7 @@ import numpy as np
 
 from unsquare import _core
 from unsquare._arrays import Array, DType, Shape, working_dtype
+from unsquare._vectors import combine
 from unsquare.priors.base import Denoiser, Prior, Signals
 
 _LOW_FREQUENCY = 1 / 16
@@ -23,13 +24,15 @@ class LearnedSpectrum(Prior):
     def denoiser(self, signals: Signals, units: Array) -> Denoiser:
         bands = bands_of(signals.shape, working_dtype(signals.dtype, real=False))
         power = np.ones((len(units), len(bands.sizes)))
-        begun = np.zeros(len(units), bool)
+        calls = np.zeros(len(units), int)
         scatter = np.sqrt((2 if signals.real else 1) / bands.sizes)
         share = bands.sizes / bands.sizes.sum()
 
         def learn(periodogram: Array, noise: Array, items: Array) -> None:
-            # A band that seems empty may hold as much as the periodogram's scatter.
-            found = np.maximum(periodogram - noise, 0.5 * scatter * noise)
+            # What stands out by less than the periodogram's scatter is mostly chance, though a band
+            # that seems empty may hold a little.
+            above = (periodogram - noise) / (scatter * noise)
+            found = scatter * noise * np.maximum(above - above / (1 + above**2), 0.2)
             # Under strong noise, whose variance is itself uncertain, little is learned.
             held = power[items]
             found += (held - found) / (1 + ((held + 1) / ((scatter + 0.3) * noise)) ** 2)
@@ -39,13 +42,19 @@ class LearnedSpectrum(Prior):
 
         def denoise(noisy: Array, variance: Array, out: Array, items: Array) -> Array:
             noise = variance[:, np.newaxis]
-            if not begun[items].all():
+            if not calls[items].all():
                 learn(bands.filter(noisy, power[items], out, signals.threads), noise, items)
-                begun[items] = True
+            calls[items] += 1
             # The power is that of the step before, which lets one pass both filter and measure.
-            gains: Array = power[items] / (power[items] + noise)
-            learn(bands.filter(noisy, gains, out, signals.threads), noise, items)
-            return np.asarray((gains * share).sum(axis=1))
+            gains = power[items] / (power[items] + noise)
+            mean: Array = (gains * share).sum(axis=1)
+            # For a white signal the filter is a mere factor; but keep looking.
+            white = ((power[items] - 1) ** 2 * share).sum(axis=1) < 0.01
+            if np.all(white) and np.all(calls[items] % 6):
+                combine(out, (mean, noisy), threads=signals.threads)
+            else:
+                learn(bands.filter(noisy, gains, out, signals.threads), noise, items)
+            return mean
 
         return denoise
 

@@ -55,7 +55,15 @@ def solve(
             watch=_shifted(watch, np.arange(len(problem)), start.passes),
         )
         candidates, passes = (
-            examine(problem, outcome, noise, "gvamp", plan.tol, own_start=x0 is None),
+            examine(
+                problem,
+                outcome,
+                noise,
+                "gvamp",
+                plan.tol,
+                own_start=x0 is None,
+                anchored=start.anchored,
+            ),
             passes + outcome.passes,
         )
         del outcome

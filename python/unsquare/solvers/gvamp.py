@@ -43,6 +43,7 @@ class State(Rows):
     precision: Array
     field: Array
     freedom: Array  # The α of the linear step.
+    size: Array  # The mean of |x|².
     errors: Array  # The recent estimates of the relative error, the latest last.
 
     def outcome(self, settled: Array) -> Outcome:
@@ -62,7 +63,7 @@ def gvamp(
     damping: float = 1.0,
     watch: Watch | None = None,
 ) -> Outcome:
-    """Iterate from the message ω = A · start, which has that variance."""
+    """Iterate from the message ω = A · start, which has that variance. ``start`` is overwritten."""
     eta = min(damping, noise.damping, (prior or Prior).damping)
     denoise = prior.denoiser(problem.signals, problem.units) if prior else None
     state = _begin(problem, start, variance, has_field=bool(prior) and not problem.gram.smooth)
@@ -72,7 +73,9 @@ def gvamp(
         _channel_step(problem, state, noise)
         fitted, x_variance = _signal_step(problem, state, denoise)
         size = _next_message(problem, state, fitted, eta)
-        error = np.sqrt(x_variance / (size + x_variance))
+        # The norm of x swings about its limit, and the variances know nothing of that.
+        swing = np.minimum((size / state.size - 1) ** 2 / 25, 100 * x_variance)
+        state.size, error = size, np.sqrt(x_variance / (size + x_variance) + swing)
         state.errors = np.column_stack([state.errors[:, 1:], error])
         if watch is not None:
             watch(state.items[running], state.x[running], state.passes[running])
@@ -101,9 +104,9 @@ def _begin(problem: Problem, start: Array, variance: Array, *, has_field: bool) 
     return State(
         items=np.arange(count),
         passes=np.zeros(count, int),
-        x=start.copy(),
+        x=problem.zeros(),
         message=problem.zeros(3 * problem.y.shape[1], real=True),
-        push=start.copy(),
+        push=start,
         keep=np.zeros(count),
         keep_gain=np.zeros(count),
         back=problem.delta * problem.gram.multiply(start, problem.threads),
@@ -115,6 +118,7 @@ def _begin(problem: Problem, start: Array, variance: Array, *, has_field: bool) 
         precision=np.ones(count),
         field=problem.zeros() if has_field else np.zeros((count, 0)),
         freedom=np.ones(count),
+        size=np.ones(count),
         errors=np.full((count, 2 * _WINDOW), np.nan),
     )
 

@@ -9,6 +9,7 @@ from unsquare._arrays import Array, working_dtype
 from unsquare._vectors import column
 from unsquare.channels import Channel
 from unsquare.operators import Operator
+from unsquare.operators.diversity import diversity
 from unsquare.priors import Signals
 from unsquare.solvers.attempts import Plan, solve
 from unsquare.solvers.intensities import Block
@@ -70,6 +71,7 @@ class Pipeline:
     def _solve(
         self, A: Operator, block: Block, channel: Channel | None, x0: Array | None
     ) -> Solved:
+        diversity(A, self.real)  # Now, while memory is free; the operator keeps the answer.
         whole = Problem.of(A, self._signals(A), block)
         if channel is not None:
             return self._solve_group(whole, block.items, given_noise(channel, whole.mean), x0)

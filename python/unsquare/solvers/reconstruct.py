@@ -20,7 +20,7 @@ from unsquare.solvers.pipeline import Pipeline
 from unsquare.solvers.run import Callback, Run, check_limits
 from unsquare.solvers.verdict import LARGE
 
-_SINGLE_TOL = 3e-5
+_SINGLE_TOL = 5e-5
 _DOUBLE_TOL = 1e-11
 
 
@@ -84,7 +84,7 @@ def reconstruct(
             ``"projections"``. Only G-VAMP uses the prior, beyond the start.
         x0: The start, in place of the spectral one. Its scale does not matter.
         seed: Draws the starts, which every item shares.
-        tol: Stop at this estimated error: 3e-5 in single precision and 1e-11 in double. With noise
+        tol: Stop at this estimated error: 5e-5 in single precision and 1e-11 in double. With noise
             a solve stops when the error no longer falls.
         max_passes: For each item, over all attempts; 2,000 by default, and more for small problems.
         threads: By default, all the cores.

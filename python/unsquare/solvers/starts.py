@@ -1,7 +1,7 @@
 """Where the solvers start."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,6 +22,7 @@ class Start:
     x: Array  # Scaled to be the mean of x given the start.
     variance: Array  # Of z about Ax.
     passes: Array
+    anchored: Array | bool = False  # Its eigenvalue has shown that it holds much of the signal.
 
 
 def spectral_start(
@@ -42,14 +43,17 @@ def spectral_start(
         most_there = max(1, min(_SUBSPACE_PASSES, most // 2))
         pairs = matrix.top(x, level, lambda v: project(level(v)), 0, most_there)
         x, value = level(x), pairs.value / problem.delta
+        spread, slope = matrix.spread, matrix.slope
+        del matrix
         # The eigenvalue grows with the squared overlap, from the edge of the bulk.
-        edge = 2 * matrix.spread * np.sqrt(share / problem.nominal_oversampling)
-        passes, overlap = pairs.passes, np.where(value > 2 * edge, value / matrix.slope, 0)
-    rest = np.flatnonzero(~(overlap > 0.25))
+        edge = 2 * spread * np.sqrt(share / problem.nominal_oversampling)
+        passes, overlap = pairs.passes, np.where(value > 2 * edge, value / slope, 0)
+    anchored = overlap > 0.25
+    rest = np.flatnonzero(~anchored)
     if len(rest) > 0:
         part = problem.subset(rest)
         found, whiten = random_rows(part, entropy), problem.gram.whiten
-        offset, tol, limit = (0.1, 0.03, 200) if thorough else (0.5, 0.12, 60)
+        offset, tol, limit = (0.1, 0.03, 200) if thorough else (0.5, 0.15, 60)
         passes[rest] += (
             _DataMatrix(part, offset)
             .top(found, whiten, whiten, tol, max(1, min(limit, most)))
@@ -65,7 +69,8 @@ def spectral_start(
             (0.3 * np.sqrt(_power(problem, x) / _power(problem, other)), other),
             threads=threads,
         )
-    return scaled_start(problem, x, 1 - np.minimum(overlap, 0.7), passes)
+    start = scaled_start(problem, x, 1 - np.minimum(overlap, 0.7), passes)
+    return replace(start, anchored=anchored)
 
 
 def given_start(problem: Problem, x: Array) -> Start:
@@ -102,20 +107,23 @@ class _DataMatrix:
 
     def __init__(self, problem: Problem, offset: float) -> None:
         self._problem = problem
+        positive, second = problem.moments
         threads, count = problem.threads, problem.count
-        y = np.fmax(problem.y, 0)
-        missing = np.isnan(problem.y) if np.any(count < y.shape[1]) else slice(0)
-        weights = y + offset
+        missing = np.isnan(problem.y) if np.any(count < problem.y.shape[1]) else slice(0)
+        weights = np.fmax(problem.y, 0)
+        weights += offset
         np.divide(-1 - offset, weights, out=weights)
         weights[missing] = 0
-        weights -= column(np.einsum("ij->i", weights) / count, weights)
+        centre = weights.sum(axis=1) / count
+        weights -= column(centre, weights)
         weights[missing] = 0
         self._rule = _core.weights_rule(weights)
         self.spread = np.sqrt(dots(weights, weights, threads) / count)
         # The eigenvalue of a perfect overlap, if E[|z|² | y] is linear in y.
         contrast = 2 if problem.real_field else 1
-        variance = np.maximum(dots(y, y, threads) / count - 1, contrast)
-        self.slope = np.maximum(dots(weights, y, threads) / count * contrast / variance, 1e-9)
+        # Σ weights · (y + offset) is known, because each raw weight is −(1 + offset)/(y + offset).
+        covariance = -(1 + offset) - centre * (positive + offset)
+        self.slope = np.maximum(covariance * contrast / np.maximum(second - 1, contrast), 1e-9)
 
     def top(self, x: Array, before: Map, after: Map, tol: float, max_passes: int) -> Eigenpairs:
         """Turn x into the top eigenvectors of v ↦ after(D · before(v))."""

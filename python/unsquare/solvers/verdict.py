@@ -46,7 +46,7 @@ class Candidate:
     speckled: bool
     """Its fields look Gaussian, as the theory behind `error` and `significant` assumes."""
     modelled: bool
-    """The channel accounts for the misfit, with no noise left over that had to be learned."""
+    """Message passing has accounted for the misfit."""
     objection: Verdict | None
     """A sign that the data do not come from this model."""
     verdict: Verdict = Verdict.UNCONFIRMED
@@ -75,6 +75,7 @@ def examine(
     tol: float,
     *,
     own_start: bool = True,
+    anchored: Array | bool = False,
 ) -> list[Candidate]:
     """One pass over each item, and a verdict on it alone."""
     finite = np.isfinite(outcome.x.sum(axis=1))
@@ -101,10 +102,10 @@ def examine(
     surprise = (spare - 1) * np.log(_CHANCE / np.maximum(residual, 1e-12))
     evidence = np.where(spare > 1.02, surprise - 6 / unknowns, 0)
 
-    modelled = (outcome.unexplained < 0.1) & (
-        (noise.name != "noiseless") | (residual < _CHANCE / 2)
-    )
-    modelled &= (spare > 1.02) | (problem.A.shape[1] >= LARGE)
+    # Noise that had to be learned may be a local minimum in disguise, unless the start was sure.
+    close, large = residual < _CHANCE / 2, problem.A.shape[1] >= LARGE
+    modelled = (outcome.unexplained < 0.1) & (close | (noise.name != "noiseless"))
+    modelled = modelled | (anchored & close) if large else modelled & (spare > 1.02)
 
     passing = ~np.isnan(outcome.error)
     error = np.where(passing, outcome.error, _least_squares_error(problem, outcome.x, residual))
@@ -129,11 +130,7 @@ def examine(
         )
         # Message passing predicts each field without its own intensity, so it cannot overfit.
         # But an overfitted x0 can hold it there, if few intensities are spare.
-        honest = (
-            candidate.modelled
-            and problem.A.shape[1] >= LARGE
-            and (own_start or problem.redundancy[row] > 1.15)
-        )
+        honest = candidate.modelled and large and (own_start or problem.redundancy[row] > 1.15)
         trusted = candidate.speckled and (candidate.significant or honest)
         candidate.verdict = _verdict(candidate, confirmed=trusted)
         candidates.append(candidate)

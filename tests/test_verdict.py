@@ -1,0 +1,95 @@
+"""A wrong image is never passed off as right, and the message says why."""
+
+import numpy as np
+import pytest
+
+import unsquare as us
+import verdicts
+from reference import complex_photo, gaussian
+
+X = complex_photo(8)
+A = us.CodedDiffraction.random(X.shape, 4, seed=0)
+Y = us.measure(A, X)
+
+
+@pytest.mark.parametrize("kind", verdicts.SOLVABLE)
+def test_solvable_problems_converge(kind):
+    assert [verdicts.trial(kind, seed) for seed in range(10)] == [(True, False)] * 10
+
+
+@pytest.mark.parametrize("kind", verdicts.DOUBTFUL)
+def test_no_doubtful_problem_is_passed_off(kind):
+    assert not any(verdicts.trial(kind, seed)[1] for seed in range(6))
+
+
+def failure(operator, y, **options):
+    with pytest.warns(us.ConvergenceWarning):
+        result = us.reconstruct(operator, y, **options)
+    assert not result.converged
+    assert np.isfinite(result.x).all()
+    return result.message
+
+
+def test_too_few_measurements_are_set_against_the_threshold():
+    matrix = gaussian((100, 64))
+    message = failure(matrix, us.measure(matrix, gaussian(64, 1)))
+    assert "too few measurements: δ = 1.56" in message
+    assert "threshold of 2" in message
+
+
+@pytest.mark.parametrize("operator", [A, us.Dense.gaussian(8 * 256, 256, seed=0)])
+def test_amplitudes_are_named(operator):
+    x = X if operator is A else gaussian(256)
+    assert "seems to hold amplitudes" in failure(operator, np.sqrt(us.measure(operator, x)))
+
+
+def test_a_background_is_not_taken_for_amplitudes():
+    assert "background='auto'" in failure(A, Y + 0.5 * Y.mean())
+
+
+@pytest.mark.parametrize("y", [Y[::-1], Y[:, ::-1]], ids=["order", "flip"])
+def test_foreign_masks_are_named(y):
+    assert "masks do not belong" in failure(A, y)
+
+
+@pytest.mark.parametrize(
+    "x", [X, gaussian(X.shape), np.abs(X) + 0.2j * gaussian(X.shape, 1, float)]
+)
+def test_a_complex_signal_solved_as_real_is_named(x):
+    assert "seems to be complex" in failure(A, us.measure(A, x), real=True)
+
+
+@pytest.mark.parametrize("shape", [(64, 64), (63, 61)])
+def test_centred_patterns_are_named_only_when_they_are_misread(shape):
+    x = X[: shape[0], : shape[1]]
+    centred = us.CodedDiffraction.random(shape, 4, seed=0, centered=True)
+    y = us.measure(centred, x)
+    assert "centered=" in us.reconstruct(us.CodedDiffraction(centred.masks), y).message
+    assert "centered=" not in us.reconstruct(centred, y).message
+
+
+@pytest.mark.parametrize("method", ["auto", "gvamp", "lbfgs", "projections"])
+def test_a_repeated_mask_adds_nothing(method):
+    repeated = us.CodedDiffraction(A.masks[:1] * np.exp(1j * np.arange(4))[:, None, None])
+    assert "repeat each other" in failure(
+        repeated, us.measure(repeated, gaussian(X.shape)), method=method
+    )
+
+
+def test_halves_that_no_mask_joins_are_not_passed_off():
+    left = np.arange(64) < 32
+    masks = (
+        us.CodedDiffraction.random(X.shape, 8, seed=0).masks * np.stack([left, ~left] * 4)[:, None]
+    )
+    split = us.CodedDiffraction(masks)
+    failure(split, us.measure(split, X))
+
+
+@pytest.mark.filterwarnings("ignore::unsquare.ConvergenceWarning")
+def test_an_overfitted_start_is_not_believed():
+    x, two = gaussian(X.shape), us.CodedDiffraction(A.masks[:1])
+    y = us.measure(two, x)
+    fit = us.reconstruct(two, y, method="projections")
+    assert fit.residual < 1e-4
+    assert not fit.converged
+    assert not us.reconstruct(two, y, x0=fit.x).converged
