@@ -28,7 +28,7 @@ def posterior(name, level, y, omega, variance, real):
         return _core.message_rule(name, packed, np.tile(0 * np.nan_to_num(packed), 3), steps, real)
 
     mean, sums = through(rule, omega, y)
-    return mean, sums[0] / COUNT
+    return mean, variance - sums[0] / COUNT
 
 
 def draw(channel, variance, real, precision):
@@ -58,7 +58,7 @@ def test_posteriors_match_quadrature(name, level, accuracy, variance, real, prec
     modulus, spread = channel.posterior(y, np.abs(omega), variance, real=real)
     mean, found_spread = posterior(name, level, y, omega, variance, real)
     # G-VAMP uses how far the mean moves, and how much the variance falls.
-    rounding = 2 * np.finfo(precision).eps
+    rounding = 2 * float(np.finfo(precision).eps)
     move = modulus * np.sign(omega) - omega
     assert np.std(mean - omega - move) < accuracy * np.std(move) + rounding
     fall = 1 - spread.mean() / variance

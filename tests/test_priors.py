@@ -17,8 +17,6 @@ SPARSE = gaussian((64, 64)) * (RNG.random((64, 64)) < 0.1)
         (priors.Support(DISC), DISC * gaussian((64, 64)), 2),
         (priors.Support(DISC, nonnegative=True), DISC * camera(8), 1),
         ("nonnegative", np.maximum(gaussian((64, 64), dtype=float), 0), 1),
-        ("sparse", SPARSE, 2),
-        (priors.Sparse(0.1), SPARSE, 2),
     ],
 )
 def test_a_prior_recovers_what_the_flat_one_cannot(prior, x, n_masks):
@@ -29,9 +27,10 @@ def test_a_prior_recovers_what_the_flat_one_cannot(prior, x, n_masks):
         us.reconstruct(A, y, prior="flat", real=np.isrealobj(x))
 
 
-def test_a_sparse_signal_from_a_gaussian_matrix_below_the_threshold():
+@pytest.mark.parametrize("prior", ["sparse", priors.Sparse(0.1)])
+def test_a_sparse_signal_from_fewer_measurements_than_any_other_needs(prior):
     x, A = SPARSE.ravel()[:400], us.Dense.gaussian(640, 400, seed=0)
-    assert_recovered(us.reconstruct(A, us.measure(A, x), prior="sparse"), x, 1e-9)
+    assert_recovered(us.reconstruct(A, us.measure(A, x), prior=prior), x, 1e-9)
 
 
 def test_a_denoiser_is_given_the_users_units_and_beats_the_spectrum():

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import scipy.sparse
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy.sparse.linalg import aslinearoperator
 
@@ -45,6 +45,7 @@ def test_three_patterns_are_enough_and_two_for_a_real_signal(x, dtype, bound):
 
 @given(shape=st.lists(st.integers(1, 9), min_size=1, max_size=3), seed=st.integers(0, 9999))
 def test_any_small_signal_from_six_patterns(shape, seed):
+    assume(np.prod(shape) != 2)  # Two points can always swap their moduli.
     x = gaussian(shape, seed)
     A = diffraction(x, 6, seed=seed + 1, kind="phase", dtype=complex)
     assert_recovered(us.reconstruct(A, us.measure(A, x)), x, 1e-8)

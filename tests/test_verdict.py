@@ -76,13 +76,20 @@ def test_a_repeated_mask_adds_nothing(method):
     )
 
 
+def test_two_points_that_can_swap_their_moduli_are_not_passed_off():
+    pair = us.CodedDiffraction.random(2, 6, kind="phase", seed=0)
+    assert "different signals" in failure(pair, us.measure(pair, [1, 2j]))
+
+
 def test_halves_that_no_mask_joins_are_not_passed_off():
     left = np.arange(64) < 32
     masks = (
         us.CodedDiffraction.random(X.shape, 8, seed=0).masks * np.stack([left, ~left] * 4)[:, None]
     )
     split = us.CodedDiffraction(masks)
-    failure(split, us.measure(split, X))
+    assert "2 parts" in failure(split, us.measure(split, X))
+    blocks = np.kron(np.eye(3), gaussian((60, 10)))
+    assert "3 parts" in failure(blocks, us.measure(blocks, gaussian(30)))
 
 
 @pytest.mark.filterwarnings("ignore::unsquare.ConvergenceWarning")

@@ -10,8 +10,10 @@ struct GaussianPosterior : Setting<T> {
   UNSQUARE_INLINE Moments<T> operator()(Vec<T> y, Vec<T> a) const {
     // Of |z|² before y is seen.
     const Vec<T> spread = 2 * this->variance / this->beta() * (this->variance + 2 * a * a);
-    return either<T>(spread < this->noise * this->noise, [&] { return broad(y, a); },
-                     [&] { return peaked(y, a, spread); });
+    // A y far above |ω|² pulls the posterior away from the prior's nodes.
+    const Vec<T> pull = this->variance * at_least(y - a * a, T{0}) / 2;
+    return either<T>(spread + pull < T{1.5} * this->noise * this->noise,
+                     [&] { return broad(y, a); }, [&] { return peaked(y, a, spread); });
   }
 
  private:
@@ -22,8 +24,10 @@ struct GaussianPosterior : Setting<T> {
                                 -2.8569700138728056};
     constexpr std::array kWeights{8.0 / 15, 0.22207592200561266, 0.22207592200561266,
                                   0.011257411327720689, 0.011257411327720689};
-    // Across ω, three nodes, of which two mirror each other.
-    const std::array<T, 2> across{0, this->real ? 0 : T{1.5} * this->variance};
+    // Across ω, four nodes in mirrored pairs, at squared distances of 3 ∓ √6 variances.
+    constexpr std::array kPairWeights{0.908248290463863, 0.091751709536137};
+    const T half = this->real ? 0 : this->variance / 2;
+    const std::array across{T(0.550510257216822) * half, T(5.449489742783178) * half};
     const T deviation = std::sqrt(this->variance / this->beta());
     const Vec<T> misfit = (y - a * a) / this->noise;
     Vec<T> total{};
@@ -34,7 +38,7 @@ struct GaussianPosterior : Setting<T> {
       for (size_t j = 0; j < across.size(); ++j) {
         const T distance = along * along + across[j];
         const Vec<T> change = (2 * along * a + distance) * (1 / this->noise);
-        const Vec<T> weight = static_cast<T>(kWeights[i] * (j == 0 ? 2 : 1)) *
+        const Vec<T> weight = static_cast<T>(kWeights[i] * kPairWeights[j]) *
                               exponential<T>(at_most(change * (misfit - change / 2), T{60}));
         total += weight;
         first += weight * along;

@@ -19,7 +19,7 @@ struct Moments {
 // The posterior variance is proportional to it, so it must not come from a subtraction.
 template <class T>
 UNSQUARE_INLINE Vec<T> phase_doubt(Vec<T> kappa, bool real) {
-  if (real) return 2 / (1 + exponential<T>(2 * at_most(kappa, T{20})));
+  if (real) return kappa < 20 ? 2 / (1 + exponential<T>(2 * at_most(kappa, T{20}))) : Vec<T>{};
   // A weighted least-squares fit in t = 4/(4 + κ), exact at both ends.
   constexpr std::array kFit{0.26107,   0.43455,   -0.4685597, -1.2542892, -0.212373,
                             1.1813396, 1.1267178, 0.1557444,  -0.7688065, -1.4543136};

@@ -30,11 +30,11 @@ struct MessageState {
 template <class T>
 struct GivenPosterior : Setting<T> {
   UNSQUARE_INLINE Moments<T> operator()(Vec<T> y, Vec<T> /*modulus*/) const {
-    return {y, Vec<T>{}};
+    return {y, Vec<T>{} + this->variance};
   }
 };
 
-// The sums, over the measurements, are of the posterior variance and of |sω|².
+// The sums, over the measurements, are of V less the posterior variance, and of |sω|².
 template <class T, class Posterior>
 class Message final : public Rule<T> {
  public:
@@ -54,7 +54,7 @@ class Message final : public Rule<T> {
     T* const real = state_.real.at(item, first);
     T* const imaginary = state_.imaginary.at(item, first);
     T* const gains = state_.gain.at(item, first);
-    Vec<T> variances{};
+    Vec<T> falls{};
     Vec<T> moves{};
     for (size_t i = 0, at = 0; i < z.size(); ++i, at += kLanes<T>) {
       const Pack<T> before{load(real + at), load(imaginary + at)};
@@ -70,14 +70,14 @@ class Message final : public Rule<T> {
       }
       const Vec<T> move = valid ? moments.modulus - modulus : Vec<T>{};
       const Vec<T> gain = move / modulus;
-      variances += valid ? moments.variance : Vec<T>{};
+      falls += valid ? posterior.variance - moments.variance : Vec<T>{};
       moves += move * move;
       store(real + at, omega.re);
       store(imaginary + at, omega.im);
       store(gains + at, gain);
       z[i] = omega * (1 + reach * gain);
     }
-    sums[0] += sum_lanes(variances);
+    sums[0] += sum_lanes(falls);
     sums[1] += sum_lanes(moves);
   }
 

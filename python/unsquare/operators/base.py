@@ -106,6 +106,10 @@ class Operator(LinearOperator, ABC):
             raise ValueError(f"A must be finite and not zero, but ‖A‖² is {self.squared_norm}")
         return math.sqrt(self.shape[1] / self.squared_norm)
 
+    def count_pieces(self) -> int:
+        """Into how many parts x falls that no measurement joins, each with a phase of its own."""
+        return 1
+
     def conditioned(self) -> "tuple[Operator, Array | None]":
         """An equivalent operator that is easier to invert, and its factor on each intensity."""
         return self, None

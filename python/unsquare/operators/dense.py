@@ -22,6 +22,7 @@ from unsquare._arrays import (
 from unsquare._resources import require_memory
 from unsquare.operators.base import Operator
 from unsquare.operators.gram import Diagonalised, Gram
+from unsquare.operators.pieces import pieces_of
 
 # From this many items on, BLAS's matrix-matrix product beats a fused pass for each.
 _BLAS_ITEMS = 4
@@ -103,6 +104,11 @@ class Dense(Operator):
                 )
         return None if other is self else other, weights
 
+    def count_pieces(self) -> int:
+        if "pieces" not in self.kept:
+            self.kept["pieces"] = pieces_of(self.matrix)
+        return int(self.kept["pieces"])
+
     def make_gram(self, dtype: DType) -> Gram:
         n, d = self.shape
         if self.is_real and dtype.kind == "c":
@@ -116,7 +122,8 @@ class Dense(Operator):
             rows = self.matrix[first : first + step].astype(product.dtype) * self.unit_scale
             product += rows.conj().T @ rows
         values, vectors = np.linalg.eigh(product.real if dtype.kind == "f" else product)
-        return Diagonalised(values, vectors.astype(dtype), self.real_dtype)
+        rotation = Dense(np.ascontiguousarray(vectors.conj().T, dtype))
+        return Diagonalised(values, rotation.engine, self.real_dtype)
 
     def engine(self, items: int, threads: int) -> _core.Operator:
         if items < _BLAS_ITEMS and self.matrix.flags.c_contiguous:

@@ -23,6 +23,7 @@ from unsquare._arrays import (
 from unsquare._resources import require_memory, thread_count
 from unsquare.operators.base import Operator
 from unsquare.operators.gram import Diagonalised, Gram, Identity
+from unsquare.operators.pieces import pieces_of
 
 _QUARTER_TURNS = np.array([1, 1j, -1, -1j])
 
@@ -73,6 +74,7 @@ class CodedDiffraction(Operator):
         if not math.isfinite(self.squared_norm):
             require_finite(stack, "masks")
         self.centered = bool(centered)
+        self._pieces = pieces_of(stack.reshape(len(stack), -1))
         self._native = _core.diffraction(stack, pattern, self.centered, thread_count(None))
 
     @classmethod
@@ -132,6 +134,9 @@ class CodedDiffraction(Operator):
         x = np.empty((len(z), self.shape[1]), self.dtype)
         self._native.backward(z.astype(self.dtype, copy=False), x, threads)
         return x
+
+    def count_pieces(self) -> int:
+        return self._pieces
 
     def make_gram(self, dtype: DType) -> Gram:
         # AᴴA is diagonal: the light that all the masks together let through at each point.

@@ -8,8 +8,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from unsquare import _core
 from unsquare._arrays import Array, DType, standard_normal
 from unsquare._vectors import column, combine, dots
+
+Engines = Callable[[int, int], _core.Operator]
 
 # Directions with a smaller eigenvalue, relative to the largest, are not measured at all.
 _DARK = 1e-13
@@ -66,10 +69,10 @@ class Identity(Gram):
 
 
 class Diagonalised(Gram):
-    """G = U diag(values) Uᴴ, where U is ``vectors`` or else the identity."""
+    """G = U diag(values) Uᴴ, where U is the identity unless ``rotation`` gives engines for Uᴴ."""
 
     def __init__(
-        self, values: Array, vectors: Array | None, precision: DType, *, smooth: bool = False
+        self, values: Array, rotation: Engines | None, precision: DType, *, smooth: bool = False
     ) -> None:
         super().__init__(values, np.ones(len(values)))
         self._is_lit = values > _DARK * values.max()
@@ -77,21 +80,24 @@ class Diagonalised(Gram):
         self._whitening = (self._is_lit / np.sqrt(np.where(self._is_lit, values, 1))).astype(
             precision
         )
-        self._vectors = vectors
+        self._rotation = rotation
         self.smooth = smooth
 
-    def _times(self, factors: Array, x: Array) -> Array:
-        if self._vectors is None:
+    def _times(self, factors: Array, x: Array, threads: int = 1) -> Array:
+        if self._rotation is None:
             return np.asarray(x * factors)
-        inner = (x.conj() @ self._vectors).conj() * factors
-        return np.asarray(inner @ self._vectors.T)
+        # U diag(factors) Uᴴ is a data matrix, so one fused pass applies it.
+        engine, out = self._rotation(len(x), threads), np.empty_like(x)
+        weights = engine.pack(np.atleast_2d(factors).astype(self._values.dtype), 0, threads)
+        engine.run_pass(_core.weights_rule(weights), x, out, 1, threads)
+        return out
 
     def solve(self, q: Array, p: Array, rhs: Array, x: Array, threads: int) -> Array:
-        x[:] = self._times(1 / (column(q, x) + column(p, x) * self._values), rhs)
+        x[:] = self._times(1 / (column(q, x) + column(p, x) * self._values), rhs, threads)
         return np.zeros(len(x), int)
 
     def multiply(self, x: Array, threads: int) -> Array:
-        return self._times(self._values, x)
+        return self._times(self._values, x, threads)
 
     def whiten(self, x: Array) -> Array:
         return self._times(self._whitening, x)

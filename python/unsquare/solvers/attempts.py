@@ -116,6 +116,8 @@ class _Item:
             not automatic or (hopeless and unknowns >= LARGE)
         ):
             return first
+        if first.verdict is Verdict.SPLIT:
+            return first
         candidates, best = [first], first
         # Small problems have spurious minima that several starts find, and passes there are cheap.
         least = 2 if unknowns >= LARGE else 4 if unknowns >= 200 else 16

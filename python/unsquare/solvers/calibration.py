@@ -12,14 +12,21 @@ _ROUNDS = 15
 
 
 def calibrated(
-    pipeline: Pipeline, item: Block, x0: Array | None, *, background: bool, exposure: bool
+    pipeline: Pipeline,
+    item: Block,
+    x0: Array | None,
+    known: Array,
+    *,
+    background: bool,
+    exposure: bool,
 ) -> tuple[Solved, float, Array]:
-    """Solve one item of y = exposure · |Ax|² + background. The exposures have a mean of one.
+    """Solve one item of y = exposure · |Ax|² + background. ``item`` has been divided by the
+    ``known`` exposures, and learned ones have a mean of one.
 
     Solving and regression take turns, which Anderson's extrapolation speeds up.
     """
     A = pipeline.A
-    y = item.y.reshape(A.pattern_count, -1) / item.mean[0]
+    y = item.y.reshape(A.pattern_count, -1) * (known / item.mean[0])[:, np.newaxis]
     valid = np.ones(y.shape, bool) if item.valid is None else item.valid.reshape(y.shape)
     saturated = item.y.reshape(y.shape) >= item.ceiling[0]
 
@@ -36,7 +43,7 @@ def calibrated(
         return _regress(y, valid & ~saturated, intensity, settings, background, exposure)
 
     # Speckle has points that are all but dark, and any signal shows how much each mask passes.
-    settings = np.r_[y[valid].min() if background else 0.0, np.ones(len(y))]
+    settings = np.r_[y[valid].min() if background else 0.0, known]
     if exposure:
         light = np.abs(A.forward_rows(np.ones((1, A.shape[1]), A.dtype), pipeline.threads)) ** 2
         seen = (valid * (y - settings[0])).sum(axis=1) / np.maximum(valid.sum(axis=1), 1)
@@ -66,6 +73,8 @@ def _regress(
     y: Array, valid: Array, intensity: Array, settings: Array, background: bool, exposure: bool
 ) -> Array:
     """Weighted least squares for y = e_l · intensity + b, where bright points are the noisier."""
+    if not exposure:
+        intensity = intensity * settings[1:, np.newaxis]
     weight = valid / (intensity + 0.1 * intensity.mean())
     groups = y.shape if exposure else (1, -1)
     y, weight, intensity = (values.reshape(groups) for values in (y, weight, intensity))
@@ -90,4 +99,4 @@ def _extrapolate(tried: list[tuple[Array, Array]]) -> Array:
     leap = -mix @ np.diff(results, axis=0)
     leap *= min(1, 5 * np.abs(changes[-1]).max() / (np.abs(leap).max() + 1e-300))
     settings = results[-1] + leap
-    return np.asarray(np.r_[settings[0], _to_mean_one(settings[1:])])
+    return np.asarray(settings if settings[1:].min() > 0 else results[-1])

@@ -128,13 +128,12 @@ def _channel_step(problem: Problem, s: State, noise: Noise) -> None:
     n = problem.A.shape[0]
     total = np.minimum(s.variance + s.excess, 1)
     step = [s.keep, s.keep_gain, s.reach, total]
-    spread, moved = noise.posterior_pass(problem, s.message, s.push, s.data, step) / (n * total)
+    fall, moved = noise.posterior_pass(problem, s.message, s.push, s.data, step) / (n * total)
     s.passes += 1
 
     # For a true variance, 1 − α is also `moved`, the mean of |ẑ − ω|² over that variance. Half of
     # it bounds 1 − α when ω is overfitted, as a spectral start is.
-    alpha = spread + 1 - problem.count / n
-    alpha = np.clip(np.minimum(alpha, np.maximum(1 - moved / 2, 0.5)), 1e-3, 1 - 1e-6)
+    alpha = np.clip(np.minimum(1 - fall, np.maximum(1 - moved / 2, 0.5)), 1e-3, 1 - 1e-6)
     # The pass had to use the last reach; the new one follows by linearity.
     growth = 1 / (1 - alpha) / s.reach
     combine(s.data, (1 - growth, s.back), (growth, s.data), threads=problem.threads)

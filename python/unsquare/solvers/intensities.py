@@ -90,7 +90,7 @@ class Intensities:
         self._background = (
             None if background is None else _spread(background, self._y.shape, "background")
         )
-        self._exposure = None
+        self._exposure, self._patterns = None, A.pattern_count
         if exposure is not None:
             self._exposure = _spread(exposure, (*self.batch, A.pattern_count), "exposure")
             if not np.all((self._exposure > 0) & np.isfinite(self._exposure)):
@@ -108,6 +108,11 @@ class Intensities:
         if len(self.unusable) == self.count:
             raise ValueError(f"expected intensities with a positive mean, but {self.unusable[0]}")
 
+    def exposures(self, items: Array) -> Array:
+        if self._exposure is None:
+            return np.ones((len(items), self._patterns))
+        return self._rows(self._exposure, items)
+
     def _read(self, items: Array, channel: Channel) -> Block:
         y = self._rows(self._y, items)
         tests = [] if self._valid is None else [self._rows(self._valid, items)]
@@ -123,7 +128,7 @@ class Intensities:
             if self._background is not None:
                 y = np.subtract(y, self._rows(self._background, items), dtype=np.float64)
             if self._exposure is not None:
-                exposure = self._rows(self._exposure, items)[:, :, np.newaxis]
+                exposure = self.exposures(items)[:, :, np.newaxis]
                 y = (y.reshape(*exposure.shape[:2], -1) / exposure).reshape(y.shape)
             totals = np.einsum("ij->i", y, dtype=np.float64, casting="same_kind")
         if not np.isfinite(totals).all():

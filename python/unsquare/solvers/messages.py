@@ -30,6 +30,11 @@ def _cause(problem: Problem, best: Candidate, passes: int, plan: Plan) -> str:
             "y has less contrast than any |Ax|². It may hold a background (try background='auto') "
             "or amplitudes (pass y**2), be clipped (give saturation=), or be mere noise."
         )
+    if best.verdict is Verdict.SPLIT:
+        return (
+            f"x falls into {problem.A.count_pieces()} parts that no measurement joins, so each "
+            "has a phase of its own. Add a mask or rows that overlap them."
+        )
     if best.verdict is Verdict.COMPLEX:
         return "x seems to be complex, since an imaginary part would fit better. Drop real=True."
     if best.verdict is Verdict.UNSETTLED or (

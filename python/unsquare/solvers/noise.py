@@ -36,7 +36,7 @@ class Noise:
     ) -> Array:
         """Update the message by ``step`` (keep, keep_gain, reach, variance) and take its posterior.
 
-        Returns the sums of the posterior variance and of |ẑ − ω|².
+        Returns the sums of how far the variance fell, and of |ẑ − ω|².
         """
 
         def run(y: Array, x: Array, step: list[Array]) -> Array:
@@ -49,7 +49,7 @@ class Noise:
             return sums
         # That pass only made ω. A second one, which leaves ω alone, applies the posterior.
         moduli = np.hypot(*np.split(message, 3, axis=1)[:2])
-        means, spreads = problem.y.copy(), np.empty(len(problem))
+        means, falls = problem.y.copy(), np.empty(len(problem))
         for row, (y, mean) in enumerate(zip(problem.y, problem.mean, strict=True)):
             valid, unit = y < problem.ceiling[row], np.sqrt(mean)
             modulus, variance = self.channel.posterior(
@@ -58,7 +58,7 @@ class Noise:
                 step[3][row] * mean,
                 real=problem.real_field,
             )
-            means[row, valid], spreads[row] = modulus / unit, variance.sum() / mean
+            means[row, valid], falls[row] = modulus / unit, np.sum(step[3][row] - variance / mean)
         still = [np.ones(len(problem)), np.zeros(len(problem)), *step[2:]]
         # A mean must not pass for a saturated value.
         np.minimum(
@@ -67,7 +67,7 @@ class Noise:
             out=means,
             where=problem.y < problem.ceiling[:, np.newaxis],
         )
-        return np.asarray(run(means, np.zeros_like(push), still) + np.outer([1, 0], spreads))
+        return np.asarray(run(means, np.zeros_like(push), still) + np.outer([1, 0], falls))
 
 
 def given_noise(channel: Channel, mean: Array) -> Noise:

@@ -139,7 +139,9 @@ def reconstruct(
             found: dict[str, Any]
             start = None if given is None else given(block.items)
             if any(learn.values()):
-                solved, *values = calibrated(pipeline, block, start, **learn)
+                solved, *values = calibrated(
+                    pipeline, block, start, intensities.exposures(block.items)[0], **learn
+                )
                 found = {
                     name: value for name, value in zip(learn, values, strict=True) if learn[name]
                 }

@@ -12,8 +12,6 @@ from unsquare.compare import relative_error
 from unsquare.solvers.noise import Noise
 from unsquare.solvers.problem import Outcome, Problem
 
-# Beyond this estimated error a result is too uncertain to call a recovery.
-_UNCERTAIN = 0.5
 # The relative residual that the best fit to unrelated intensities stays below.
 _CHANCE = 0.3
 # From this many unknowns on, message passing follows its theory closely.
@@ -28,6 +26,7 @@ class Verdict(Enum):
     AMBIGUOUS = auto()
     DULL = auto()
     COMPLEX = auto()
+    SPLIT = auto()
 
 
 @dataclass
@@ -42,29 +41,29 @@ class Candidate:
     exact: bool
     """It fits to within rounding or the tolerance."""
     evidence: float
-    """How unlikely a fit this good is by chance, in nats for each unknown; see `significant`."""
+    """How unlikely a fit this good is by chance, in nats for each unknown."""
+    significant: bool
+    """Too many intensities fit too well for a local minimum, whose evidence is near 0.4."""
     speckled: bool
     """Its fields look Gaussian, as the theory behind `error` and `significant` assumes."""
     modelled: bool
     """Message passing has accounted for the misfit."""
     objection: Verdict | None
-    """A sign that the data do not come from this model."""
+    """A reason to doubt it that no further attempt can remove."""
     verdict: Verdict = Verdict.UNCONFIRMED
     origin: object = field(default_factory=object)
     """Shared by candidates that come from one start."""
 
     @property
-    def explains(self) -> bool:
-        return self.modelled or self.evidence > 0.7
-
-    @property
-    def significant(self) -> bool:
-        """Too many intensities fit too well for a local minimum, whose evidence is near 0.4."""
-        return self.evidence > 1.3
+    def informative(self) -> bool:
+        """It explains the data, and holds more of the signal than of anything else."""
+        if self.modelled:
+            return self.error < 0.707
+        return self.evidence > 0.7 and self.error < 0.5
 
     @property
     def sound(self) -> bool:
-        return self.settled and self.error < _UNCERTAIN and self.explains
+        return self.settled and self.informative
 
 
 def examine(
@@ -101,6 +100,8 @@ def examine(
     unknowns = outcome.freedom * problem.threshold * problem.A.shape[0]
     surprise = (spare - 1) * np.log(_CHANCE / np.maximum(residual, 1e-12))
     evidence = np.where(spare > 1.02, surprise - 6 / unknowns, 0)
+    # With a handful of unknowns, anything can happen.
+    significant = (evidence > 1.3) & (problem.A.shape[1] >= np.where(exact, 8, 32))
 
     # Noise that had to be learned may be a local minimum in disguise, unless the start was sure.
     close, large = residual < _CHANCE / 2, problem.A.shape[1] >= LARGE
@@ -114,6 +115,8 @@ def examine(
     # The power of the fields is known, so an estimate that lacks some is at least that far out.
     shortfall = np.abs(np.sqrt(power) - 1) - np.minimum(error, 0.7) ** 2 / 2 - scatter / 6
     error = np.fmin(np.hypot(error, np.where(exact, 0, np.maximum(shortfall, 0))), 2**0.5)
+    split = np.full(len(problem), problem.A.count_pieces() > 1)
+    objections = {Verdict.SPLIT: split, Verdict.DULL: dull, Verdict.COMPLEX: imaginary}
     candidates = []
     for row in range(len(problem)):
         candidate = Candidate(
@@ -124,9 +127,10 @@ def examine(
             float(residual[row]),
             bool(exact[row]),
             float(evidence[row]),
+            bool(significant[row]),
             bool(speckled[row]),
             bool(modelled[row]),
-            Verdict.DULL if dull[row] else Verdict.COMPLEX if imaginary[row] else None,
+            next((verdict for verdict, holds in objections.items() if holds[row]), None),
         )
         # Message passing predicts each field without its own intensity, so it cannot overfit.
         # But an overfitted x0 can hold it there, if few intensities are spare.
@@ -187,7 +191,7 @@ def distance(problem: Problem, a: Array, b: Array) -> float:
 def _verdict(candidate: Candidate, *, confirmed: bool) -> Verdict:
     if candidate.objection is not None:
         return candidate.objection
-    if candidate.error >= _UNCERTAIN or not candidate.explains:
+    if not candidate.informative:
         return Verdict.UNCERTAIN
     if not candidate.settled:
         return Verdict.UNSETTLED
