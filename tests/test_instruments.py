@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.sparse
+from scipy.sparse.linalg import aslinearoperator
 
 import unsquare as us
 from reference import assert_recovered, camera, complex_photo, distance, gaussian, photons
@@ -30,6 +32,7 @@ OPERATORS = {
     "binary": lambda: us.CodedDiffraction(masks(8, kind="binary")),
     "beam": lambda: us.CodedDiffraction(masks(4, kind="phase") * beam(128, 3)),
     "aperture": lambda: us.CodedDiffraction(masks(4) * (beam(128, 1) > 0.4)),
+    "unequal": lambda: us.CodedDiffraction(masks(4) * np.float32([1, 0.1, 3, 0.3])[:, None, None]),
     "elements of 2": lambda: us.CodedDiffraction(masks(4, 64).repeat(2, 1).repeat(2, 2)),
     "elements of 8": lambda: us.CodedDiffraction(masks(4, 16).repeat(8, 1).repeat(8, 2)),
     "oversampled": lambda: us.CodedDiffraction(masks(2), pattern_shape=(256, 256)),
@@ -55,6 +58,16 @@ def test_one_pattern_under_a_beam(steepness, bound):
     assert_recovered(us.reconstruct(A, us.measure(A, camera()), real=True), camera(), bound)
 
 
+@signals
+def test_noise_under_a_steep_beam(x):
+    A = us.CodedDiffraction(masks(4) * beam(128, 4))
+    y, noise = photons(A, x, 100)
+    auto, flat = (
+        us.reconstruct(A, y, noise=noise, prior=p, real=np.isrealobj(x)) for p in ("auto", "flat")
+    )
+    assert_recovered(auto, x, 1.05 * us.relative_error(flat.x, x))
+
+
 def ill_conditioned(dtype):
     left, _, right = np.linalg.svd(gaussian((900, 150)), full_matrices=False)
     return (left * np.geomspace(1, 1e3, 150) @ right).astype(dtype)
@@ -77,6 +90,24 @@ def test_matrices_that_are_not_gaussian(name):
     twin = np.isrealobj(matrix) and us.squared_overlap(result.x, x) < 0.5
     assert_recovered(result, x.conj() if twin else x, 1e-3)
     assert ("conjugate" in result.message) == np.isrealobj(matrix)
+
+
+@pytest.mark.parametrize("form", [scipy.sparse.csr_array, aslinearoperator])
+@pytest.mark.parametrize("name", ["uneven rows", "ill-conditioned"])
+def test_those_matrices_in_other_forms(name, form):
+    matrix, x = MATRICES[name](), gaussian(150, 1)
+    assert_recovered(us.reconstruct(form(matrix), us.measure(matrix, x)), x, 1e-3)
+
+
+@pytest.mark.parametrize("name", ["mirrors", "real"])
+def test_a_real_signal_under_a_real_matrix_need_not_be_declared(name):
+    matrix, x = MATRICES[name](), np.abs(gaussian(150, 1))
+    assert_recovered(us.reconstruct(matrix, us.measure(matrix, x)), x, 1e-3)
+
+
+def test_a_real_matrix_stored_as_complex_has_the_conjugate_too():
+    matrix = MATRICES["real"]() + 0j
+    assert "conjugate" in us.reconstruct(matrix, us.measure(matrix, gaussian(150, 1))).message
 
 
 def test_photon_noise_on_uneven_rows():
@@ -139,6 +170,26 @@ def test_background_and_exposure_are_learned_from_noisy_counts_for_each_item():
     )
     np.testing.assert_allclose(result.background, [200, 500], rtol=0.01)
     np.testing.assert_allclose(result.exposure, [exposure, exposure], rtol=0.01)
+
+
+@signals
+def test_saturation_after_a_hot_pixel_and_unequal_exposures(x):
+    exposure, dark = np.array([0.25, 0.5, 1, 2.25]), np.zeros((128, 128))
+    y = us.measure(A, x) * exposure[:, None, None]
+    dark[3, 3] = level = 3 * y.mean()
+    detector = {"saturation": level, "background": dark, "exposure": exposure}
+    result = us.reconstruct(A, np.minimum(y + dark, level), real=np.isrealobj(x), **detector)
+    assert_recovered(result, x, 1e-3)
+    assert f"{np.count_nonzero(y + dark >= level)} measurements are saturated" in result.message
+
+
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize(("background", "read_noise"), [(0.2, 0), (0, 0.01)])
+def test_few_photons_with_a_background_or_read_noise(count, background, read_noise):
+    x, rng = complex_photo(4), np.random.default_rng(0)
+    x *= np.sqrt(count / np.mean(np.abs(x) ** 2))
+    y = rng.poisson(us.measure(A, x) + background) + rng.normal(0, read_noise, A.measurement_shape)
+    assert_recovered(us.reconstruct(A, y, background=background), x, 0.3)
 
 
 def test_negative_values_after_dark_subtraction():

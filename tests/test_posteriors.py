@@ -22,7 +22,7 @@ def through(rule_for, fields, y):
 
 
 def posterior(name, level, y, omega, variance, real):
-    steps = np.array([[0, 0, 1, variance, level, np.inf]])
+    steps = np.array([[0, 0, 1, variance, level]])
 
     def rule(packed):
         return _core.message_rule(name, packed, np.tile(0 * np.nan_to_num(packed), 3), steps, real)
@@ -86,7 +86,7 @@ LOSSES = {
 def test_gradients_match_finite_differences_and_skip_gaps(name):
     z, y = draw(us.Noiseless(), 0.01, False, np.float64)
     y[::7] = np.nan
-    gradient, sums = through(lambda packed: _core.gradient_rule(name, packed, [np.inf]), z, y)
+    gradient, sums = through(lambda packed: _core.gradient_rule(name, packed), z, y)
     loss = lambda fields: np.nansum(LOSSES[name](y, np.abs(fields) ** 2))  # noqa: E731
     step = 1e-6 * gaussian(COUNT, 5)
     assert sums[0] == pytest.approx(loss(z), rel=1e-8)

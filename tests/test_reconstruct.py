@@ -3,7 +3,7 @@ import pytest
 import scipy.sparse
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from scipy.sparse.linalg import aslinearoperator
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 import unsquare as us
 from reference import assert_recovered, camera, complex_photo, distance, gaussian, photons
@@ -143,6 +143,15 @@ def test_a_start_of_any_scale_saves_passes(method):
     assert_recovered(warm, x, 1e-4)
     assert warm.passes < us.reconstruct(A, y, method=method).passes
     np.testing.assert_array_equal(x0, kept)
+
+
+@pytest.mark.parametrize("method", ["auto", "projections"])
+@pytest.mark.parametrize("real", [False, True])
+def test_a_large_operator_is_solved_by_conjugate_gradients(method, real):
+    x = gaussian(1100, 1, float if real else complex)
+    inner = us.CodedDiffraction.random(1100, 6, kind="octanary", seed=0)
+    A = LinearOperator(inner.shape, inner.matvec, inner.rmatvec, dtype=inner.dtype)
+    assert_recovered(us.reconstruct(A, us.measure(A, x), real=real, method=method), x, 1e-4)
 
 
 def test_the_fields_of_a_result():

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 import unsquare as us
 import verdicts
@@ -90,6 +91,20 @@ def test_halves_that_no_mask_joins_are_not_passed_off():
     assert "2 parts" in failure(split, us.measure(split, X))
     blocks = np.kron(np.eye(3), gaussian((60, 10)))
     assert "3 parts" in failure(blocks, us.measure(blocks, gaussian(30)))
+    large = scipy.sparse.block_diag([gaussian((1800, 300))] * 2)
+    assert "2 parts" in failure(large, us.measure(large, gaussian(600)), max_passes=50)
+
+
+def test_an_unknown_seen_by_one_row_is_not_passed_off():
+    matrix = gaussian((400, 50))
+    matrix[1:, 0] = 0
+    failure(matrix, us.measure(matrix, gaussian(50, 1)))
+
+
+def test_one_pattern_of_a_sparse_signal_is_not_passed_off():
+    single = us.CodedDiffraction(A.masks[:1])
+    x = gaussian(X.shape) * (np.random.default_rng(1).random(X.shape) < 0.005)
+    failure(single, us.measure(single, x), prior="sparse")
 
 
 @pytest.mark.filterwarnings("ignore::unsquare.ConvergenceWarning")

@@ -38,23 +38,30 @@ BoundRule<T> bands_rule(const Array<uint8_t>& bands, const Array<T>& table) {
 }
 
 template <class T>
+Measurements<T> measurements(const Rows<T>& y, const py::object& flags) {
+  if (flags.is_none()) return {{y.data(), y.length()}, {}};
+  const Rows<T> saturated(py::reinterpret_borrow<py::array>(flags), y.length());
+  saturated.expect(y.count(), true);
+  return {{y.data(), y.length()}, {saturated.data(), y.length()}};
+}
+
+template <class T>
 BoundRule<T> gradient_rule(const std::string& loss, const Array<T>& packed,
-                           const std::vector<double>& ceilings) {
+                           const py::object& saturated) {
   const Rows<T> y = rows_of(packed);
-  y.expect(ceilings.size(), true);
-  const Packed<const T> view{y.data(), y.length()};
+  const Measurements<T> view = measurements(y, saturated);
   std::unique_ptr<const Rule<T>> rule;
-  if (loss == "amplitude") rule = std::make_unique<Gradient<T, AmplitudeLoss<T>>>(view, ceilings);
-  if (loss == "intensity") rule = std::make_unique<Gradient<T, IntensityLoss<T>>>(view, ceilings);
-  if (loss == "poisson") rule = std::make_unique<Gradient<T, PoissonLoss<T>>>(view, ceilings);
+  if (loss == "amplitude") rule = std::make_unique<Gradient<T, AmplitudeLoss<T>>>(view);
+  if (loss == "intensity") rule = std::make_unique<Gradient<T, IntensityLoss<T>>>(view);
+  if (loss == "poisson") rule = std::make_unique<Gradient<T, PoissonLoss<T>>>(view);
   if (!rule) throw py::value_error("the core has no loss named " + loss);
-  return {std::move(rule), packed, y.length(), y.count()};
+  return {std::move(rule), py::make_tuple(packed, saturated), y.length(), y.count()};
 }
 
 // `state` has three packed arrays side by side in each row; `steps` a MessageStep in each row.
 template <class T>
 BoundRule<T> message_rule(const std::string& channel, const Array<T>& packed, const Array<T>& state,
-                          const Array<double>& steps, bool real) {
+                          const Array<double>& steps, bool real, const py::object& saturated) {
   const Rows<T> y = rows_of(packed);
   const size_t size = y.length();
   Rows<T> parts(state, 3 * size);
@@ -64,7 +71,7 @@ BoundRule<T> message_rule(const std::string& channel, const Array<T>& packed, co
   std::vector<MessageStep> step(y.count());
   std::memcpy(step.data(), rows.data(), step.size() * sizeof(MessageStep));
   const auto part = [&](size_t i) { return Packed<T>{parts.mutable_data() + i * size, 3 * size}; };
-  const MessageState<T> view{{y.data(), size}, part(0), part(1), part(2)};
+  const MessageState<T> view{measurements(y, saturated), part(0), part(1), part(2)};
   std::unique_ptr<const Rule<T>> rule;
   const auto offer = [&]<template <class> class Posterior>(const char* name) {
     if (channel == name) rule = std::make_unique<Message<T, Posterior<T>>>(view, step, real);
@@ -74,7 +81,7 @@ BoundRule<T> message_rule(const std::string& channel, const Array<T>& packed, co
   offer.template operator()<PoissonPosterior>("poisson");
   offer.template operator()<GivenPosterior>("given");
   if (!rule) throw py::value_error("the core has no channel named " + channel);
-  return {std::move(rule), py::make_tuple(packed, state), size, y.count()};
+  return {std::move(rule), py::make_tuple(packed, state, saturated), size, y.count()};
 }
 
 template <class T>
@@ -83,9 +90,10 @@ void bind_rules_in(py::module_& module) {
   precision_class<T, BoundRule<T>>(module, "Rule");
   module.def("weights_rule", weights_rule<T>, "packed"_a.noconvert());
   module.def("bands_rule", bands_rule<T>, "bands"_a.noconvert(), "gains"_a.noconvert());
-  module.def("gradient_rule", gradient_rule<T>, "loss"_a, "y"_a.noconvert(), "ceilings"_a);
+  module.def("gradient_rule", gradient_rule<T>, "loss"_a, "y"_a.noconvert(),
+             "saturated"_a = py::none());
   module.def("message_rule", message_rule<T>, "channel"_a, "y"_a.noconvert(), "state"_a.noconvert(),
-             "steps"_a, "real"_a);
+             "steps"_a, "real"_a, "saturated"_a = py::none());
 }
 
 }  // namespace

@@ -1,8 +1,6 @@
 // z ↦ ∂ loss / ∂ z̄, which makes a pass the gradient of a loss.
 #pragma once
 
-#include <vector>
-
 #include "unsquare/rules/rule.hpp"
 #include "unsquare/special.hpp"
 
@@ -47,26 +45,27 @@ struct PoissonLoss {
   }
 };
 
-// The sums, over the measurements, are of the loss, |z|² and |z|⁴. Where y is NaN there is no
-// measurement, and at or above the item's ceiling any |z|² ≥ y fits it.
+// The sums, over the measurements, are of the loss, |z|² and |z|⁴. Any |z|² ≥ y fits a saturated y.
 template <class T, class Loss>
 class Gradient final : public Rule<T> {
  public:
-  Gradient(Packed<const T> y, std::vector<double> ceilings)
-      : y_(y), ceilings_(std::move(ceilings)) {}
+  explicit Gradient(Measurements<T> data) : data_(data) {}
 
   size_t sum_count() const override { return kSums; }
 
   void apply(std::span<Pack<T>> z, size_t item, size_t first, double* sums) const override {
-    const T* measurements = y_.at(item, first);
-    const auto ceiling = static_cast<T>(ceilings_[item]);
+    const T* measurements = data_.y.at(item, first);
+    const T* saturated = data_.flags(item, first);
     std::array<Vec<T>, kSums> totals{};
     for (Pack<T>& value : z) {
       const Vec<T> measured = load(measurements);
       const auto valid = measured == measured;  // NOLINT(misc-redundant-expression)
       const Vec<T> y = valid ? measured : Vec<T>{};
-      const Vec<T> modelled = valid ? value.norm() : Vec<T>{};
-      const Vec<T> intensity = y >= ceiling ? at_most(modelled, y) : modelled;
+      Vec<T> intensity = valid ? value.norm() : Vec<T>{};
+      if (saturated != nullptr) [[unlikely]] {
+        intensity = load(saturated) != 0 ? at_most(intensity, y) : intensity;
+        saturated += kLanes<T>;
+      }
       const Slope<T> slope = Loss::at(y, intensity);
       totals[0] += valid ? slope.loss : Vec<T>{};
       totals[1] += intensity;
@@ -78,13 +77,12 @@ class Gradient final : public Rule<T> {
   }
 
   void prefetch(Prefetcher& prefetcher, size_t item, size_t first, size_t count) const override {
-    prefetcher.add(y_.region(item, first, count));
+    prefetcher.add(data_.y.region(item, first, count));
   }
 
  private:
   static constexpr size_t kSums = 3;
-  Packed<const T> y_;
-  std::vector<double> ceilings_;
+  Measurements<T> data_;
 };
 
 }  // namespace unsquare

@@ -15,14 +15,13 @@
 
 namespace unsquare {
 
-// A y at or above the ceiling is saturated: it only bounds the intensity from below.
 struct MessageStep {
-  double keep, keep_gain, reach, variance, noise, ceiling;
+  double keep, keep_gain, reach, variance, noise;
 };
 
 template <class T>
 struct MessageState {
-  Packed<const T> y;  // NaN where there is no measurement, which leaves the message as it is.
+  Measurements<T> data;  // Where there is none, the message is left as it is.
   Packed<T> real, imaginary, gain;
 };
 
@@ -48,9 +47,9 @@ class Message final : public Rule<T> {
     const auto keep = static_cast<T>(step.keep);
     const auto keep_gain = static_cast<T>(step.keep_gain);
     const auto reach = static_cast<T>(step.reach);
-    const auto ceiling = static_cast<T>(step.ceiling);
     const Posterior posterior{{static_cast<T>(step.variance), static_cast<T>(step.noise), real_}};
-    const T* const y = state_.y.at(item, first);
+    const T* const y = state_.data.y.at(item, first);
+    const T* const saturated = state_.data.flags(item, first);
     T* const real = state_.real.at(item, first);
     T* const imaginary = state_.imaginary.at(item, first);
     T* const gains = state_.gain.at(item, first);
@@ -63,8 +62,8 @@ class Message final : public Rule<T> {
       const Vec<T> measured = load(y + at);
       const auto valid = measured == measured;  // NOLINT(misc-redundant-expression)
       Moments<T> moments = posterior(valid ? measured : Vec<T>{}, modulus);
-      if (std::isfinite(ceiling)) [[unlikely]] {
-        moments = either<T>(measured >= ceiling, [&] {
+      if (saturated != nullptr) [[unlikely]] {
+        moments = either<T>(load(saturated + at) != 0, [&] {
           return at_least_as_bright(measured, modulus, posterior);
         }, [&] { return moments; });
       }
@@ -82,7 +81,7 @@ class Message final : public Rule<T> {
   }
 
   void prefetch(Prefetcher& prefetcher, size_t item, size_t first, size_t count) const override {
-    prefetcher.add(state_.y.region(item, first, count));
+    prefetcher.add(state_.data.y.region(item, first, count));
     for (const Packed<T>& part : {state_.real, state_.imaginary, state_.gain}) {
       prefetcher.add(part.region(item, first, count));
     }

@@ -28,6 +28,17 @@ struct Packed {
   }
 };
 
+// The measurements that a rule reads.
+template <class T>
+struct Measurements {
+  Packed<const T> y;          // NaN where there is none.
+  Packed<const T> saturated;  // Not zero where y only bounds |z|² from below. May be null.
+
+  const T* flags(size_t item, size_t first) const {
+    return saturated.data == nullptr ? nullptr : saturated.at(item, first);
+  }
+};
+
 template <class T>
 class Rule {
  public:

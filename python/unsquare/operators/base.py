@@ -112,6 +112,13 @@ class Operator(LinearOperator, ABC):
 
     def conditioned(self) -> "tuple[Operator, Array | None]":
         """An equivalent operator that is easier to invert, and its factor on each intensity."""
+        if "conditioned" not in self.kept:
+            other, weights = self.make_conditioned()
+            self.kept["conditioned"] = None if other is self else other, weights
+        other, weights = self.kept["conditioned"]
+        return self if other is None else other, weights
+
+    def make_conditioned(self) -> "tuple[Operator, Array | None]":
         return self, None
 
     def gram(self, *, real: bool) -> Gram:

@@ -78,17 +78,13 @@ class Dense(Operator):
         x: Array = z.conj() @ self.matrix
         return np.conjugate(x, out=x)
 
-    def conditioned(self) -> tuple[Operator, Array | None]:
-        if "conditioned" not in self.kept:
-            self.kept["conditioned"] = self._condition()
-        other, weights = self.kept["conditioned"]
-        return other or self, weights
-
-    def _condition(self) -> tuple["Dense | None", Array | None]:
-        """A copy with rows of one norm if they differ much, in double precision if AᴴA needs it."""
+    def make_conditioned(self) -> tuple[Operator, Array | None]:
+        """Real if its entries are, with even rows, and in double precision if AᴴA needs it."""
         n, d = self.shape
         other, weights = self, None
         shape = self.signal_shape if self.spatial else None
+        if not self.is_real and not self.matrix[0].imag.any() and not self.matrix.imag.any():
+            return Dense(self.matrix.real, signal_shape=shape).conditioned()
         norms = squared_norms(self.matrix) * (n / self.squared_norm)
         if np.std(np.log(np.maximum(norms, 1e-30))) > 0.3 + 3 / math.sqrt(d):
             weights = np.where(norms > 0, 1 / np.maximum(norms, 1e-30), 0)
@@ -102,11 +98,14 @@ class Dense(Operator):
                 other = Dense(
                     other.matrix.astype(working_dtype(float, real=self.is_real)), signal_shape=shape
                 )
-        return None if other is self else other, weights
+        return other, weights
 
     def count_pieces(self) -> int:
         if "pieces" not in self.kept:
-            self.kept["pieces"] = pieces_of(self.matrix)
+            # Fewer than three intensities do not fix the phase of an unknown.
+            seen = np.count_nonzero(self.matrix, axis=0)
+            loose = np.count_nonzero((seen > 0) & (seen < min(3, len(self.matrix))))
+            self.kept["pieces"] = pieces_of(self.matrix) + loose
         return int(self.kept["pieces"])
 
     def make_gram(self, dtype: DType) -> Gram:

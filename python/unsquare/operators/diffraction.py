@@ -70,10 +70,12 @@ class CodedDiffraction(Operator):
         _require_room(len(stack), shape, pattern, dtype.itemsize)
         super().__init__(shape, (len(stack), *pattern), dtype)
         stack = np.require(stack, dtype, ["C", "A"])
-        self.squared_norm = float(squared_norms(stack.reshape(1, -1))[0])
+        light = squared_norms(stack.reshape(len(stack), -1))
+        self.squared_norm = float(light.sum())
         if not math.isfinite(self.squared_norm):
             require_finite(stack, "masks")
         self.centered = bool(centered)
+        self._light = light / (light.mean() or 1)
         self._pieces = pieces_of(stack.reshape(len(stack), -1))
         self._native = _core.diffraction(stack, pattern, self.centered, thread_count(None))
 
@@ -134,6 +136,17 @@ class CodedDiffraction(Operator):
         x = np.empty((len(z), self.shape[1]), self.dtype)
         self._native.backward(z.astype(self.dtype, copy=False), x, threads)
         return x
+
+    def make_conditioned(self) -> tuple[Operator, Array | None]:
+        """Masks that all pass the same light, if these differ much."""
+        if np.ptp(self._light) < 0.4 + 10 / math.sqrt(self.shape[1]):
+            return self, None
+        weights = np.where(self._light > 0, 1 / np.maximum(self._light, 1e-30), 0)
+        masks = (self.masks.T * np.sqrt(weights).astype(self.real_dtype)).T
+        even = CodedDiffraction(
+            masks, ndim=masks.ndim - 1, pattern_shape=self.pattern_shape, centered=self.centered
+        )
+        return even, weights.astype(self.real_dtype).repeat(math.prod(self.pattern_shape))
 
     def count_pieces(self) -> int:
         return self._pieces

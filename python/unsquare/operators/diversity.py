@@ -40,9 +40,7 @@ def _measure(A: Operator, real: bool) -> float:
     level = math.pi / 2 if real and A.is_real else 4 / math.pi
     y = engine.pack(np.full((probes, n), level, A.real_dtype), np.nan, threads)
     back = np.empty_like(x)
-    loss = engine.run_pass(
-        _core.gradient_rule("amplitude", y, [math.inf] * probes), x, back, scale, threads
-    )[:, 0]
+    loss = engine.run_pass(_core.gradient_rule("amplitude", y), x, back, scale, threads)[:, 0]
     stiffness = (scale / A.unit_scale) ** 2
     along = dots(x, back, threads)
     combine(back, (1, back), (-along / size, image), threads=threads)

@@ -11,6 +11,9 @@ from numpy.typing import ArrayLike
 from unsquare._arrays import Array, as_shape, squared_norms, standard_normal, working_dtype
 from unsquare.operators.base import Operator
 from unsquare.operators.dense import Dense, by_parts
+from unsquare.operators.pieces import sparse_pieces_of
+
+_LARGEST_WRITTEN_OUT = 512
 
 
 class SupportsProducts(Protocol):
@@ -42,10 +45,12 @@ class External(Operator):
         n, d = as_shape(source.shape, "the shape of A")
         self._source = scipy.sparse.linalg.aslinearoperator(source)
         super().__init__((d,), (n,), self._source.dtype)
+        self._pieces = 1
         if hasattr(source, "tocoo"):
             entries = source.tocoo(copy=True).astype(self.dtype)
             entries.sum_duplicates()
             self.squared_norm = float(squared_norms(entries.data[np.newaxis])[0])
+            self._pieces = sparse_pieces_of(entries)
         self._check_adjoint()
 
     def forward_rows(self, x: Array, threads: int) -> Array:
@@ -53,6 +58,17 @@ class External(Operator):
 
     def backward_rows(self, z: Array, threads: int) -> Array:
         return self._apply(self._source.rmatvec, z)
+
+    def make_conditioned(self) -> tuple[Operator, Array | None]:
+        """A small operator is written out, since a matrix can be checked and factorised."""
+        n, d = self.shape
+        if d > _LARGEST_WRITTEN_OUT or n * d > 2**23:
+            return self, None
+        columns = self.forward_rows(np.eye(d, dtype=self.real_dtype), 1)
+        return Dense(np.ascontiguousarray(columns.T)).conditioned()
+
+    def count_pieces(self) -> int:
+        return self._pieces
 
     def _apply(self, product: Callable[[Array], Array], rows: Array) -> Array:
         def each_row(block: Array) -> Array:

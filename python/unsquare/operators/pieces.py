@@ -1,5 +1,7 @@
 """Whether the measurements tie all the unknowns together."""
 
+from typing import Any
+
 import numpy as np
 
 from unsquare._arrays import Array
@@ -19,3 +21,13 @@ def pieces_of(rows: Array) -> int:
             left &= ~reached
             reached = left & touches[:, touches[reached].any(axis=0)].any(axis=1)
     return pieces
+
+
+def sparse_pieces_of(matrix: Any) -> int:
+    """The same for a sparse matrix."""
+    from scipy.sparse import block_array
+    from scipy.sparse.csgraph import connected_components
+
+    touches = matrix != 0
+    labels = connected_components(block_array([[None, touches], [touches.T, None]]))[1]
+    return int(np.count_nonzero(np.bincount(labels) > 1))

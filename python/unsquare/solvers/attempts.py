@@ -8,7 +8,8 @@ import numpy as np
 from unsquare._arrays import Array, standard_normal
 from unsquare._vectors import combine, dots
 from unsquare.compare import squared_overlap
-from unsquare.priors import Prior
+from unsquare.operators import CodedDiffraction
+from unsquare.priors import Prior, Sparse
 from unsquare.solvers.descent import METHODS, descend
 from unsquare.solvers.gvamp import gvamp
 from unsquare.solvers.noise import Noise
@@ -67,6 +68,12 @@ def solve(
             passes + outcome.passes,
         )
         del outcome
+    # One pattern shows neither where mask · x lies nor which way up, and sparsity tells neither.
+    blind = isinstance(plan.prior, Sparse) and isinstance(problem.A, CodedDiffraction)
+    if blind and problem.A.pattern_count == 1 and not problem.signals.real and candidates:
+        for candidate in candidates:
+            candidate.verdict, candidate.error = Verdict.AMBIGUOUS, 1.0
+        return candidates, passes
     for row in range(len(problem)):
         if candidates[row:] and candidates[row].verdict is Verdict.BELIEVED:
             continue

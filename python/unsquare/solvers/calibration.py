@@ -28,22 +28,19 @@ def calibrated(
     A = pipeline.A
     y = item.y.reshape(A.pattern_count, -1) * (known / item.mean[0])[:, np.newaxis]
     valid = np.ones(y.shape, bool) if item.valid is None else item.valid.reshape(y.shape)
-    saturated = item.y.reshape(y.shape) >= item.ceiling[0]
+    exact = valid if item.saturated is None else valid & ~item.saturated.reshape(y.shape)
 
     def corrected(settings: Array) -> Block:
         values = (valid * (y - settings[0]) / settings[1:, np.newaxis]).reshape(1, -1)
         mean = max(values.sum() / valid.sum(), 1e-12)
-        ceiling = np.min(values, axis=1, where=saturated.reshape(1, -1), initial=np.inf)
-        return Block(
-            item.items, values * item.mean[0], item.valid, item.mean * mean, item.mean * ceiling
-        )
+        return replace(item, y=values * item.mean[0], mean=item.mean * mean)
 
     def refit(x: Array, settings: Array) -> Array:
         intensity = np.abs(A.forward_rows(x, pipeline.threads).reshape(y.shape)) ** 2 / item.mean[0]
-        return _regress(y, valid & ~saturated, intensity, settings, background, exposure)
+        return _regress(y, exact, intensity, settings, background, exposure)
 
     # Speckle has points that are all but dark, and any signal shows how much each mask passes.
-    settings = np.r_[y[valid].min() if background else 0.0, known]
+    settings = np.r_[y[exact].min(initial=1) if background else 0.0, known]
     if exposure:
         light = np.abs(A.forward_rows(np.ones((1, A.shape[1]), A.dtype), pipeline.threads)) ** 2
         seen = (valid * (y - settings[0])).sum(axis=1) / np.maximum(valid.sum(axis=1), 1)

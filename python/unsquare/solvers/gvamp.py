@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unsquare._arrays import Array
-from unsquare._vectors import combine
+from unsquare._vectors import combine, dots
 from unsquare.priors import Denoiser, Prior
 from unsquare.solvers.noise import Noise
 from unsquare.solvers.problem import Outcome, Problem, Rows, Watch
@@ -71,8 +71,8 @@ def gvamp(
     running, outcome = np.ones(count, bool), None
     while True:
         _channel_step(problem, state, noise)
-        fitted, x_variance = _signal_step(problem, state, denoise)
-        size = _next_message(problem, state, fitted, eta)
+        signal, fitted, x_variance = _signal_step(problem, state, denoise)
+        size = _next_message(problem, state, signal, fitted, eta)
         # The norm of x swings about its limit, and the variances know nothing of that.
         swing = np.minimum((size / state.size - 1) ** 2 / 25, 100 * x_variance)
         state.size, error = size, np.sqrt(x_variance / (size + x_variance) + swing)
@@ -148,10 +148,13 @@ def _channel_step(problem: Problem, s: State, noise: Noise) -> None:
     s.r_variance = seen * alpha * s.reach + s.excess
 
 
-def _signal_step(problem: Problem, s: State, denoise: Denoiser | None) -> tuple[Array, Array]:
+def _signal_step(
+    problem: Problem, s: State, denoise: Denoiser | None
+) -> tuple[Array, Array, Array]:
     """x = (Q + P AᴴA)⁻¹ (c + P Aᴴr), with the prior's message (Q, c) renewed on the way.
 
-    Returns the share of x that the data determine, and the variance of x.
+    Returns the signal that best predicts z, the share of it that the data determine, and the
+    variance of x.
     """
     threads, delta, gram = problem.threads, problem.delta, problem.gram
     p = problem.oversampling / s.r_variance  # δP, for each independent measurement.
@@ -172,9 +175,18 @@ def _signal_step(problem: Problem, s: State, denoise: Denoiser | None) -> tuple[
         # The prior is put on x times the smooth light on it, for which the linear step is trivial.
         combine(s.push, (1 / delta, gram.whiten(s.data)), threads=threads)
         apply(denoise, p)
-        s.x = gram.whiten(s.x)
         variance = 1 / (p + s.precision)
-        return gram.lit_share * p * variance, variance * gram.mean(lambda value: 1 / value)
+        fit_of_z = gram.whiten(s.x)
+        if fit_of_z is s.x:
+            return s.x, p * variance, variance
+        # Where the light is too dim to show x, the estimate shrinks to zero.
+        gram.solve(variance, np.ones_like(p), gram.multiply(fit_of_z, threads), s.x, threads)
+        blur = variance[:, np.newaxis]
+        return (
+            fit_of_z,
+            gram.lit_share * p * variance,
+            gram.mean(lambda value: blur / (value + blur)),
+        )
 
     variance = fit()
     if denoise is not None:
@@ -184,23 +196,25 @@ def _signal_step(problem: Problem, s: State, denoise: Denoiser | None) -> tuple[
         apply(denoise, added)
         combine(s.field, (s.precision + added, s.x), (-added, s.push), threads=threads)
         variance = fit()
-    return gram.lit_share - s.precision * variance, variance
+    return s.x, gram.lit_share - s.precision * variance, variance
 
 
-def _next_message(problem: Problem, s: State, fitted: Array, eta: float) -> Array:
+def _next_message(problem: Problem, s: State, signal: Array, fitted: Array, eta: float) -> Array:
     """ω ← η (Ax − α r)/(1 − α) + (1 − η) ω, for the next pass to carry out. Returns mean |x|²."""
     threads = problem.threads
     s.freedom = alpha = np.clip(fitted / problem.oversampling, 0, 0.99)
     gain = eta / (1 - alpha)
     onsager = -gain * alpha
-    size = combine(s.push, (gain, s.x), threads=threads) / (gain**2 * s.x.shape[1])
+    size = combine(s.push, (gain, signal), threads=threads) / gain**2
+    if signal is not s.x:
+        size = dots(s.x, s.x, threads)
     s.keep, s.keep_gain = 1 - eta + onsager, onsager * s.reach
     image = problem.gram.multiply(s.push, threads)
     combine(s.back, (problem.delta, image), (1 - eta, s.back), (onsager, s.data), threads=threads)
     # The old and the new error are nearly parallel, so it is their sizes that mix.
     deviation = eta * np.sqrt(s.r_variance * alpha / (1 - alpha)) + (1 - eta) * np.sqrt(s.variance)
     s.variance = np.clip(deviation**2, _least_variance(s), 1)
-    return np.asarray(size)
+    return np.asarray(size / s.x.shape[1])
 
 
 def _least_variance(s: State) -> float:

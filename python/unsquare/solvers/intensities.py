@@ -20,7 +20,7 @@ class Block:
     y: Array  # In the user's units and type, with zero where not valid. Never written to.
     valid: Array | None  # None if all are.
     mean: Array  # E|z|² of each.
-    ceiling: Array  # From here up y may be saturated, and is only a lower bound.
+    saturated: Array | None  # Where y is only a lower bound.
 
     def take(self, rows: Array) -> "Block":
         return Block(*(None if values is None else values[rows] for values in vars(self).values()))  # type: ignore[arg-type]
@@ -37,7 +37,7 @@ class Block:
             y,
             valid,
             np.where(mean > 0, mean, self.mean),
-            _lowest(y, self.y >= self.ceiling[:, np.newaxis]),
+            None if self.saturated is None else self.saturated & valid,
         )
 
     def normalised(self, precision: np.dtype[np.floating]) -> Array:
@@ -81,9 +81,10 @@ class Intensities:
                 True if valid is None else _as_valid(valid, self._y.shape)
             )
         self._valid = None if valid is None else _as_valid(valid, self._y.shape)
-        self._saturation = math.inf if saturation is None else float(saturation)
-        if math.isnan(self._saturation):
-            raise ValueError("expected a number as saturation, but got NaN")
+        level = numeric(math.inf if saturation is None else saturation, "saturation")
+        if level.shape != () or level.dtype.kind == "c" or np.isnan(level):
+            raise ValueError(f"expected one real number as saturation, but got {saturation}")
+        self._saturation = float(level)
         # Detectors store their gaps as the largest integer, unless that is where they saturate.
         largest = np.iinfo(self._y.dtype).max if self._y.dtype.kind in "iu" else None
         self._gap = None if largest == self._saturation else largest
@@ -137,6 +138,7 @@ class Intensities:
         if tests:
             valid = np.logical_and.reduce(tests)
             y = np.where(valid, y, 0)
+            saturated = None if saturated is None else saturated & valid
             totals, counts = y.sum(axis=1, dtype=np.float64), np.count_nonzero(valid, axis=1)
         mean = np.where(counts > 0, channel.mean_intensity(totals / np.maximum(counts, 1)), 0)
         return Block(
@@ -144,7 +146,7 @@ class Intensities:
             y,
             valid,
             mean,
-            np.full(len(y), np.inf) if saturated is None else _lowest(y, saturated),
+            saturated,
         )
 
     def _rows(self, array: Array, items: Array) -> Array:
@@ -152,10 +154,6 @@ class Intensities:
             return array[np.unravel_index(items, self.batch)].reshape(len(items), -1)
         stack = array if self.batch else array[np.newaxis]
         return stack[items[0] : items[-1] + 1].reshape(len(items), -1)
-
-
-def _lowest(y: Array, where: Array) -> Array:
-    return np.asarray(np.min(y.astype(np.float64, copy=False), axis=1, where=where, initial=np.inf))
 
 
 def _as_valid(valid: ArrayLike, shape: tuple[int, ...]) -> Array:

@@ -89,13 +89,13 @@ def _notes(problem: Problem, row: int, best: Candidate) -> list[str]:
     notes = []
     if problem.count[row] < n:
         notes.append(f"{n - problem.count[row]} of {n} measurements were left out as not valid.")
-    if np.isfinite(problem.ceiling[row]):
-        saturated = np.count_nonzero(problem.y[row] >= problem.ceiling[row])
-        notes.append(f"{saturated} measurements may be saturated, and were used as lower bounds.")
+    if saturated := problem.saturated_count[row]:
+        notes.append(f"{saturated} measurements are saturated, and were used as lower bounds.")
     if problem.gram.lit_share < 1:
         dark = round(d * (1 - problem.gram.lit_share))
         notes.append(
-            f"{dark} of {d} unknowns are not lit by any measurement, and are returned as zero."
+            f"{dark} of {d} unknowns are not lit by any measurement, alone or in combination; "
+            "that part of x is returned as zero."
         )
     if best.verdict is not Verdict.BELIEVED:
         return notes

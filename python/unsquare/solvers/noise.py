@@ -40,8 +40,10 @@ class Noise:
         """
 
         def run(y: Array, x: Array, step: list[Array]) -> Array:
-            steps = np.column_stack([*step, self.level, problem.ceiling])
-            rule = _core.message_rule(self.name, y, message, steps, problem.real_field)
+            steps = np.column_stack([*step, self.level])
+            rule = _core.message_rule(
+                self.name, y, message, steps, problem.real_field, problem.saturated
+            )
             return problem.run_pass(rule, x, out)
 
         sums = run(problem.y, push, step)
@@ -51,7 +53,9 @@ class Noise:
         moduli = np.hypot(*np.split(message, 3, axis=1)[:2])
         means, falls = problem.y.copy(), np.empty(len(problem))
         for row, (y, mean) in enumerate(zip(problem.y, problem.mean, strict=True)):
-            valid, unit = y < problem.ceiling[row], np.sqrt(mean)
+            valid, unit = ~np.isnan(y), np.sqrt(mean)
+            if problem.saturated is not None:
+                valid &= problem.saturated[row] == 0
             modulus, variance = self.channel.posterior(
                 y[valid] * mean,
                 moduli[row, valid] * unit,
@@ -60,13 +64,6 @@ class Noise:
             )
             means[row, valid], falls[row] = modulus / unit, np.sum(step[3][row] - variance / mean)
         still = [np.ones(len(problem)), np.zeros(len(problem)), *step[2:]]
-        # A mean must not pass for a saturated value.
-        np.minimum(
-            means,
-            0.999 * problem.ceiling[:, np.newaxis],
-            out=means,
-            where=problem.y < problem.ceiling[:, np.newaxis],
-        )
         return np.asarray(run(means, np.zeros_like(push), still) + np.outer([1, 0], falls))
 
 
@@ -89,7 +86,7 @@ def learned_noise(problem: Problem) -> list[tuple[Array, Noise]]:
     """
     lowest = np.fmin.reduce(problem.y, axis=1)
     found = [
-        _noise_of(y[~np.isnan(y)]) if low <= 0 else ("noiseless", 0.0)
+        _noise_of(y[~np.isnan(y)], problem.real_field) if low <= 0 else ("noiseless", 0.0)
         for y, low in zip(problem.y, lowest, strict=True)
     ]
     names, levels = (np.array(values) for values in zip(*found, strict=True))
@@ -97,11 +94,13 @@ def learned_noise(problem: Problem) -> list[tuple[Array, Noise]]:
     return [(rows, Noise(name, levels[rows])) for name, rows in groups.items()]
 
 
-def _noise_of(y: Array) -> tuple[str, float]:
+def _noise_of(y: Array, real_field: bool) -> tuple[str, float]:
     negative = y[y < 0]
     # Where the density of |z|² is flat across the noise, the negative values have a median of −σ/2.
     if len(negative) >= 8 and (sigma := -2 * float(np.median(negative))) > 1e-5:
-        return "gaussian", sigma
+        # At a few photons the shot noise is the larger, and shows as variance beyond speckle's.
+        beyond = float(y.var()) - (2 if real_field else 1) * (1 + 10 / len(y) ** 0.5)
+        return "gaussian", max(sigma, beyond**0.5 if 0.1 < beyond < 30 else 0)
     gain = float(np.min(y, where=y > 0, initial=np.inf))
     # Speckle of N photons is dark one time in N + 1; rounding to a step of 1/N, half as often.
     if gain > 0.01 and np.mean(y == 0) > 0.75 * gain / (1 + gain):

@@ -1,7 +1,7 @@
 """One block of intensities, from the user's units to the solvers' and back."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -45,6 +45,25 @@ class Pipeline:
     report: Report | None
 
     def run(self, block: Block, x0: Array | None) -> Solved:
+        if self.real or self.plan.method != "auto" or not self.A.conditioned()[0].is_real:
+            return self._run(block, x0)
+        # Under a real matrix a small imaginary part changes y only to second order, so a real
+        # signal defeats the complex solvers. A short real solve recognises one.
+        brief = replace(self.plan, max_passes=max(1, min(self.plan.max_passes // 4, 200)))
+        solved = replace(self, real=True, plan=brief, report=None)._run(block, None)
+        solved.x = solved.x.astype(working_dtype(self.A.dtype, real=False))
+        solved.error_estimate = np.maximum(solved.error_estimate, np.sqrt(solved.residual))
+        solved.message[:] = (
+            "Converged to a real signal, which fits exactly. Pass real=True if x is real."
+        )
+        rest = np.flatnonzero(~(solved.converged & (solved.residual < max(self.plan.tol, 1e-5))))
+        if len(rest) > 0:
+            spent = solved.passes[rest]
+            solved.put(rest, self._run(block.take(rest), None if x0 is None else x0[rest]))
+            solved.passes[rest] += spent
+        return solved
+
+    def _run(self, block: Block, x0: Array | None) -> Solved:
         """Solve with the operator's better conditioned equivalent, if it has one."""
         inner, weights = self.A.conditioned()
         if weights is None:

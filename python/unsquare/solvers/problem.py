@@ -25,7 +25,7 @@ class Problem:
     y: Array  # Packed, with NaN where there is no measurement.
     count: Array  # How many measurements each item has.
     mean: Array  # E|z|² in the user's units.
-    ceiling: Array  # From here up y is saturated, and only a lower bound.
+    saturated: Array | None  # Packed: one where y is only a lower bound.
 
     @classmethod
     def of(cls, A: Operator, signals: Signals, block: Block) -> Self:
@@ -34,13 +34,12 @@ class Problem:
         if block.valid is not None:
             y[~block.valid] = np.nan
             count = np.count_nonzero(block.valid, axis=1)
+        engine = A.engine(len(y), 1)
+        saturated = None
+        if block.saturated is not None and block.saturated.any():
+            saturated = engine.pack(block.saturated.astype(y.dtype), 0, signals.threads)
         return cls(
-            A,
-            signals,
-            A.engine(len(y), 1).pack(y, np.nan, signals.threads),
-            count,
-            block.mean,
-            block.ceiling / block.mean * (1 - 1e-6),
+            A, signals, engine.pack(y, np.nan, signals.threads), count, block.mean, saturated
         )
 
     @cached_property
@@ -48,6 +47,12 @@ class Problem:
         """The means of y and of y², with negative values taken as zero."""
         y = np.fmax(self.y, 0)
         return y.sum(axis=1) / self.count, dots(y, y, self.threads) / self.count
+
+    @cached_property
+    def saturated_count(self) -> Array:
+        if self.saturated is None:
+            return np.zeros(len(self), int)
+        return np.asarray(np.count_nonzero(self.saturated, axis=1))
 
     def __len__(self) -> int:
         return len(self.y)
@@ -60,7 +65,7 @@ class Problem:
             y=self.y[rows],
             count=self.count[rows],
             mean=self.mean[rows],
-            ceiling=self.ceiling[rows],
+            saturated=None if self.saturated is None else self.saturated[rows],
         )
 
     @property
@@ -108,7 +113,7 @@ class Problem:
     @property
     def redundancy(self) -> Array:
         """For each item, the independent intensities for each real unknown."""
-        kept = self.count / self.A.shape[0]
+        kept = (self.count - self.saturated_count) / self.A.shape[0]
         return np.asarray(self.oversampling * kept / (self.threshold * self.gram.lit_share))
 
     def zeros(self, length: int | None = None, *, real: bool = False) -> Array:
@@ -128,8 +133,7 @@ class Problem:
     def gradient(self, x: Array, out: Array, loss: str = "amplitude") -> Array:
         """Half the loss's gradient, into ``out``. Returns the means of loss, |z|² and |z|⁴."""
         return np.asarray(
-            self.run_pass(_core.gradient_rule(loss, self.y, self.ceiling.tolist()), x, out)
-            / self.count
+            self.run_pass(_core.gradient_rule(loss, self.y, self.saturated), x, out) / self.count
         )
 
 

@@ -89,11 +89,15 @@ def examine(
     scatter = 3 * np.sqrt(8 * speckle / problem.count)
     contrast = (fourth / np.maximum(power, 1e-15) ** 2 - 1) / speckle
     speckled = (contrast < 1.3 + scatter) & (problem.oversampling == problem.nominal_oversampling)
+    is_intensity = noise.channel is None  # A user's channel may measure anything.
     # No noise can lower that contrast.
     dull = (
-        ((second - 1) / speckle < 0.8 - scatter / 2) & (residual > 1e-2) & np.isinf(problem.ceiling)
+        ((second - 1) / speckle < 0.8 - scatter / 2)
+        & (residual > 1e-2)
+        & (problem.saturated_count == 0)
+        & is_intensity
     )
-    imaginary = _wants_imaginary_part(problem, outcome.x, residual > 1e-2)
+    imaginary = _wants_imaginary_part(problem, outcome.x, (residual > 1e-2) & is_intensity)
 
     # A first-moment bound: about ε^−fitted signals each fit with a chance of ε^intensities.
     spare = problem.redundancy * problem.gram.lit_share / (outcome.freedom * problem.oversampling)
@@ -104,8 +108,9 @@ def examine(
     significant = (evidence > 1.3) & (problem.A.shape[1] >= np.where(exact, 8, 32))
 
     # Noise that had to be learned may be a local minimum in disguise, unless the start was sure.
-    close, large = residual < _CHANCE / 2, problem.A.shape[1] >= LARGE
-    modelled = (outcome.unexplained < 0.1) & (close | (noise.name != "noiseless"))
+    close = (residual < _CHANCE / 2) | (noise.name != "noiseless")
+    large = problem.A.shape[1] >= LARGE
+    modelled = (outcome.unexplained < 0.1) & close
     modelled = modelled | (anchored & close) if large else modelled & (spare > 1.02)
 
     passing = ~np.isnan(outcome.error)
@@ -114,7 +119,9 @@ def examine(
     error *= np.sqrt(1 + np.where(modelled, 0, 8 / np.maximum((spare - 1) * unknowns, 1)))
     # The power of the fields is known, so an estimate that lacks some is at least that far out.
     shortfall = np.abs(np.sqrt(power) - 1) - np.minimum(error, 0.7) ** 2 / 2 - scatter / 6
-    error = np.fmin(np.hypot(error, np.where(exact, 0, np.maximum(shortfall, 0))), 2**0.5)
+    error = np.fmin(
+        np.hypot(error, np.where(exact | (not is_intensity), 0, np.maximum(shortfall, 0))), 2**0.5
+    )
     split = np.full(len(problem), problem.A.count_pieces() > 1)
     objections = {Verdict.SPLIT: split, Verdict.DULL: dull, Verdict.COMPLEX: imaginary}
     candidates = []
@@ -170,7 +177,10 @@ def compare(problem: Problem, candidates: Sequence[Candidate]) -> Candidate:
     repeated = any(
         other.origin is not best.origin and _agree(problem, other, best) for other in others
     )
-    best.verdict = _verdict(best, confirmed=repeated or (best.speckled and best.significant))
+    unrivalled = best.exact and len(others) >= 2
+    best.verdict = _verdict(
+        best, confirmed=repeated or (best.significant and (best.speckled or unrivalled))
+    )
     return best
 
 
