@@ -10,11 +10,15 @@ from unsquare.compare import align, relative_error, squared_overlap
 from unsquare.errors import ConvergenceWarning, TooLargeError
 from unsquare.measurement import measure
 from unsquare.operators import CodedDiffraction, Dense, Operator, as_operator, data_matrix
-from unsquare.solvers.reconstruct import Result, reconstruct
+from unsquare.solvers.reconstruct import Result
+from unsquare.solvers.reconstruct import reconstruct as _reconstruct
 from unsquare.solvers.run import Iterate
 from unsquare.solvers.spectral import SpectralResult, spectral
+from unsquare.stacks.lazy import LazyResult, lazy_on_dask
 
 __version__ = "0.1.0"
+
+reconstruct = lazy_on_dask(_reconstruct)
 
 __all__ = [
     "INSTRUCTION_SET",
@@ -25,6 +29,7 @@ __all__ = [
     "GapChannel",
     "GaussianNoise",
     "Iterate",
+    "LazyResult",
     "Noiseless",
     "Operator",
     "PoissonNoise",
@@ -34,10 +39,12 @@ __all__ = [
     "align",
     "as_operator",
     "data_matrix",
+    "files",
     "measure",
     "preprocess",
     "priors",
     "reconstruct",
+    "reconstruct_files",
     "relative_error",
     "spectral",
     "squared_overlap",
@@ -45,11 +52,14 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from unsquare import theory
+    from unsquare import files, theory
+    from unsquare.stacks.stream import reconstruct_files
 else:
 
     def __getattr__(name: str) -> object:
         # The theory needs parts of SciPy that are slow to import.
-        if name == "theory":
-            return import_module("unsquare.theory")
+        if name in ("files", "theory"):
+            return import_module(f"unsquare.{name}")
+        if name == "reconstruct_files":
+            return import_module("unsquare.stacks.stream").reconstruct_files
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

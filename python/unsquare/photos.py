@@ -8,6 +8,21 @@ from unsquare._arrays import Array
 from unsquare._extras import require
 
 
+def is_photo(path: Path) -> bool:
+    """Whether the file is one picture, and not an array or a stack of pages."""
+    from unsquare.files.opening import READERS
+    from unsquare.files.stored import blaming
+
+    suffix = path.suffix.lower()
+    if not path.is_file():
+        return False
+    if suffix not in (".tif", ".tiff"):
+        return suffix == ".png" or suffix not in READERS
+    with blaming(path, "cannot be read: "), require("tifffile", "files").TiffFile(path) as file:
+        page = file.pages.first
+        return len(file.pages) == 1 and page.dtype.kind in "bu" and page.axes in ("YX", "YXS")
+
+
 def read_photo(path: Path) -> Array:
     """The upright photo as ``(1 or 3, height, width)``, with its brightest value at one."""
     pillow, operations = require("PIL.Image", "demo"), require("PIL.ImageOps", "demo")

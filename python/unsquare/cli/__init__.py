@@ -5,9 +5,14 @@ import sys
 from collections.abc import Sequence
 
 from unsquare import __version__
-from unsquare.cli import demo, thresholds
+from unsquare.cli import demo, reconstruct, simulate, thresholds
 
-_COMMANDS = {"demo": demo, "thresholds": thresholds}
+_COMMANDS = {
+    "demo": demo,
+    "simulate": simulate,
+    "reconstruct": reconstruct,
+    "thresholds": thresholds,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

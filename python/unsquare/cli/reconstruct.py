@@ -1,0 +1,150 @@
+"""Recover images from patterns in files, one stack or thousands.
+
+An input is PATH, PATH:NAME, a folder, or a glob in quotes: NumPy, HDF5 (NeXus, CXI), MATLAB, TIFF,
+PNG or CSV. The exit status is 0 if every item converged, 3 if some did not (all are written), and
+1 or 2 for an error.
+
+examples:
+  unsquare reconstruct data.h5 -o result.h5
+  unsquare reconstruct scan.nxs:entry/data/data --masks masks.npy --centered -o result.h5
+  unsquare reconstruct 'frames/*.tif' --masks slm/ --grey-range 0 256 --dark dark.tif -o x.tif
+  unsquare reconstruct y.mat:Y --matrix y.mat:A --amplitudes -o x.npy --plot
+  unsquare reconstruct data.h5 -o result.h5 --resume --scheduler tcp://head:8786
+"""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+import unsquare as us
+from unsquare.solvers.attempts import METHOD_NAMES
+
+if TYPE_CHECKING:
+    from unsquare.stacks.stream import Summary
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s PATTERNS [--masks FILE | --matrix FILE] -o OUT [options]"
+    parser.add_argument("patterns", metavar="PATTERNS", help="the intensities")
+    _add_inputs(parser)
+    _add_detector(parser)
+    _add_solver(parser)
+    _add_run(parser)
+
+
+def _add_inputs(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("masks or matrix, and layout")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--masks", metavar="FILE", help="default: the array named masks beside the patterns")
+    add("--matrix", metavar="FILE", help="n × d, in place of masks")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--phase-masks", action="store_true", help="the masks are phases in radians")
+    add(
+        "--grey-range",
+        nargs=2,
+        type=float,
+        metavar=("ZERO", "TURN"),
+        help="the masks are an SLM's grey levels; these two give phases of 0 and 2π",
+    )
+    add = group.add_argument
+    add(
+        "--centered",
+        action=argparse.BooleanOptionalAction,
+        help="the zero frequency is in the middle; default: as stored, or the smooth reading",
+    )
+    add("--stack-axis", type=int, metavar="N", help="default: last in MATLAB files, else first")
+    add("--mask-slowest", action="store_true", help="all items' first patterns come first")
+    add("--padded", action="store_true", help="the patterns are larger than the masks")
+    add("--ndim", type=int, choices=[1, 2, 3], help="axes of x; default: a 2-D array is one mask")
+    add("--signal-shape", nargs="+", type=int, metavar="N", help="of x under a matrix, row-major")
+
+
+def _add_detector(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("detector")
+    add = group.add_argument
+    add("--amplitudes", action="store_true", help="the patterns are |Ax|, not |Ax|²")
+    add("--valid", metavar="FILE", help="zero for pixels to ignore")
+    add("--saturation", type=float, metavar="LEVEL", help="from here up, only a lower bound")
+    add("--exposure", metavar="FILE|auto", help="a factor for each pattern; auto learns them")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--dark", metavar="FILE", help="a dark image to subtract, or frames to average")
+    add("--background", type=level, metavar="LEVEL|auto", help="a flat level to subtract")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--gain", type=float, help="Poisson noise, a photon adding this; default: learn the noise")
+    add("--sigma", type=float, help="Gaussian noise, in the units of the intensities")
+    add("--noiseless", action="store_true", help="no noise")
+
+
+def _add_solver(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("solver").add_argument
+    add("--real", action="store_true", help="x is real")
+    add("--prior", choices=["auto", "flat", "spectrum", "nonnegative", "sparse"], default="auto")
+    add("--support", metavar="FILE", help="nonzero where x may be")
+    add("--method", choices=METHOD_NAMES, default="auto")
+    add("--x0", metavar="FILE", help="the start, for all items or for each")
+    add("--warm-start", action="store_true", help="start each item from the last, for video")
+    add("--seed", type=int, default=0, help="draws the starts; default: 0")
+    add("--tol", type=float, help="stop at this estimated error")
+    add("--max-passes", type=int, metavar="N", help="for each item")
+    add("--precision", choices=["single", "double"], help="default: that of the masks or matrix")
+
+
+def _add_run(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("output and running").add_argument
+    add(
+        "-o",
+        "--output",
+        required=True,
+        type=Path,
+        metavar="OUT",
+        help=".h5 for every field; .npy or .tif for x; .png for its amplitude and phase",
+    )
+    add(
+        "--plot",
+        nargs="?",
+        const="",
+        metavar="FILE",
+        help="draw the image, residual and convergence; default: OUT's name with -plot.png",
+    )
+    add("--force", action="store_true", help="replace OUT, or discard an interrupted run")
+    add("--resume", action="store_true", help="go on with an interrupted run")
+    add("--scheduler", metavar="ADDRESS", help="solve on this Dask cluster")
+    add("--threads", type=int, metavar="N", help="default: all cores, or 1 a task on a cluster")
+    add("--chunk-size", type=int, metavar="N", help="items read, solved and saved at a time")
+
+
+def level(text: str) -> float | str:
+    return text if text == "auto" else float(text)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    options = {name: value for name, value in vars(arguments).items() if name != "command"}
+    gain, sigma = options.pop("gain"), options.pop("sigma")
+    if options.pop("noiseless"):
+        options["noise"] = us.Noiseless()
+    elif gain is not None or sigma is not None:
+        options["noise"] = us.GaussianNoise(sigma) if gain is None else us.PoissonNoise(gain)
+    if options["plot"] == "":
+        options["plot"] = arguments.output.with_name(f"{arguments.output.stem}-plot.png")
+    summary = us.reconstruct_files(**options, progress=sys.stderr.isatty())
+    _report(summary)
+    if options["plot"]:
+        drawn = np.isfinite(summary.residual).any()
+        print(f"Saved {options['plot']}" if drawn else "No item was usable, so there is no plot")
+    return 0 if summary.converged.all() else 3
+
+
+def _report(summary: "Summary") -> None:
+    if summary.centering == "decided":
+        reading = "centred (--centered)" if summary.centered else "not centred (--no-centered)"
+        print(f"Read the patterns as {reading}, since only that gives a smooth image.")
+    count, converged = summary.converged.size, np.count_nonzero(summary.converged)
+    if summary.resumed:
+        print(f"Resumed with {summary.resumed} of {count} items already solved.")
+    rate = (count - summary.resumed) / summary.seconds
+    print(f"{converged} of {count} items converged; {summary.seconds:.1f} s, {rate:,.1f} items/s.")
+    print(f"Item {np.argmin(summary.converged)}: {summary.message}")
+    print(f"Saved {summary.output}")

@@ -1,0 +1,152 @@
+"""The formats that results are written in. Each takes records, a chunk of items at a time."""
+
+import json
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from unsquare._arrays import Array, DType, Shape
+from unsquare._extras import require
+from unsquare.files.npy import write_header
+from unsquare.files.safety import reserve
+from unsquare.files.stored import FileError, blaming, sized
+
+FORMAT = "unsquare result"
+FORMAT_VERSION = 1
+
+_MOST_PICTURED = 16
+
+
+@dataclass(frozen=True)
+class Results:
+    """A structured array with a field for each of `Result`'s, too large to hold at once."""
+
+    batch: Shape
+    dtype: DType
+    chunks: Iterator[Array]
+    size: int
+    """In bytes, with four for each character of a message, which covers HDF5's own records."""
+    settings: Mapping[str, Any]
+    inputs: Mapping[str, Any]
+
+    @property
+    def x_shape(self) -> Shape:
+        return self.batch + self.dtype["x"].shape
+
+
+Writer = Callable[[Path, Results], None]
+
+
+def choose_writer(path: Path, count: int, signal_shape: Shape) -> Writer:
+    """Refuses now, before any work, what could not be written afterwards."""
+    if path.suffix.lower() not in _WRITERS:
+        raise FileError(f"{path}: unknown output format; expected one of {', '.join(_WRITERS)}")
+    writer, library = _WRITERS[path.suffix.lower()]
+    require(library, "files")
+    if writer is _write_png and (len(signal_shape) != 2 or count > _MOST_PICTURED):
+        raise FileError(
+            f"{path}: a PNG holds up to {_MOST_PICTURED} 2-D images, not {count} of "
+            f"{sized(signal_shape)}; write .h5, .npy or .tif"
+        )
+    return writer
+
+
+def read_result(path: Path, fields: list[str]) -> dict[str, Any] | None:
+    """Those fields, ``settings`` and ``inputs``; or None if the file is not an HDF5 result."""
+    if _WRITERS[path.suffix.lower()][0] is not _write_hdf5:
+        return None
+    with blaming(path, "cannot be read: "), require("h5py", "files").File(path, "r") as file:
+        if file.attrs.get("format") != FORMAT:
+            raise ValueError("it is not a result of unsquare")
+        if (version := file.attrs["format_version"]) > FORMAT_VERSION:
+            raise ValueError(f"its format, version {version}, needs a newer unsquare")
+        found = {name: json.loads(file[name][()]) for name in ("settings", "inputs")}
+        for name in fields:
+            dataset = file[name].asstr() if file[name].dtype.kind == "O" else file[name]
+            found[name] = np.ravel(dataset[()])
+        return found
+
+
+def _write_hdf5(path: Path, results: Results) -> None:
+    from unsquare import __version__
+
+    h5py = require("h5py", "files")
+    texts = {"settings": json.dumps(results.settings), "inputs": json.dumps(results.inputs)}
+    reserve(path, results.size + sum(map(len, texts.values())) + 2**15)
+    with h5py.File(path, "w") as file:
+        file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION, version=__version__)
+        file.update(texts)
+        for name in results.dtype.names or ():
+            field = results.dtype[name]
+            kind = h5py.string_dtype() if field.hasobject else field.base
+            file.create_dataset(name, results.batch + field.shape, kind)
+        first = 0
+        for chunk in results.chunks:
+            for where, rows in _places(results.batch, first, len(chunk)):
+                for name in chunk.dtype.names or ():
+                    file[name][where] = chunk[name][rows].astype(file[name].dtype)
+            first += len(chunk)
+
+
+def _places(batch: Shape, first: int, count: int) -> Iterator[tuple[Any, Any]]:
+    """Pairs of an index into the batch, and the rows of a chunk that go there."""
+    if not batch:
+        yield (), (0, ...)
+        return
+    done = 0
+    while done < count:
+        *outer, start = np.unravel_index(first + done, batch)
+        length = min(count - done, batch[-1] - int(start))
+        yield (*outer, slice(start, start + length)), slice(done, done + length)
+        done += length
+
+
+def _append_x(file: IO[bytes], results: Results) -> None:
+    for chunk in results.chunks:
+        file.write(np.ascontiguousarray(chunk["x"]).data)
+
+
+def _write_npy(path: Path, results: Results) -> None:
+    with path.open("wb") as file:
+        write_header(file, results.x_shape, results.dtype["x"].base)
+        _append_x(file, results)
+
+
+def _write_tiff(path: Path, results: Results) -> None:
+    field = results.dtype["x"]
+    offset, _ = require("tifffile", "files").imwrite(
+        path,
+        shape=results.x_shape,
+        dtype=field.base,
+        photometric="minisblack",
+        bigtiff=math.prod(results.batch) * (field.itemsize + 1024) > 2**31,
+        returnoffset=True,
+    )
+    with path.open("r+b") as file:
+        file.seek(offset)
+        _append_x(file, results)
+
+
+def _write_png(path: Path, results: Results) -> None:
+    """A row for each item: the amplitude in grey, and the phase as hue with zero at cyan."""
+    pillow = require("PIL.Image", "files")
+    x = np.concatenate([image for chunk in results.chunks for image in chunk["x"]])
+    amplitude, full = np.abs(x), np.ones(x.shape)
+    grey = np.dstack([0 * full, 0 * full, amplitude / (amplitude.max() or 1)])
+    hue = np.dstack([np.angle(x) / (2 * np.pi) + 0.5, full, amplitude > 0])
+    levels = np.round(255 * np.hstack([grey, hue])).astype(np.uint8)
+    pillow.frombytes("HSV", levels.shape[1::-1], levels.tobytes()).convert("RGB").save(path, "PNG")
+
+
+_WRITERS: dict[str, tuple[Writer, str]] = {
+    ".h5": (_write_hdf5, "h5py"),
+    ".hdf5": (_write_hdf5, "h5py"),
+    ".npy": (_write_npy, "numpy"),
+    ".tif": (_write_tiff, "tifffile"),
+    ".tiff": (_write_tiff, "tifffile"),
+    ".png": (_write_png, "PIL.Image"),
+}

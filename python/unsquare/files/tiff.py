@@ -1,0 +1,68 @@
+"""TIFF, of one page or many."""
+
+import functools
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unsquare._arrays import Shape
+from unsquare._extras import require
+from unsquare.files.stored import Contents, Stored, mapped, paged, require_length
+
+
+def open_tiff(path: Path, resources: ExitStack) -> Contents:
+    with _refusing_damage():
+        file = resources.enter_context(require("tifffile", "files").TiffFile(path))
+        len(file.pages)  # Follows the chain of pages to its end.
+        series = file.series
+        if len(series) > 1 and len({(part.shape, part.dtype) for part in series}) == 1:
+            # Each call that appends to a file starts a series.
+            pages = [page for part in series for page in part]
+            return {"": lambda: _pages(pages, (len(series), *series[0].shape))}
+    return {str(i): functools.partial(_series, path, part) for i, part in enumerate(series)}
+
+
+@contextmanager
+def _refusing_damage() -> Iterator[None]:
+    """tifffile only logs a broken chain of pages, and goes on with those that it found."""
+    faults: list[str] = []
+
+    def note(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.ERROR:
+            faults.append(record.getMessage().rpartition("> ")[2])
+        return False
+
+    logger = logging.getLogger("tifffile")
+    logger.addFilter(note)
+    try:
+        yield
+    finally:
+        logger.removeFilter(note)
+    if faults:
+        raise ValueError(f"it is truncated or damaged ({faults[0]})")
+
+
+def _series(path: Path, series: Any) -> Stored:
+    if series.dataoffset is None or series.is_multifile:
+        return _pages(list(series), series.shape)
+    require_length(path.stat().st_size, series.dataoffset + series.nbytes)
+    dtype = series.dtype.newbyteorder(series.parent.byteorder)
+    return Stored(series.shape, dtype, mapped(path, series.dataoffset, series.shape, dtype))
+
+
+def _pages(pages: Sequence[Any], shape: Shape) -> Stored:
+    if any(page is None for page in pages):
+        raise ValueError("some of the pages that it declares are missing")
+    for page in pages:
+        end = np.add(page.dataoffsets, page.databytecounts).max()
+        require_length(page.parent.filehandle.size, int(end))
+    require_length(sum(page.nbytes for page in pages), math.prod(shape) * pages[0].dtype.itemsize)
+    split = next(i for i in range(len(shape) + 1) if math.prod(shape[:i]) == len(pages))
+    fetch = paged(lambda page: pages[page].asarray().reshape(shape[split:]), shape[:split])
+    paths = sorted({Path(page.parent.filehandle.path) for page in pages})
+    return Stored(shape, pages[0].dtype, fetch, paths=tuple(paths))

@@ -1,0 +1,1 @@
+"""Stacks too large for memory: streamed between files, or spread over a Dask cluster."""

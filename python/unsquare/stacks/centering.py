@@ -1,0 +1,62 @@
+"""Where is the zero frequency? Both readings fit alike; the wrong one flips every other sign."""
+
+import itertools
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from unsquare._arrays import Array
+from unsquare.operators import CodedDiffraction
+from unsquare.stacks.chunks import ChunkSolver
+
+_MOST_ITEMS = 3
+_TRIAL_PASSES = 300
+_SMOOTH = 0.4
+
+
+def with_centering(A: CodedDiffraction, centered: bool) -> CodedDiffraction:
+    if A.centered == centered:
+        return A
+    ndim = len(A.signal_shape)
+    return CodedDiffraction(A.masks, ndim=ndim, pattern_shape=A.pattern_shape, centered=centered)
+
+
+def decide_centering(
+    A: CodedDiffraction, options: dict[str, object], items: Iterable[dict[str, Array]]
+) -> bool:
+    """Whether the patterns are centred, if one of the first usable items shows it clearly."""
+    # A start would favour the reading that it was made with.
+    trial: dict[str, Any] = {"x0": None, "tol": 1e-3, "max_passes": _TRIAL_PASSES, "method": "auto"}
+    plain, centred = (ChunkSolver(with_centering(A, c), options) for c in (False, True))
+    solved = ((item, plain.solve(**item | trial)[0]) for item in items)
+    usable = (pair for pair in solved if pair[1]["passes"] > 0)
+    cause = "no item is usable"
+    for item, first in itertools.islice(usable, _MOST_ITEMS):
+        vote = -_smoothness(first["x"])
+        if not first["converged"]:
+            second = centred.solve(**item | trial)[0]
+            other = _smoothness(second["x"])
+            # A smooth prior makes any failed solve smooth, so then both readings must agree.
+            vote = other if second["converged"] or other == vote else 0
+            first = second if second["converged"] else first
+        if vote:
+            return vote > 0
+        cause = "neither reading gives a clearly smooth image"
+        if not first["converged"]:
+            cause = f"a trial solve failed ({first['message']})"
+    raise ValueError(
+        "cannot tell whether the zero frequency is in the middle of each pattern (--centered) or "
+        f"first (--no-centered), since {cause}; give one of these flags"
+    )
+
+
+def _smoothness(x: Array) -> int:
+    """1 if neighbours are clearly alike on every axis, −1 if clearly opposite, and otherwise 0."""
+    x = np.atleast_1d(x.squeeze()).astype(complex)
+    lines = (np.moveaxis(x, axis, 0) for axis in range(x.ndim))
+    likeness = np.array([np.vdot(line[:-1], line[1:]).real for line in lines])
+    # A white x has a correlation of about 1/√d by chance.
+    bar = max(_SMOOTH, 5 / math.sqrt(x.size)) * np.vdot(x, x).real
+    return int((likeness > bar).all()) - int((likeness < -bar).all())

@@ -1,0 +1,85 @@
+"""Solves one chunk of a stack, on this machine or on a worker."""
+
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from unsquare._arrays import Array, DType, working_dtype
+from unsquare.channels import Noiseless
+from unsquare.errors import ConvergenceWarning
+from unsquare.operators import Operator
+from unsquare.priors import as_prior
+from unsquare.solvers.intensities import Intensities
+from unsquare.solvers.reconstruct import reconstruct
+
+
+def is_auto(value: object) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+@dataclass(frozen=True, eq=False)
+class ChunkSolver:
+    """Everything that the chunks share. The operator keeps its factorisations between them."""
+
+    A: Operator
+    options: Mapping[str, Any]
+
+    @property
+    def dtype(self) -> DType:
+        """That of a record: the fields of one item's `Result`."""
+        A, options = self.A, self.options
+        prior = as_prior(options.get("prior", "auto"), A.signal_shape, spatial=A.spatial)
+        real = bool(options.get("real") or (prior is not None and prior.real))
+        learned = [("background", float), ("exposure", float, (A.pattern_count,))]
+        return np.dtype(
+            [
+                ("x", working_dtype(A.dtype, real=real), A.signal_shape),
+                ("error_estimate", float),
+                ("residual", float),
+                ("passes", np.int64),
+                ("converged", bool),
+                ("message", object),
+                *(field for field in learned if is_auto(options.get(str(field[0])))),
+            ],
+            align=True,
+        )
+
+    def solve(self, y: Array, **own: Any) -> Array:
+        """A record for each item of ``y``, even if none is usable. ``own`` adds to the options."""
+        options = {**self.options, **own}
+        records = np.zeros(len(y), self.dtype)
+        # The records say what failed. catch_warnings would not be safe among Dask's threads.
+        warnings.filterwarnings("ignore", category=ConvergenceWarning, module=r"unsquare\.stacks\.")
+        try:
+            fields = vars(reconstruct(self.A, y, **options))
+        except ValueError:
+            reasons = self._unusable(y, options)
+            if len(reasons) < len(y):
+                raise
+            fields = {"x": 0, "error_estimate": 1, "passes": 0, "converged": False}
+            fields["message"] = [f"Not solved: {reason}." for reason in reasons]
+        for name in records.dtype.names or ():
+            records[name] = fields.get(name, np.nan)
+        return records
+
+    def solve_in_turn(self, arrays: Mapping[str, Array], x0: Array | None) -> Array:
+        """Start each item from the last one that converged, which is ``x0`` at first."""
+        records = np.zeros(len(arrays["y"]), self.dtype)
+        for row in range(len(records)):
+            item = {name: values[row : row + 1] for name, values in arrays.items()}
+            records[row : row + 1] = self.solve(**item | ({} if x0 is None else {"x0": x0}))
+            if records["converged"][row]:
+                x0 = records["x"][row]
+        return records
+
+    def _unusable(self, y: Array, options: Mapping[str, Any]) -> list[str]:
+        names = ("saturation", "background", "exposure")
+        known: dict[str, Any] = {n: options.get(n) for n in names if not is_auto(options.get(n))}
+        intensities = Intensities(self.A, y, options.get("valid"), **known)
+        with suppress(ValueError):
+            next(intensities.blocks(1, options.get("noise") or Noiseless()))
+        return list(intensities.unusable.values())

@@ -1,0 +1,115 @@
+"""Finds the items in a stored array: which axes are a pattern's, and which mask each has."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from unsquare._arrays import Array, Shape
+from unsquare.files.stored import FileError, Stored, sized
+
+
+@dataclass(frozen=True)
+class Frames:
+    """A stored array as a stack of frames."""
+
+    stored: Stored
+    stack_axes: Shape
+    """The slowest first."""
+
+    @property
+    def counts(self) -> Shape:
+        return tuple(self.stored.shape[axis] for axis in self.stack_axes)
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(n for i, n in enumerate(self.stored.shape) if i not in self.stack_axes)
+
+    def read(self, *parts: slice) -> Array:
+        """Slices of the stack axes, which come first in the result."""
+        chosen = dict(zip(self.stack_axes, parts, strict=False))
+        index = tuple(chosen.get(axis, slice(None)) for axis in range(len(self.stored.shape)))
+        return np.moveaxis(self.stored.read(index), self.stack_axes, range(len(self.stack_axes)))
+
+
+def framings(stored: Stored, ndim: int, stack_axis: int | None) -> Iterator[Frames]:
+    """The ways to see frames of ``ndim`` axes, the likelier first."""
+    total = len(stored.shape)
+    extra = total - ndim
+    if extra <= 0:
+        yield Frames(stored, ())
+        return
+    # MATLAB stores a vector as a row or a column.
+    if stored.matlab and ndim == 1 and stored.shape[:-1] == (1,):
+        yield Frames(stored, (0,))
+    axis = (-1 if stored.matlab else 0) if stack_axis is None else stack_axis
+    if not -total <= axis < total:
+        raise FileError(f"{stored.label}: has {total} axes, so --stack-axis cannot be {axis}")
+    axis %= total
+    if axis >= ndim and (extra == 1 or stored.matlab or stack_axis is not None):
+        # Axes after the frame's run as in MATLAB, the first fastest: H × W × L × B.
+        yield Frames(stored, tuple(reversed(range(ndim, total))))
+    others = [other for other in range(total) if other != axis]
+    yield Frames(stored, (axis, *others[: extra - 1]))
+
+
+def companion_framings(stored: Stored, ndim: int, stack_axis: int | None) -> list[Frames]:
+    """Masks and the like may share the patterns' stack axis, or keep their format's own."""
+    applies = stack_axis is not None and -len(stored.shape) <= stack_axis < len(stored.shape)
+    shared = framings(stored, ndim, stack_axis) if applies else ()
+    return [*shared, *framings(stored, ndim, None)]
+
+
+class Items:
+    """Frames in groups of ``n_masks``, each read as an array of ``item_shape``."""
+
+    def __init__(self, frames: Frames, item_shape: Shape, n_masks: int, mask_slowest: bool) -> None:
+        self.frames, self.item_shape = frames, item_shape
+        self._n_masks, self._mask_slowest = n_masks, mask_slowest
+        counts = frames.counts
+        self._mask_axis: int | None = None
+        if n_masks == 1 and math.prod(counts) == 1:
+            self.batch: Shape = counts[:-1]
+        elif len(counts) > 1 and counts[axis := 0 if mask_slowest else len(counts) - 1] == n_masks:
+            self._mask_axis = axis
+            self.batch = counts[:axis] + counts[axis + 1 :]
+        elif n_masks == 1:
+            self.batch = counts
+        elif len(counts) > 1 and math.prod(counts[1:]) > 1:
+            raise FileError(
+                f"{frames.stored.label}: holds {sized(counts)} patterns, but there are {n_masks} "
+                "masks; see --mask-slowest and --stack-axis"
+            )
+        elif math.prod(counts) % n_masks:
+            raise FileError(
+                f"{frames.stored.label}: holds {math.prod(counts)} patterns, "
+                f"which is not a multiple of the {n_masks} masks"
+            )
+        else:
+            self.batch = () if counts[0] == n_masks else (counts[0] // n_masks,)
+        self.count = math.prod(self.batch)
+
+    def read(self, span: range) -> Array:
+        if not self.batch:
+            block = self.frames.read()
+        elif len(self.batch) == 1:
+            block = self._read_run((), span.start, span.stop)
+        else:
+            places = (np.unravel_index(item, self.batch) for item in span)
+            block = np.stack([self._read_run(tuple(at[:-1]), at[-1], at[-1] + 1) for at in places])
+        return np.ascontiguousarray(block).reshape(len(span), *self.item_shape)
+
+    def _read_run(
+        self, outer: tuple[np.intp, ...], first: int | np.intp, stop: int | np.intp
+    ) -> Array:
+        """Consecutive items along the batch's last axis, with the masks after them."""
+        parts = [*(slice(i, i + 1) for i in outer), slice(first, stop)]
+        if self._mask_axis == 0:
+            return np.moveaxis(self.frames.read(slice(None), *parts), 0, len(parts))
+        if self._mask_axis is not None or self._n_masks == 1:
+            return self.frames.read(*parts)
+        if self._mask_slowest:
+            starts = range(0, self.count * self._n_masks, self.count)
+            return np.stack([self.frames.read(slice(s + first, s + stop)) for s in starts], axis=1)
+        return self.frames.read(slice(first * self._n_masks, stop * self._n_masks))

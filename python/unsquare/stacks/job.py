@@ -1,0 +1,131 @@
+"""Carries a run from its inputs to its output, by way of the journal."""
+
+import filecmp
+import shutil
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from unsquare._arrays import Array
+from unsquare._extras import require
+from unsquare._resources import thread_count
+from unsquare.files.results import Results, Writer
+from unsquare.files.safety import atomically
+from unsquare.files.stored import FileError
+from unsquare.stacks.chunks import ChunkSolver
+from unsquare.stacks.fingerprint import checksum
+from unsquare.stacks.inputs import Inputs
+from unsquare.stacks.journal import Journal
+from unsquare.stacks.local import Chunk, last_converged, solve_locally
+
+# About a third of a second's work, and tens of megabytes.
+_CHUNK_VALUES = 2**22
+_FEWEST_CHUNKS = 16
+
+
+def default_chunk_size(solver: ChunkSolver, count: int) -> int:
+    """A whole number of the solver's blocks."""
+    block = solver.A.block_size(thread_count(solver.options.get("threads")))
+    wanted = min(_CHUNK_VALUES // max(solver.A.shape), count // _FEWEST_CHUNKS)
+    return block * max(1, wanted // block)
+
+
+@dataclass
+class Tally:
+    """What is remembered of every item."""
+
+    converged: list[Array] = field(default_factory=list)
+    residual: list[Array] = field(default_factory=list)
+    message: str = ""
+    """That of the first item that did not converge, or else of the first item."""
+
+    def add(self, records: Array | Mapping[str, Array]) -> None:
+        converged = records["converged"]
+        if not self.converged or (not converged.all() and all(c.all() for c in self.converged)):
+            self.message = str(records["message"][np.argmin(converged)])
+        self.converged.append(converged.copy())
+        self.residual.append(records["residual"].copy())
+
+
+class Job:
+    def __init__(self, inputs: Inputs, solver: ChunkSolver, journal: Journal, size: int) -> None:
+        self._inputs, self._solver, self._journal = inputs, solver, journal
+        count = inputs.patterns.count
+        self._spans = [range(i, min(i + size, count)) for i in range(0, count, size)]
+        self._done = journal.checksums()
+        self.kept = sum(min(size, count - first) for first in self._done)
+        """How many items an earlier run finished."""
+
+    def check_finished_chunks(self) -> None:
+        """A file can change and keep its size and date."""
+        for span in self._spans:
+            if span.start in self._done and self._read(span).checksum != self._done[span.start]:
+                raise FileError(
+                    f"{self._journal.output}: cannot resume, since the input has changed among "
+                    f"items {span.start} to {span[-1]}; start again with --force in its place"
+                )
+
+    def check_room(self) -> None:
+        """The chunks and the output are on disk together at the end."""
+        needed = (2 * self._inputs.patterns.count - self.kept) * self._solver.dtype.itemsize
+        free = shutil.disk_usage(self._journal.folder).free
+        if needed > free:
+            raise FileError(
+                f"{self._journal.output}: no space left: the run needs {needed / 1e6:,.1f} MB "
+                f"more, and the disk has {free / 1e6:,.1f} MB"
+            )
+
+    def solve(self, *, scheduler: Any, warm_start: bool, progress: bool) -> None:
+        chunks = (self._read(span) for span in self._spans if span.start not in self._done)
+        total, solver = self._inputs.patterns.count, self._solver
+        if progress and total == 1 and scheduler is None:
+            # The solver's own bar counts passes, where this one would stand still.
+            solver, progress = ChunkSolver(solver.A, {**solver.options, "progress": True}), False
+        with tqdm(total=total, initial=self.kept, unit="item", disable=not progress) as bar:
+
+            def save(first: int, checksum: int, records: Array) -> None:
+                self._journal.save(first, checksum, records)
+                self._done[first] = checksum
+                bar.update(len(records))
+
+            if scheduler is None:
+                x0 = self._last_converged() if warm_start else None
+                solve_locally(solver, chunks, save, in_turn=warm_start, x0=x0)
+            else:
+                cluster = require("unsquare.stacks.cluster", "dask")
+                cluster.solve_on_cluster(scheduler, solver, chunks, save, self._journal.output)
+
+    def publish(self, writer: Writer, header: Mapping[str, Any], *, replace: bool) -> Tally:
+        """Write the output. One that is there and may not be replaced must be the same already."""
+        output, tally = self._journal.output, Tally()
+
+        def chunks() -> Iterator[Array]:
+            for records in self._finished():
+                tally.add(records)
+                yield records
+
+        batch, dtype = self._inputs.patterns.batch, self._solver.dtype
+        size = self._journal.size()
+        results = Results(batch, dtype, chunks(), size, header["settings"], header["inputs"])
+        with atomically(output, self._journal.folder) as scratch:
+            writer(scratch, results)
+            if output.exists() and not replace and not filecmp.cmp(scratch, output, shallow=False):
+                raise FileError(f"{output}: exists and differs; add --force to replace it")
+        return tally
+
+    def _read(self, span: range) -> Chunk:
+        arrays = self._inputs.read(span)
+        return Chunk(span.start, checksum(arrays), arrays)
+
+    def _finished(self) -> Iterator[Array]:
+        dtype = self._solver.dtype
+        return (self._journal.load(first, self._done[first], dtype) for first in sorted(self._done))
+
+    def _last_converged(self) -> Array | None:
+        x0 = None
+        for records in self._finished():
+            x0 = last_converged(records, x0)
+        return x0

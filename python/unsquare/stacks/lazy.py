@@ -1,0 +1,95 @@
+"""`reconstruct` on a Dask array."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ParamSpec
+
+import numpy as np
+
+from unsquare._arrays import Array, batch_shape
+from unsquare._extras import require
+from unsquare.operators import OperatorLike, as_operator
+from unsquare.solvers.reconstruct import Result
+from unsquare.stacks.chunks import ChunkSolver
+
+P = ParamSpec("P")
+
+
+@dataclass(frozen=True, eq=False)
+class LazyResult(Result):
+    """A `Result` whose fields are Dask arrays. Computing each on its own solves again."""
+
+    def compute(self, **options: Any) -> Result:
+        """Solve once, for all the fields. The options are those of ``dask.compute``."""
+        return Result(**require("dask", "dask").compute(vars(self), **options)[0])
+
+    def persist(self, **options: Any) -> "LazyResult":
+        """Solve once, and leave the fields in the cluster's memory."""
+        return LazyResult(**require("dask", "dask").persist(vars(self), **options)[0])
+
+
+def lazy_on_dask(eager: Callable[P, Result]) -> Callable[P, Result]:
+    """Make ``eager(A, y, ...)`` return a `LazyResult` when y is a Dask array."""
+
+    @functools.wraps(eager)
+    def dispatch(*args: P.args, **kwargs: P.kwargs) -> Result:
+        y = args[1] if len(args) > 1 else kwargs.get("y")
+        # Whoever holds a Dask array has imported Dask.
+        if not isinstance(y, getattr(sys.modules.get("dask.array"), "Array", ())):
+            return eager(*args, **kwargs)
+        return _reconstruct_lazily(**inspect.signature(eager).bind(*args, **kwargs).arguments)
+
+    dispatch.__module__ = "unsquare"  # Where pickle must look for it.
+    return dispatch
+
+
+def _reconstruct_lazily(A: OperatorLike, y: Any, **options: Any) -> LazyResult:
+    dask, da = require("dask", "dask"), require("dask.array", "dask")
+    if options.pop("progress", False) or options.get("callback"):
+        raise ValueError("a Dask array takes no progress or callback; use Dask's own diagnostics")
+    A = as_operator(A)
+    shape = A.measurement_shape
+    if y.shape in (A.shape[:1], shape[shape[0] == 1 :]):
+        y = y.reshape(shape)
+    batch = batch_shape(y, shape, "y")
+    item_shapes = {
+        "y": shape,
+        "valid": shape,
+        "background": shape,
+        "exposure": (A.pattern_count,),
+        "x0": A.signal_shape,
+    }
+    options |= {"y": y, "threads": options.get("threads") or 1}
+    outer = [f"batch{axis}" for axis in range(len(batch))]
+    names, blocks = [], []
+    for name, item in item_shapes.items():
+        value = options.get(name)
+        if isinstance(value, da.Array) or np.ndim(value) > len(item):  # type: ignore[arg-type]
+            spread = da.broadcast_to(da.asarray(options.pop(name)), batch + item)
+            names.append(name)
+            blocks.append(spread.rechunk(y.chunks[: len(batch)] + (-1,) * len(item)))
+            blocks.append([*outer, *(f"{name}{axis}" for axis in range(len(item)))])
+    solver = ChunkSolver(A, options)
+    records = da.blockwise(
+        functools.partial(_solve_block, names, len(batch)),
+        outer,
+        # One node of the graph, so a worker fetches and factorises it once.
+        dask.delayed(solver, traverse=False),
+        None,
+        *blocks,
+        concatenate=True,
+        token="reconstruct",
+        meta=np.empty((0,) * len(batch), solver.dtype),
+    )
+    return LazyResult(**{name: records[name] for name in records.dtype.names})
+
+
+def _solve_block(names: list[str], batch_ndim: int, solver: ChunkSolver, *blocks: Array) -> Array:
+    batch = blocks[0].shape[:batch_ndim]
+    if 0 in batch:
+        return np.zeros(batch, solver.dtype)
+    rows = (block.reshape(-1, *block.shape[batch_ndim:]) for block in blocks)
+    return solver.solve(**dict(zip(names, rows, strict=True))).reshape(batch)

@@ -1,0 +1,105 @@
+"""A figure of one item's image, residual and convergence."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unsquare._arrays import Array
+from unsquare._extras import require
+from unsquare.channels import Noiseless
+from unsquare.files.safety import atomically
+from unsquare.files.stored import FileError
+from unsquare.solvers.intensities import Intensities
+from unsquare.solvers.run import Iterate
+from unsquare.stacks.chunks import ChunkSolver, is_auto
+
+
+def check_plot(path: Path) -> None:
+    formats = require("matplotlib.backend_bases", "demo").FigureCanvasBase.get_supported_filetypes()
+    if path.suffix[1:].lower() not in formats:
+        raise FileError(f"{path}: unknown format for a plot; try .png, .pdf or .svg")
+
+
+def draw(
+    path: Path,
+    solver: ChunkSolver,
+    item: dict[str, Array],
+    number: int,
+    residuals: Array,
+    converged: Array,
+) -> None:
+    """Item ``number`` is solved again, to follow its iterations."""
+    A, record = solver.A, solver.solve(**item)[0]
+    measured = _amplitudes(solver, item, record)
+    history = []
+
+    def misfit(x: Array) -> Array:
+        return np.asarray((np.abs(A.forward(x)) - measured) / np.sqrt(np.nanmean(measured**2)))
+
+    def watch(iterate: Iterate) -> None:
+        history.append((iterate.passes, np.sqrt(np.nanmean(misfit(iterate.x) ** 2))))
+
+    solver.solve(**item, callback=watch)
+    x = record["x"]
+    figure = require("matplotlib.figure", "demo").Figure((13, 7.5), layout="constrained")
+    verdict = "converged" if record["converged"] else "did not converge"
+    figure.suptitle(
+        f"Item {number} {verdict}: residual {record['residual']:.2g}, "
+        f"estimated error {record['error_estimate']:.2g}"
+    )
+    image, phase, residual, pattern, convergence, stack = figure.subplots(2, 3).flat
+    if x.dtype.kind == "c":
+        _show(image, np.abs(x), "Amplitude of x", cmap="gray")
+        _show(phase, np.angle(x), "Phase of x, radians", cmap="twilight", vmin=-np.pi, vmax=np.pi)
+    else:
+        _show(image, x, "x", cmap="gray")
+        phase.hist(x.ravel(), 64)
+        phase.set(title="Values of x", ylabel="Points")
+    first = (0,) * (len(A.measurement_shape) > 1)
+    error = misfit(x)
+    limit = np.nanmax(np.abs(error)) or 1
+    title = "Residual, (|Ax| − √y) / rms √y"
+    _show(residual, error[first], title, cmap="coolwarm", vmin=-limit, vmax=limit)
+    _show(pattern, measured[first], "First pattern, √y", cmap="gray")
+    convergence.semilogy(*np.reshape(history, (-1, 2)).T, ".-")
+    convergence.set(title="Convergence", xlabel="Passes", ylabel="Residual")
+    for chosen, style, label in ((converged, ".", "converged"), (~converged, "rx", "did not")):
+        stack.semilogy(
+            np.flatnonzero(chosen), residuals[chosen], style, label=f"{chosen.sum()} {label}"
+        )
+    stack.set(title="Every item", xlabel="Item", ylabel="Residual")
+    stack.locator_params(axis="x", integer=True, min_n_ticks=1)
+    stack.legend()
+    with atomically(path) as scratch:
+        figure.savefig(scratch, dpi=100, format=path.suffix[1:].lower())
+
+
+def _amplitudes(solver: ChunkSolver, item: dict[str, Array], record: Any) -> Array:
+    """√y after the detector's corrections, with NaN where y is not used."""
+    given = {**solver.options, **item}
+    background, exposure = (
+        record[name] if is_auto(given.get(name)) else given.get(name)
+        for name in ("background", "exposure")
+    )
+    intensities = Intensities(
+        solver.A,
+        item["y"],
+        given.get("valid"),
+        saturation=given.get("saturation"),
+        background=background,
+        exposure=exposure,
+    )
+    block = next(intensities.blocks(1, Noiseless()))
+    y = np.where(True if block.valid is None else block.valid, np.maximum(block.y, 0), np.nan)
+    return np.asarray(np.sqrt(y)).reshape(solver.A.measurement_shape)
+
+
+def _show(axes: Any, values: Array, title: str, **colours: Any) -> None:
+    """A line, an image, or the middle plane of a volume."""
+    axes.set_title(title)
+    if values.ndim == 1:
+        axes.plot(values, linewidth=0.8)
+        return
+    plane = values[tuple(size // 2 for size in values.shape[:-2])]
+    axes.figure.colorbar(axes.imshow(plane, **colours), ax=axes, shrink=0.85)

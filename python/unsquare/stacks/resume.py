@@ -1,0 +1,66 @@
+"""Whether an earlier run is the same as this one."""
+
+from pathlib import Path
+from typing import Any
+
+from unsquare.files.results import read_result
+from unsquare.files.stored import FileError
+from unsquare.stacks.fingerprint import describe
+from unsquare.stacks.inputs import Inputs
+from unsquare.stacks.journal import Journal
+
+
+def describe_run(
+    inputs: Inputs, options: dict[str, Any], centered: bool | None, centering: str | None
+) -> dict[str, Any]:
+    """What decides the result. Threads and chunks change only its rounding."""
+    settings = vars(inputs.layout) | options | {"centered": centered, "centering": centering}
+    del settings["threads"]
+    files = {
+        role: describe(stored) | {"source": stored.label} for role, stored in inputs.opened.items()
+    }
+    return {"settings": describe(settings), "inputs": files | {"operator": describe(inputs.A)}}
+
+
+def earlier_run(
+    journal: Journal, header: dict[str, Any], *, resume: bool, force: bool
+) -> tuple[dict[str, Any] | None, bool]:
+    """The header of the run to go on with, if there is one, and whether it wrote its output."""
+    output = journal.output
+    if not resume:
+        if not force and journal.checksums():
+            raise FileError(
+                f"{journal.folder}: holds an interrupted run; "
+                "pass --resume to go on with it, or --force to start again"
+            )
+        return None, False
+    journal.drop_scratch()
+    earlier, finished = journal.header(), False
+    if earlier is None and output.exists() and not force:
+        earlier = read_result(output, ["converged", "residual", "message"])
+        finished = earlier is not None
+    if earlier is not None and (changed := _changes(earlier, header)):
+        raise FileError(
+            f"{output}: cannot resume, since {', '.join(changed)} changed; "
+            "start again with --force in its place"
+        )
+    return earlier, finished
+
+
+def _changes(earlier: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    # Where the centring came from does not matter, nor from which folder a file is named.
+    ignored = {"centering", "centered"} if now["settings"]["centered"] is None else {"centering"}
+    changed = []
+    for kind, noun in (("inputs", "input"), ("settings", "setting")):
+        for name in sorted((earlier[kind].keys() | now[kind].keys()) - ignored):
+            before, after = (_comparable(run[kind].get(name)) for run in (earlier, now))
+            changed += [f"the {noun} {name}"] * (before != after)
+    return changed
+
+
+def _comparable(value: Any) -> Any:
+    return value | {"source": None} if isinstance(value, dict) else value
+
+
+def stamp(path: Path) -> list[int] | None:
+    return [path.stat().st_size, path.stat().st_mtime_ns] if path.exists() else None
