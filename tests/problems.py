@@ -13,8 +13,11 @@ READERS = Path(__file__).resolve().parents[1] / "../shared/data/readers"
 needs_samples = pytest.mark.skipif(not READERS.is_dir(), reason="the outside samples are absent")
 
 
-def problem(count=3, shape=(20, 24), n_masks=6, *, smooth=True, centered=False, seed=0):
-    """x, masks and y, with x of (count, *shape)."""
+def problem(count=3, shape=(21, 25), n_masks=6, *, smooth=True, centered=False, seed=0):
+    """x, masks and y, with x of (count, *shape).
+
+    At an odd width the core's rounding does not depend on addresses, so runs agree bit for bit.
+    """
     rng = np.random.default_rng(seed)
     x = rng.standard_normal((count, *shape)) + 1j * rng.standard_normal((count, *shape))
     if smooth:

@@ -57,7 +57,7 @@ def test_simulated_photons_are_counts_with_that_mean():
 
 def test_integer_types_and_formats_give_one_image():
     counts = np.round(Y).astype(np.uint16)
-    pages = counts.reshape(-1, 20, 24)
+    pages = counts.reshape(-1, 21, 25)
     np.save("a.npy", counts)
     np.save("b.npy", pages.astype(">i4"))
     np.save("c.npy", np.moveaxis(pages, 0, -1))
@@ -93,13 +93,13 @@ def test_masks_as_phases_and_grey_levels():
 
 def test_one_two_dimensional_mask_and_padding():
     np.save("one.npy", MASKS[0])
-    np.save("y.npy", np.abs(np.fft.fft2(MASKS[0] * X, (40, 48), norm="ortho")) ** 2)
+    np.save("y.npy", np.abs(np.fft.fft2(MASKS[0] * X, (42, 50), norm="ortho")) ** 2)
     assert worst_error(solved("y.npy --masks one.npy --padded --no-centered"), X) < EXACT
 
 
 def test_detector_options():
     rng = np.random.default_rng(1)
-    dark, valid = rng.uniform(0, 900, (20, 24)), rng.random((20, 24)) > 0.05
+    dark, valid = rng.uniform(0, 900, (21, 25)), rng.random((21, 25)) > 0.05
     exposure = np.linspace(0.5, 1.5, 6)
     raw = np.where(valid, Y * exposure[:, None, None] + dark, 1e6)
     np.save("raw.npy", raw)
@@ -115,8 +115,11 @@ def test_detector_options():
 def test_arrays_for_each_item_are_streamed_with_it():
     valid = np.random.default_rng(2).random(Y.shape) > 0.1
     np.savez("a.npz", intensities=np.where(valid, Y, 7e5), valid=valid, x0=X)
-    line = f"a.npz {PLAIN} --valid a.npz --x0 a.npz --chunk-size 2 --max-passes 12"
-    assert worst_error(solved(line), X) < EXACT
+    line = f"reconstruct a.npz {PLAIN} --valid a.npz --chunk-size 2"
+    assert command(f"{line} -o cold.h5") == command(f"{line} --x0 a.npz -o warm.h5") == 0
+    cold, warm = load_hdf5("cold.h5"), load_hdf5("warm.h5")
+    assert worst_error(warm["x"], X) < EXACT
+    assert (warm["passes"] < cold["passes"]).all()
 
 
 def test_a_learned_background_and_exposure_are_written():
@@ -177,7 +180,7 @@ def test_a_white_image_needs_the_flag(n_masks, capsys):
 def test_bad_items_spoil_no_other_and_each_equals_its_solo_result(capsys):
     x, masks, y = problem(count=8)
     y[2], y[3] = 0, np.nan
-    save_hdf5("a.h5", intensities=y.reshape(2, 4, 6, 20, 24), masks=masks, centered=False)
+    save_hdf5("a.h5", intensities=y.reshape(2, 4, 6, 21, 25), masks=masks, centered=False)
     assert command("reconstruct a.h5 -o out.h5 --chunk-size 2") == 3
     assert "6 of 8 items converged" in capsys.readouterr().out
     result = load_hdf5("out.h5")
@@ -212,9 +215,9 @@ def test_every_output_holds_the_same_x(count):
     np.testing.assert_array_equal(tifffile.imread("out.tif"), x, strict=True)
     with Image.open("out.png") as picture:
         hue, _, value = np.moveaxis(np.asarray(picture.convert("HSV"), float), -1, 0)
-    x = x.reshape(-1, 24)
-    np.testing.assert_allclose(value[:, :24], 255 * np.abs(x) / np.abs(x).max(), atol=0.51)
-    np.testing.assert_allclose(hue[:, 24:], 255 * (0.5 + np.angle(x) / (2 * np.pi)), atol=2)
+    x = x.reshape(-1, 25)
+    np.testing.assert_allclose(value[:, :25], 255 * np.abs(x) / np.abs(x).max(), atol=0.51)
+    np.testing.assert_allclose(hue[:, 25:], 255 * (0.5 + np.angle(x) / (2 * np.pi)), atol=2)
     with h5py.File("out.H5") as file:
         assert (file.attrs["format"], file.attrs["format_version"]) == ("unsquare result", 1)
     assert not list(Path().glob("*.partial")) + list(Path().glob(".*"))
@@ -241,12 +244,12 @@ def test_only_force_replaces_and_never_an_input(capsys):
         ("missing.h5", ["missing.h5", "no such file"]),
         ("y.npy", ["y.npy", "--masks"]),
         (f"odd.npy {PLAIN}", ["odd.npy", "17 patterns", "6 masks"]),
-        (f"narrow.npy {PLAIN}", ["narrow.npy", "20 × 23", "masks.npy", "20 × 24"]),
+        (f"narrow.npy {PLAIN}", ["narrow.npy", "21 × 23", "masks.npy", "21 × 25"]),
         (f"masks.npy {PLAIN}", ["masks.npy", "complex"]),
         ("y.npy --masks nan.npy", ["nan.npy", "finite"]),
         ("y.npy --masks masks.npy --phase-masks", ["masks.npy", "complex"]),
         ("y.npy --matrix masks.npy", ["masks.npy", "not a matrix"]),
-        (f"y.npy {PLAIN} --dark narrow.npy", ["narrow.npy", "(20, 24)"]),
+        (f"y.npy {PLAIN} --dark narrow.npy", ["narrow.npy", "(21, 25)"]),
         (f"y.npy {PLAIN} --valid odd.npy", ["odd.npy", "17 frames"]),
         (f"y.npy {PLAIN} --stack-axis 4", ["y.npy", "4 axes"]),
         (f"y.npy {PLAIN} --tol -1", ["tol"]),
@@ -258,7 +261,7 @@ def test_only_force_replaces_and_never_an_input(capsys):
     ],
 )
 def test_mistakes_get_one_line_and_leave_nothing(line, words, capsys):
-    np.save("odd.npy", Y.reshape(-1, 20, 24)[:17])
+    np.save("odd.npy", Y.reshape(-1, 21, 25)[:17])
     np.save("narrow.npy", Y[..., :23])
     np.save("nan.npy", MASKS * np.nan)
     text = refusal(f"reconstruct -o out.h5 {line}", capsys)

@@ -54,7 +54,7 @@ def test_a_dask_array_gives_a_lazy_result():
     lazy_y = lazy_y.map_blocks(lambda block: reads.append(1) or block, meta=y[:0])
     lazy = us.reconstruct(A, lazy_y, valid=valid)
     assert not reads
-    assert (lazy.x.shape, lazy.x.dtype, lazy.passes.shape) == ((3, 4, 20, 24), "complex64", (3, 4))
+    assert (lazy.x.shape, lazy.x.dtype, lazy.passes.shape) == ((3, 4, 21, 25), "complex64", (3, 4))
     result = lazy.compute()
     assert len(reads) == lazy_y.npartitions
     good = y.any(axis=(2, 3, 4))

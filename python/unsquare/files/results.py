@@ -120,7 +120,7 @@ def _write_tiff(path: Path, results: Results) -> None:
     field = results.dtype["x"]
     offset, _ = require("tifffile", "files").imwrite(
         path,
-        shape=results.x_shape,
+        shape=(1, *field.shape) if len(results.x_shape) == 1 else results.x_shape,
         dtype=field.base,
         photometric="minisblack",
         bigtiff=math.prod(results.batch) * (field.itemsize + 1024) > 2**31,

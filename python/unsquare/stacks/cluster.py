@@ -58,18 +58,21 @@ def solve_on_cluster(
 
 def _feed(client: Any, name: str, chunks: Iterator[Chunk], save: Save) -> None:
     running: dict[Any, tuple[int, int]] = {}
+    finishing = distributed.as_completed(loop=client.loop)
 
-    def save_finished() -> None:
-        for future in distributed.wait(list(running), return_when="FIRST_COMPLETED").done:
-            save(*running.pop(future), future.result())
+    def save_next() -> None:
+        future = next(finishing)
+        save(*running.pop(future), future.result())
 
     for chunk in chunks:
-        running[client.submit(_solve, name, chunk.arrays, pure=False)] = chunk.first, chunk.checksum
+        future = client.submit(_solve, name, chunk.arrays, pure=False)
+        running[future] = chunk.first, chunk.checksum
+        finishing.add(future)
         # One chunk waiting behind each that is being solved keeps memory bounded and workers busy.
         while len(running) >= 2 * max(1, sum(client.nthreads().values())):
-            save_finished()
+            save_next()
     while running:
-        save_finished()
+        save_next()
 
 
 def _withdraw(client: Any, name: str) -> None:
