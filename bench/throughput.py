@@ -125,14 +125,15 @@ def solvephase_loop(A, y, truth):
     backend = solvephase.get_backend("cpu", "single")
     peer, found = solvephase.CodedDiffractionOperator(A.masks, backend=backend), []
 
+    # Its fastest settings here: on these images a constant start beats its spectral ones.
+    best = {"method": "lbfgs", "init": np.ones_like(truth[0]), "tol": 2e-5}
+    best |= {"check_every": 5, "options": {"memory": 3}}
+
     def loop():
-        found[:] = [solvephase.wirtinger(peer, item, method="lbfgs", **PEER).x for item in y]
+        found[:] = [solvephase.wirtinger(peer, item, **best).x for item in y]
 
     seconds = min(once(loop), once(loop))
     return seconds, us.relative_error(np.array(found), truth, ndim=2).max()
-
-
-PEER = {}
 
 
 def scaling(folder, items):

@@ -217,7 +217,13 @@ def test_csv_spellings(text):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("1,5;2\n", "line 1 has '1,5'"), ("a,b\n1,2", "header"), ("1,2\n3", "line 2"), ("", "empty")],
+    [
+        ("1,5;2\n", "line 1 has '1,5'"),
+        ("a,b\n1,2", "header"),
+        ("1,2\n3", "line 2"),
+        ("(1.5)", "not a number"),
+        ("", "empty"),
+    ],
 )
 def test_csv_mistakes(text, cause):
     Path("a.csv").write_text(text)

@@ -34,8 +34,10 @@ def open_csv(path: Path, resources: ExitStack) -> Contents:
 def _number(cell: str, line: int) -> complex:
     # MATLAB writes 1 - 2i, and NumPy has written (1+-2j).
     spelling = re.sub(r"\s*([+-])\s*", r"\1", cell.replace("−", "-")).replace("+-", "-")
+    spelling = re.sub(r"i(?=\)?\s*$)", "j", spelling)
     try:
-        return complex(re.sub(r"i(?=\)?\s*$)", "j", spelling))
+        # complex() would read a spreadsheet's negative (1.5) as positive.
+        return complex(spelling) if "j" in spelling else float(spelling)
     except ValueError:
         raise ValueError(
             f"line {line} has {cell[:40]!r}, which is not a number; "

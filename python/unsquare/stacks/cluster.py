@@ -33,13 +33,13 @@ def _solve(name: str, arrays: dict[str, Array]) -> Array:
 def solve_on_cluster(
     scheduler: Any, solver: ChunkSolver, chunks: Iterator[Chunk], save: Save, output: Path
 ) -> None:
-    """``scheduler`` is an address or a ``Client``. Dask solves again what a dead worker held."""
+    """``scheduler`` is an address, a cluster or a ``Client``. Dask solves again what a dead worker held."""
     # Named for the output, so that a resumed run replaces what a killed one left behind.
     owner = f"{socket.gethostname()}:{output.resolve()}".encode(errors="replace")
     name = f"unsquare-{hashlib.sha256(owner).hexdigest()[:16]}"
     with ExitStack() as cleanup:
         client: Any = scheduler
-        if isinstance(scheduler, str):
+        if not isinstance(scheduler, distributed.Client):
             with blaming(scheduler, "no Dask scheduler answers: "):
                 client = cleanup.enter_context(distributed.Client(scheduler, set_as_default=False))
         cleanup.enter_context(warnings.catch_warnings())

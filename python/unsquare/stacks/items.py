@@ -69,8 +69,10 @@ class Items:
         self._n_masks, self._mask_slowest = n_masks, mask_slowest
         counts = frames.counts
         self._mask_axis: int | None = None
-        if n_masks == 1 and math.prod(counts) == 1:
-            self.batch: Shape = counts[:-1]
+        if len(item_shape) == 1 and not frames.stored.matlab:
+            self.batch: Shape = counts
+        elif n_masks == 1 and math.prod(counts) == 1:
+            self.batch = counts[:-1]
         elif len(counts) > 1 and counts[axis := 0 if mask_slowest else len(counts) - 1] == n_masks:
             self._mask_axis = axis
             self.batch = counts[:axis] + counts[axis + 1 :]

@@ -51,7 +51,9 @@ def draw(
     image, phase, residual, pattern, convergence, stack = figure.subplots(2, 3).flat
     if x.dtype.kind == "c":
         _show(image, np.abs(x), "Amplitude of x", cmap="gray")
-        _show(phase, np.angle(x), "Phase of x, radians", cmap="twilight", vmin=-np.pi, vmax=np.pi)
+        widest = max(np.quantile(np.abs(np.angle(x)), 0.98), 0.05)
+        colours = {"cmap": "twilight_shifted", "vmin": -widest, "vmax": widest}
+        _show(phase, np.angle(x), "Phase of x, radians", **colours)
     else:
         _show(image, x, "x", cmap="gray")
         phase.hist(x.ravel(), 64)

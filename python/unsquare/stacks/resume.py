@@ -50,9 +50,14 @@ def earlier_run(
 def _changes(earlier: dict[str, Any], now: dict[str, Any]) -> list[str]:
     # Where the centring came from does not matter, nor from which folder a file is named.
     ignored = {"centering", "centered"} if now["settings"]["centered"] is None else {"centering"}
+    # An input may come or go, but a setting does so only with a new release.
+    names = {
+        "inputs": earlier["inputs"].keys() | now["inputs"].keys(),
+        "settings": (earlier["settings"].keys() & now["settings"].keys()) - ignored,
+    }
     changed = []
     for kind, noun in (("inputs", "input"), ("settings", "setting")):
-        for name in sorted((earlier[kind].keys() | now[kind].keys()) - ignored):
+        for name in sorted(names[kind]):
             before, after = (_comparable(run[kind].get(name)) for run in (earlier, now))
             changed += [f"the {noun} {name}"] * (before != after)
     return changed

@@ -79,7 +79,7 @@ def reconstruct_files(
         warm_start: Start each item from the last that converged, as suits video.
         resume: Go on with an interrupted run, if its inputs and settings are the same.
         force: Replace an existing output, or discard an interrupted run.
-        scheduler: A Dask scheduler's address, or a ``Client``.
+        scheduler: A Dask scheduler's address, a cluster or a ``Client``.
         chunk_size: How many items are read, solved and saved at a time.
         plot: Where to draw the first usable item's image, residual and convergence.
         progress: Show a progress bar.
@@ -131,7 +131,6 @@ def reconstruct_files(
             job.solve(scheduler=scheduler, warm_start=warm_start, progress=progress)
             replace = force or header["replaces"] == stamp(output)
             tally, resumed = job.publish(writer, header, replace=replace), job.kept
-        journal.clear()
 
         converged, residual = np.concatenate(tally.converged), np.concatenate(tally.residual)
         seconds = time.perf_counter() - began
@@ -139,6 +138,7 @@ def reconstruct_files(
         if plot is not None and len(usable) and (force or not Path(plot).exists()):
             item = inputs.read(range(usable[0], usable[0] + 1))
             draw(Path(plot), solver, item, int(usable[0]), residual, converged)
+        journal.clear()
     converged, residual = converged.reshape(batch), residual.reshape(batch)
     return Summary(
         output, converged, residual, tally.message, centered, centering, resumed, seconds
@@ -168,7 +168,7 @@ def _open_arrays(
     if options["valid"] is not None:
         inputs.add_detector_array(options.pop("valid"), "valid")
     for name, shape in (("exposure", (A.pattern_count,)), ("x0", A.signal_shape)):
-        if options[name] is not None and not is_auto(options[name]):
+        if not isinstance(options[name], float | int | None) and not is_auto(options[name]):
             inputs.add_item_array(options.pop(name), name, shape)
     if support is not None:
         if options["prior"] not in ("auto", "nonnegative"):
