@@ -163,8 +163,12 @@ def start(folder, items):
         "unsquare --help": ["-m", "unsquare", "--help"],
     }
 
+    # With bytecode cached, as in an installed package.
+    cached = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder)}
+
     def launcher(words):
-        return lambda: subprocess.run([sys.executable, *words], check=True, capture_output=True)
+        line = [sys.executable, *words]
+        return lambda: subprocess.run(line, check=True, capture_output=True, env=cached)
 
     times = race({name: launcher(words) for name, words in lines.items()}, rounds=9)
     header("Start", "ms", "Ratio")

@@ -2,6 +2,8 @@ import dataclasses
 import json
 import subprocess
 import sys
+import tracemalloc
+import warnings
 from pathlib import Path
 
 import h5py
@@ -190,6 +192,27 @@ def test_bad_items_spoil_no_other_and_each_equals_its_solo_result(capsys):
         solo = us.reconstruct(us.CodedDiffraction(masks), y[item])
         assert worst_error(result["x"][divmod(item, 4)][None], solo.x[None]) < 1e-4
         assert worst_error(solo.x[None], x[[item]]) < EXACT
+
+
+def test_streaming_does_not_silence_the_warnings_of_later_solves():
+    A = us.CodedDiffraction(MASKS)
+    with warnings.catch_warnings(action="error"):
+        summary = us.reconstruct_files(Y, "out.npy", operator=A, max_passes=3)
+        assert not summary.converged.any()
+        with pytest.raises(us.ConvergenceWarning):
+            us.reconstruct(A, Y, max_passes=3)
+
+
+def test_a_stack_is_never_held_whole():
+    _, masks, y = problem(count=1, shape=(64, 64), n_masks=4)
+    np.save("y.npy", np.tile(y.astype(np.float32), (400, 1, 1, 1)))
+    peaks = []
+    for patterns in (np.load("y.npy", mmap_mode="r")[:40], "y.npy"):
+        tracemalloc.start()
+        us.reconstruct_files(patterns, "out.h5", masks=masks, chunk_size=4, force=True)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.5 * peaks[0]
 
 
 def test_a_warm_start_saves_passes_on_video():

@@ -76,4 +76,6 @@ def _read_images(source: str) -> tuple[Array, tuple[Path, ...]]:
         return planes[0] if len(planes) == 1 else planes, (path,)
     with ExitStack() as resources:
         stored = open_array(source, resources, "image")
-        return np.atleast_1d(next(framings(stored, 2, None)).read()), stored.paths
+        if len(stored.shape) < 2:
+            raise ValueError(f"{stored.label}: has shape {stored.shape}, so it is not an image")
+        return next(framings(stored, 2, None)).read(), stored.paths

@@ -1,4 +1,4 @@
-"""The formats that results are written in. Each takes records, a chunk of items at a time."""
+"""The formats that results are written in. Each takes a chunk of items at a time."""
 
 import json
 import math
@@ -20,14 +20,17 @@ FORMAT_VERSION = 1
 
 _MOST_PICTURED = 16
 
+Fields = Mapping[str, Array]
+"""Each field of `Result`, for a run of items."""
+
 
 @dataclass(frozen=True)
 class Results:
-    """A structured array with a field for each of `Result`'s, too large to hold at once."""
+    """A stack's results, too large to hold at once. ``dtype`` has each field of one item."""
 
     batch: Shape
     dtype: DType
-    chunks: Iterator[Array]
+    chunks: Iterator[Fields]
     size: int
     """In bytes, with four for each character of a message, which covers HDF5's own records."""
     settings: Mapping[str, Any]
@@ -79,17 +82,20 @@ def _write_hdf5(path: Path, results: Results) -> None:
     reserve(path, results.size + sum(map(len, texts.values())) + 2**15)
     with h5py.File(path, "w") as file:
         file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION, version=__version__)
+        if (centered := results.settings["centered"]) is not None:
+            file.attrs["centered"] = centered
         file.update(texts)
+        datasets = {}
         for name in results.dtype.names or ():
             field = results.dtype[name]
             kind = h5py.string_dtype() if field.hasobject else field.base
-            file.create_dataset(name, results.batch + field.shape, kind)
+            datasets[name] = file.create_dataset(name, results.batch + field.shape, kind)
         first = 0
         for chunk in results.chunks:
-            for where, rows in _places(results.batch, first, len(chunk)):
-                for name in chunk.dtype.names or ():
-                    file[name][where] = chunk[name][rows].astype(file[name].dtype)
-            first += len(chunk)
+            for where, rows in _places(results.batch, first, len(chunk["x"])):
+                for name, dataset in datasets.items():
+                    dataset[where] = chunk[name][rows].astype(dataset.dtype, copy=False)
+            first += len(chunk["x"])
 
 
 def _places(batch: Shape, first: int, count: int) -> Iterator[tuple[Any, Any]]:

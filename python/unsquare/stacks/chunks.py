@@ -53,7 +53,7 @@ class ChunkSolver:
         options = {**self.options, **own}
         records = np.zeros(len(y), self.dtype)
         # The records say what failed. catch_warnings would not be safe among Dask's threads.
-        warnings.filterwarnings("ignore", category=ConvergenceWarning, module=r"unsquare\.stacks\.")
+        warnings.filterwarnings("ignore", category=ConvergenceWarning, module=__name__)
         try:
             fields = vars(reconstruct(self.A, y, **options))
         except ValueError:

@@ -33,7 +33,7 @@ def _solve(name: str, arrays: dict[str, Array]) -> Array:
 def solve_on_cluster(
     scheduler: Any, solver: ChunkSolver, chunks: Iterator[Chunk], save: Save, output: Path
 ) -> None:
-    """``scheduler`` is an address, a cluster or a ``Client``. Dask solves again what a dead worker held."""
+    """``scheduler`` is an address, a cluster or a ``Client``. Lost chunks are solved again."""
     # Named for the output, so that a resumed run replaces what a killed one left behind.
     owner = f"{socket.gethostname()}:{output.resolve()}".encode(errors="replace")
     name = f"unsquare-{hashlib.sha256(owner).hexdigest()[:16]}"

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from unsquare._arrays import Array
 from unsquare._extras import require
 from unsquare._resources import thread_count
-from unsquare.files.results import Results, Writer
+from unsquare.files.results import Fields, Results, Writer
 from unsquare.files.safety import atomically
 from unsquare.files.stored import FileError
 from unsquare.stacks.chunks import ChunkSolver
@@ -21,9 +21,9 @@ from unsquare.stacks.inputs import Inputs
 from unsquare.stacks.journal import Journal
 from unsquare.stacks.local import Chunk, last_converged, solve_locally
 
-# About a third of a second's work, and tens of megabytes.
-_CHUNK_VALUES = 2**22
-_FEWEST_CHUNKS = 16
+# About a tenth of a second's work, and ten megabytes.
+_CHUNK_VALUES = 2**21
+_FEWEST_CHUNKS = 8
 
 
 def default_chunk_size(solver: ChunkSolver, count: int) -> int:
@@ -42,7 +42,7 @@ class Tally:
     message: str = ""
     """That of the first item that did not converge, or else of the first item."""
 
-    def add(self, records: Array | Mapping[str, Array]) -> None:
+    def add(self, records: Fields) -> None:
         converged = records["converged"]
         if not self.converged or (not converged.all() and all(c.all() for c in self.converged)):
             self.message = str(records["message"][np.argmin(converged)])
@@ -102,7 +102,7 @@ class Job:
         """Write the output. One that is there and may not be replaced must be the same already."""
         output, tally = self._journal.output, Tally()
 
-        def chunks() -> Iterator[Array]:
+        def chunks() -> Iterator[Fields]:
             for records in self._finished():
                 tally.add(records)
                 yield records
@@ -120,7 +120,7 @@ class Job:
         arrays = self._inputs.read(span)
         return Chunk(span.start, checksum(arrays), arrays)
 
-    def _finished(self) -> Iterator[Array]:
+    def _finished(self) -> Iterator[Fields]:
         dtype = self._solver.dtype
         return (self._journal.load(first, self._done[first], dtype) for first in sorted(self._done))
 

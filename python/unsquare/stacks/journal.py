@@ -16,6 +16,7 @@ import numpy as np
 
 from unsquare._arrays import Array, DType
 from unsquare.files.npy import write_header
+from unsquare.files.results import Fields
 from unsquare.files.safety import atomically
 from unsquare.files.stored import FileError, blaming
 
@@ -89,14 +90,10 @@ class Journal:
                 write_header(file, values.shape, values.dtype)
                 file.write(np.ascontiguousarray(values).data)
 
-    def load(self, first: int, checksum: int, dtype: DType) -> Array:
+    def load(self, first: int, checksum: int, dtype: DType) -> Fields:
         path = self._path(first, checksum)
         with blaming(path, "is damaged; delete it and resume: "), path.open("rb") as file:
-            columns = {name: np.lib.format.read_array(file) for name in dtype.names or ()}
-            records = np.zeros(len(columns["x"]), dtype)
-            for name, values in columns.items():
-                records[name] = values
-        return records
+            return {name: np.lib.format.read_array(file) for name in dtype.names or ()}
 
     def _path(self, first: int, checksum: int) -> Path:
         return self.folder / f"{first:09d}-{checksum}.chunk"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from unsquare._arrays import Array
+from unsquare.files.results import Fields
 from unsquare.stacks.chunks import ChunkSolver
 
 
@@ -41,6 +42,6 @@ def solve_locally(
             saving.result()
 
 
-def last_converged(records: Array, otherwise: Array | None) -> Array | None:
+def last_converged(records: Array | Fields, otherwise: Array | None) -> Array | None:
     rows = records["converged"].nonzero()[0]
     return records["x"][rows[-1]] if len(rows) else otherwise
