@@ -12,6 +12,7 @@ import distributed
 
 from unsquare._arrays import Array
 from unsquare.files.stored import blaming
+from unsquare.stacks.allocator import keep_freed_memory, release_freed_memory
 from unsquare.stacks.chunks import ChunkSolver
 from unsquare.stacks.local import Chunk, Save
 
@@ -21,6 +22,12 @@ class _Resident(distributed.WorkerPlugin):
 
     def __init__(self, solver: ChunkSolver) -> None:
         self.solver = solver
+
+    def setup(self, worker: object) -> None:
+        keep_freed_memory()
+
+    def teardown(self, worker: object) -> None:
+        release_freed_memory()
 
 
 def _solve(name: str, arrays: dict[str, Array]) -> Array:
