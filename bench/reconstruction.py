@@ -61,24 +61,20 @@ def best_settings(masks, y, x):
 
 
 def speed():
-    header("512², L = 4", "Ours", "solvephase, tuned", "Ratio", "solvephase, default", "Ratio")
+    header("512², L = 4", "Solver", "Time", "Ratio")
     for name, x in signals().items():
         masks, y = problem(x)
-        options = best_settings(masks, y, x)
-        calls = {"ours": partial(ours, masks, y), "tuned": partial(peer, masks, y, **options)}
+        tuned = best_settings(masks, y, x)
+        label = "solvephase, tuned: {method}, {init} start, {power_iterations} + {iterations} steps"
+        calls = {
+            f"unsquare, default: {ours(masks, y).passes} passes": partial(ours, masks, y),
+            label.format(**tuned): partial(peer, masks, y, **tuned),
+        }
         assert all(us.relative_error(call().x, x) < GOAL for call in calls.values())
-        time = race(calls, rounds=5, seconds=0.3, pause=0.2)
-        default = once(partial(peer, masks, y))
-        row(
-            name,
-            f"{time['ours'] * 1e3:.0f} ms, {ours(masks, y).passes} passes",
-            "{:.2f} s ({method}, {init}, {power_iterations} + {iterations})".format(
-                time["tuned"], **options
-            ),
-            f"{time['tuned'] / time['ours']:.0f}",
-            f"{default:.2f} s",
-            f"{default / time['ours']:.0f}",
-        )
+        time = race(calls, rounds=3, seconds=0.3, pause=0.2)
+        time["solvephase, default"] = once(partial(peer, masks, y))
+        for solver, seconds in time.items():
+            row(name, solver, f"{seconds:.3g} s", f"{seconds / next(iter(time.values())):.0f}")
 
 
 def solve_again(side):

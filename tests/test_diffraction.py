@@ -15,6 +15,7 @@ from reference import (
     numpy_forward,
     tolerance,
 )
+from unsquare import _core
 
 PRECISIONS = [np.complex64, np.complex128]
 
@@ -127,6 +128,18 @@ def test_a_batch_equals_its_items_on_any_number_of_threads(shape):
     z = A.forward(x)
     for product, values in [(A.forward, x), (A.backward, z), (D.forward, x)]:
         np.testing.assert_array_equal(product(values)[1, 1], product(values[1, 1], threads=1))
+
+
+@pytest.mark.parametrize("dtype", PRECISIONS)
+def test_the_result_does_not_depend_on_where_arrays_lie_in_memory(dtype):
+    A = us.CodedDiffraction.random((48, 64), 9, kind="phase", seed=0, dtype=dtype)
+    engine, x = A.engine(1, 1), gaussian((1, A.shape[1]), 1, dtype)
+    rule = _core.weights_rule(engine.pack(gaussian((1, A.shape[0]), 2, A.real_dtype), 0, 1))
+    room, results = np.empty((1, x.size + 8), dtype), set()
+    for skip in range(8):
+        engine.run_pass(rule, x, out := room[:, skip : skip + x.size], 0.3, 1)
+        results.add(out.tobytes())
+    assert len(results) == 1
 
 
 def test_nan_in_one_call_does_not_reach_the_next():

@@ -24,8 +24,9 @@ def test_no_doubtful_problem_is_passed_off(kind):
 
 
 def failure(operator, y, **options):
-    with pytest.warns(us.ConvergenceWarning):
+    with pytest.warns(us.ConvergenceWarning) as caught:
         result = us.reconstruct(operator, y, **options)
+    assert [warning.filename for warning in caught] == [__file__]
     assert not result.converged
     assert np.isfinite(result.x).all()
     return result.message

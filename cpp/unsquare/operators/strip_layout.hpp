@@ -224,14 +224,15 @@ class ImageLayout final : public StripLayout<T> {
       Tile<T> tile;
       unroll<kWidth>([&](auto i) UNSQUARE_INLINE_LAMBDA {
         const Pack<T>& z = values[at.column + (i < at.scalars ? i / parts : 0)];
-        tile[i] = i % parts == 0 ? z.re : z.im;
+        // Scaled here, or only some tiles would get a fused multiply-add, and the rounding would
+        // depend on the address of the array.
+        tile[i] = (i % parts == 0 ? z.re : z.im) * scale;
       });
       transpose<T>(tile);
       unroll<kWidth>([&](auto i) UNSQUARE_INLINE_LAMBDA {
         if (i >= at.rows) return;
         T* const target = signal + at.offset + i * at.stride;
-        store(target, add ? load(target, at.scalars) + tile[i] * scale : tile[i] * scale,
-              at.scalars);
+        store(target, add ? load(target, at.scalars) + tile[i] : tile[i], at.scalars);
       });
     });
   }

@@ -1,6 +1,9 @@
 """What every solver does around its own work: options, progress, and a batch's results."""
 
+import inspect
+import itertools
 import operator
+import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -51,6 +54,16 @@ def unit_rows(x0: Array, dtype: DType) -> Array:
     if not norms.all():
         raise ValueError("expected an x0 that is not all zero")
     return np.asarray(x0 / norms[:, np.newaxis], dtype)
+
+
+def _caller_level() -> int:
+    """The stack level of whoever called the solver, through any wrapper of the library's."""
+    modules = (
+        frame.f_globals.get("__name__", "")
+        for frame, _ in traceback.walk_stack(inspect.currentframe())
+    )
+    inside = ("unsquare.solvers.", "unsquare.stacks.lazy")
+    return len(list(itertools.takewhile(lambda name: name.startswith(inside), modules)))
 
 
 class Run:
@@ -146,7 +159,7 @@ class Run:
         if len(failed) > 0:
             count = f"{len(failed)} of {len(self.x)} items did not converge. The first: "
             text = (count if self._batch else "") + messages[failed[0]]
-            warnings.warn(text, ConvergenceWarning, stacklevel=3)
+            warnings.warn(text, ConvergenceWarning, stacklevel=_caller_level())
         shaped = {
             name: values.reshape(self._batch + values.shape[1:])
             if self._batch or values.ndim > 1
