@@ -107,6 +107,31 @@ def cost():
         )
 
 
+def accuracy():
+    header("512²", "L", "Photons", "Error", "`error_estimate`", "Error, noise learned", "Passes")
+    camera, (image, white) = skimage.data.camera() / 255, signals().values()
+    cases = [
+        ("white, complex", white, 3, None),
+        ("white, real", white.real, 2, None),
+        ("`camera`", camera, 1, None),
+        ("complex image", image, 1, None),
+        ("complex image", image, 2, None),
+        ("`camera`", camera, 1, 10),
+        ("`camera`", camera, 4, 1),
+        ("white, complex", white, 4, 100),
+    ]
+    for name, x, n_masks, photons in cases:
+        A = us.CodedDiffraction.random(x.shape, n_masks, seed=0)
+        noise = photons and us.PoissonNoise(np.mean(np.abs(x) ** 2) / photons)
+        solve = partial(us.reconstruct, A, us.measure(A, x, noise, seed=1), real=np.isrealobj(x))
+        result = solve(noise=noise)
+        learned = f"{us.relative_error(solve().x, x):.3g}" if noise else ""
+        errors = (
+            f"{value:.3g}" for value in (us.relative_error(result.x, x), result.error_estimate)
+        )
+        row(name, str(n_masks), str(photons or ""), *errors, learned, str(result.passes))
+
+
 def plot(path="docs/images/error-against-patterns.png"):
     from matplotlib.figure import Figure
 
@@ -116,22 +141,28 @@ def plot(path="docs/images/error-against-patterns.png"):
     for axes, (name, x) in zip(panels, signals((256, 256)).items(), strict=True):
         solvers = {
             "unsquare, default": ours,
-            "solvephase, L-BFGS": partial(peer, method="lbfgs", init="optimal", iterations=300),
+            "solvephase, L-BFGS": lambda masks, y: peer(
+                masks,
+                y,
+                method="lbfgs",
+                init="optimal" if len(y) > 1 else "spectral",
+                iterations=300,
+            ),
             "solvephase, default": peer,
         }
         for (label, solve), marker in zip(solvers.items(), "os^", strict=True):
             with warnings.catch_warnings(action="ignore"):
                 errors = [us.relative_error(solve(*problem(x, n)).x, x) for n in counts]
-            axes.semilogy(counts, errors, marker=marker, label=label)
+            axes.semilogy(counts, np.fmin(errors, 2), marker=marker, label=label)
         axes.set(title=f"{name}, 256²", xlabel="patterns L")
         axes.grid(alpha=0.3)
-    panels[0].set_ylabel("relative error")
+    panels[0].set_ylabel("relative error, capped at 2")
     panels[1].legend()
     figure.savefig(path, dpi=100)
 
 
 if __name__ == "__main__":
-    parts = {"speed": speed, "cost": cost, "plot": plot}
+    parts = {"speed": speed, "cost": cost, "accuracy": accuracy, "plot": plot}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"among {list(parts)}; default: all")
     describe_machine()
