@@ -7,8 +7,8 @@ from enum import Enum, auto
 import numpy as np
 
 from unsquare._arrays import Array
-from unsquare._vectors import dots
 from unsquare.compare import relative_error
+from unsquare.solvers.fit import Fit, least_squares_error
 from unsquare.solvers.noise import Noise
 from unsquare.solvers.problem import Outcome, Problem
 
@@ -79,25 +79,9 @@ def examine(
     """One pass over each item, and a verdict on it alone."""
     finite = np.isfinite(outcome.x.sum(axis=1))
     outcome.x[~finite] = 0
-    loss, power, fourth = problem.gradient(outcome.x, np.empty_like(outcome.x))
-    positive, second = problem.moments
-    residual = np.sqrt(loss / positive)
+    fit = Fit.of(problem, outcome.x, is_intensity=noise.channel is None)
+    residual = fit.residual
     exact = residual <= max(3 * tol, 1e-5)
-
-    # Speckle has a variance of its mean squared, or twice that for a real field.
-    speckle = 2 if problem.real_field else 1
-    scatter = 3 * np.sqrt(8 * speckle / problem.count)
-    contrast = (fourth / np.maximum(power, 1e-15) ** 2 - 1) / speckle
-    speckled = (contrast < 1.3 + scatter) & (problem.oversampling == problem.nominal_oversampling)
-    is_intensity = noise.channel is None  # A user's channel may measure anything.
-    # No noise can lower that contrast.
-    dull = (
-        ((second - 1) / speckle < 0.8 - scatter / 2)
-        & (residual > 1e-2)
-        & (problem.saturated_count == 0)
-        & is_intensity
-    )
-    imaginary = _wants_imaginary_part(problem, outcome.x, (residual > 1e-2) & is_intensity)
 
     # A first-moment bound: about ε^−fitted signals each fit with a chance of ε^intensities.
     spare = problem.redundancy * problem.gram.lit_share / (outcome.freedom * problem.oversampling)
@@ -110,20 +94,22 @@ def examine(
     # Noise that had to be learned may be a local minimum in disguise, unless the start was sure.
     close = (residual < _CHANCE / 2) | (noise.name != "noiseless")
     large = problem.A.shape[1] >= LARGE
-    modelled = (outcome.unexplained < 0.1) & close
-    modelled = modelled | (anchored & close) if large else modelled & (spare > 1.02)
+    predicted = (outcome.unexplained < 0.1) & close
+    if large:
+        modelled = predicted | (anchored & close)
+    else:
+        # Without noise, a small problem that stops short of a fit has as likely lost its way.
+        modelled = predicted & (spare > 1.02) & (anchored | exact | (noise.name != "noiseless"))
 
-    passing = ~np.isnan(outcome.error)
-    error = np.where(passing, outcome.error, _least_squares_error(problem, outcome.x, residual))
+    least_squares = least_squares_error(problem, outcome.x, residual)
+    error = np.where(np.isnan(outcome.error), least_squares, outcome.error)
     # Learned noise is only as certain as the spare intensities are many.
     error *= np.sqrt(1 + np.where(modelled, 0, 8 / np.maximum((spare - 1) * unknowns, 1)))
-    # The power of the fields is known, so an estimate that lacks some is at least that far out.
-    shortfall = np.abs(np.sqrt(power) - 1) - np.minimum(error, 0.7) ** 2 / 2 - scatter / 6
-    error = np.fmin(
-        np.hypot(error, np.where(exact | (not is_intensity), 0, np.maximum(shortfall, 0))), 2**0.5
-    )
+    # A posterior mean lacks the power of its error; any other bias adds to that error.
+    bias = np.maximum(fit.bias - np.minimum(error, 0.7) ** 2 / 2, 0)
+    error = np.fmin(np.hypot(error, bias), 2**0.5)
     split = np.full(len(problem), problem.A.count_pieces() > 1)
-    objections = {Verdict.SPLIT: split, Verdict.DULL: dull, Verdict.COMPLEX: imaginary}
+    objections = {Verdict.SPLIT: split, Verdict.DULL: fit.dull, Verdict.COMPLEX: fit.imaginary}
     candidates = []
     for row in range(len(problem)):
         candidate = Candidate(
@@ -135,7 +121,7 @@ def examine(
             bool(exact[row]),
             float(evidence[row]),
             bool(significant[row]),
-            bool(speckled[row]),
+            bool(fit.speckled[row]),
             bool(modelled[row]),
             next((verdict for verdict, holds in objections.items() if holds[row]), None),
         )
@@ -206,32 +192,3 @@ def _verdict(candidate: Candidate, *, confirmed: bool) -> Verdict:
     if not candidate.settled:
         return Verdict.UNSETTLED
     return Verdict.BELIEVED if confirmed else Verdict.UNCONFIRMED
-
-
-def _wants_imaginary_part(problem: Problem, x: Array, inexact: Array) -> Array:
-    """Whether the misfit of a real x pulls it off the real axis harder than noise would."""
-    if not (problem.signals.real and not problem.A.is_real and inexact.any()):
-        return np.zeros(len(x), bool)
-    gradient = np.empty(x.shape, problem.A.dtype)
-    loss = problem.gradient(x.astype(gradient.dtype), gradient)[0] * problem.count
-    pull = problem.gram.whiten(np.ascontiguousarray(gradient.imag))
-    ratio = (
-        2
-        * dots(pull, pull, problem.threads)
-        / loss
-        * problem.oversampling
-        / problem.nominal_oversampling
-    )
-    return np.asarray(inexact & (ratio > 1.5 + 6 / np.sqrt(x.shape[1])))
-
-
-def _least_squares_error(problem: Problem, x: Array, residual: Array) -> Array:
-    """The Cramér–Rao bound of a random operator, for the noise that the residual implies."""
-    spare = np.maximum(problem.redundancy - 1, 1e-9)
-    noise = residual**2 * (1 + 1 / spare)  # On each amplitude; the fit has absorbed part of it.
-    gain = problem.gram.mean(lambda value: 1 / value) / (
-        problem.redundancy * problem.gram.lit_share
-    )
-    variance = noise * gain * (1 if problem.real_field else 2 + 1 / spare)
-    size = dots(x, x, problem.threads) / x.shape[1]
-    return np.asarray(np.sqrt(variance / np.clip(size - variance, size / 2 + 1e-30, None)))
