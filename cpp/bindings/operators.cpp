@@ -4,6 +4,7 @@
 #include "bindings/topics.hpp"
 #include "unsquare/operators/dense.hpp"
 #include "unsquare/operators/diffraction.hpp"
+#include "unsquare/operators/partial.hpp"
 #include "unsquare/operators/unfused.hpp"
 
 namespace unsquare::bindings {
@@ -94,10 +95,9 @@ Array<double> run_pass(const Operator<T>& self, const BoundRule<T>& rule, const 
   return as_array(sums);
 }
 
-// Diffraction's forward or backward, from `input` into `output`.
-template <class T, bool Adjoint>
-void transform(const Diffraction<T>& self, const py::array& from, const py::array& into,
-               size_t threads) {
+// An operator's forward or backward, from `input` into `output`.
+template <class T, class Fast, bool Adjoint>
+void transform(const Fast& self, const py::array& from, const py::array& into, size_t threads) {
   const Rows<T> input(from, Adjoint ? self.measurements() : self.signal_size());
   Rows<T> output(into, Adjoint ? self.signal_size() : self.measurements());
   (Adjoint ? input : output).expect((Adjoint ? output : input).count(), false);
@@ -136,6 +136,25 @@ py::array light_of(const Diffraction<T>& self, T scale, size_t threads) {
   return light.array();
 }
 
+// `places` and `weights` have a row for each column of the operator.
+template <class T>
+std::unique_ptr<Partial<T>> partial(const Shape& axes, const Array<size_t>& places,
+                                    const Array<std::complex<T>>& weights,
+                                    const Array<size_t>& rows, bool real) {
+  const size_t length = product(axes);
+  std::vector<size_t> order(rows.data(), rows.data() + rows.size());
+  const auto outside = [=](size_t index) { return index >= length; };
+  if (places.ndim() != 2 || places.size() == 0 || places.size() != weights.size() || axes.empty() ||
+      order.size() != length || std::ranges::any_of(order, outside) ||
+      std::any_of(places.data(), places.data() + places.size(), outside)) {
+    throw py::value_error("expected places and rows within the transform");
+  }
+  std::vector<typename Partial<T>::Entry> entries(places.size());
+  for (size_t i = 0; i < entries.size(); ++i) entries[i] = {places.data()[i], weights.data()[i]};
+  return std::make_unique<Partial<T>>(axes, places.shape(0), std::move(entries), std::move(order),
+                                      real);
+}
+
 template <class T, class Entry>
 std::unique_ptr<Operator<T>> dense(const Array<Entry>& matrix) {
   if (matrix.ndim() != 2 || matrix.size() == 0) throw py::value_error("expected a matrix");
@@ -163,12 +182,17 @@ void bind_operators_in(py::module_& module) {
       .def("unpack", unpack<T>, "packed"_a, "threads"_a)
       .def("run_pass", run_pass<T>, "rule"_a, "x"_a, "out"_a, "scale"_a, "threads"_a);
   precision_class<T, Diffraction<T>, Operator<T>>(module, "Diffraction")
-      .def("forward", transform<T, false>, "x"_a, "out"_a, "threads"_a)
-      .def("backward", transform<T, true>, "z"_a, "out"_a, "threads"_a)
+      .def("forward", transform<T, Diffraction<T>, false>, "x"_a, "out"_a, "threads"_a)
+      .def("backward", transform<T, Diffraction<T>, true>, "z"_a, "out"_a, "threads"_a)
       .def("light", light_of<T>, "scale"_a, "threads"_a)
       .def("masks", masks_of<T>);
   module.def("diffraction", diffraction<T>, "masks"_a.noconvert(), "pattern_shape"_a, "centered"_a,
              "threads"_a);
+  precision_class<T, Partial<T>, Operator<T>>(module, "Partial")
+      .def("forward", transform<T, Partial<T>, false>, "x"_a, "out"_a, "threads"_a)
+      .def("backward", transform<T, Partial<T>, true>, "z"_a, "out"_a, "threads"_a);
+  module.def("partial", partial<T>, "axes"_a, "places"_a, "weights"_a.noconvert(), "rows"_a,
+             "real"_a);
   module.def("dense", dense<T, T>, "matrix"_a.noconvert());
   module.def("dense", dense<T, std::complex<T>>, "matrix"_a.noconvert());
   module.def("unfused", unfused<T>, "precision"_a.noconvert(), "forward"_a, "backward"_a, "rows"_a,

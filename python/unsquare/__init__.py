@@ -9,7 +9,20 @@ from unsquare.channels import Channel, GapChannel, GaussianNoise, Noiseless, Poi
 from unsquare.compare import align, relative_error, squared_overlap
 from unsquare.errors import ConvergenceWarning, TooLargeError
 from unsquare.measurement import measure
-from unsquare.operators import CodedDiffraction, Dense, Operator, as_operator, data_matrix
+from unsquare.operators import (
+    CodedDiffraction,
+    Dense,
+    GivenSpectrum,
+    Haar,
+    Operator,
+    PartialDCT,
+    PartialDFT,
+    PartialHadamard,
+    ProductOfGaussians,
+    as_operator,
+    data_matrix,
+)
+from unsquare.solvers.linearised import lamp_matrix, linearised_amp, tap_matrix
 from unsquare.solvers.reconstruct import Result, reconstruct
 from unsquare.solvers.run import Iterate
 from unsquare.solvers.spectral import SpectralResult, spectral
@@ -24,16 +37,25 @@ __all__ = [
     "Dense",
     "GapChannel",
     "GaussianNoise",
+    "GivenSpectrum",
+    "Haar",
     "Iterate",
     "Noiseless",
     "Operator",
+    "PartialDCT",
+    "PartialDFT",
+    "PartialHadamard",
     "PoissonNoise",
+    "ProductOfGaussians",
     "Result",
     "SpectralResult",
     "TooLargeError",
     "align",
     "as_operator",
     "data_matrix",
+    "experiments",
+    "lamp_matrix",
+    "linearised_amp",
     "measure",
     "preprocess",
     "priors",
@@ -41,15 +63,16 @@ __all__ = [
     "relative_error",
     "spectral",
     "squared_overlap",
+    "tap_matrix",
     "theory",
 ]
 
 if TYPE_CHECKING:
-    from unsquare import theory
+    from unsquare import experiments, theory
 else:
 
     def __getattr__(name: str) -> object:
         # The theory needs parts of SciPy that are slow to import.
-        if name == "theory":
-            return import_module("unsquare.theory")
+        if name in ("experiments", "theory"):
+            return import_module(f"unsquare.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -62,7 +62,6 @@ class Operator {
     });
   }
 
- protected:
   // Visits every pack once. By default the packed order is the user's.
   virtual void visit_packs(size_t /*threads*/, const Visitor& visit) const {
     Places<T> places;
@@ -74,6 +73,7 @@ class Operator {
     }
   }
 
+ protected:
   size_t signal_stride(bool real) const { return real ? signal_size_ : 2 * signal_size_; }
 
  private:

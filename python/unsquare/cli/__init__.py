@@ -5,9 +5,9 @@ import sys
 from collections.abc import Sequence
 
 from unsquare import __version__
-from unsquare.cli import demo, thresholds
+from unsquare.cli import demo, figure, thresholds
 
-_COMMANDS = {"demo": demo, "thresholds": thresholds}
+_COMMANDS = {"demo": demo, "figure": figure, "thresholds": thresholds}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -5,5 +5,20 @@ from unsquare.operators.data_matrix import data_matrix
 from unsquare.operators.dense import Dense
 from unsquare.operators.diffraction import CodedDiffraction
 from unsquare.operators.external import OperatorLike, as_operator
+from unsquare.operators.invariant import GivenSpectrum, Haar, ProductOfGaussians
+from unsquare.operators.partial import PartialDCT, PartialDFT, PartialHadamard
 
-__all__ = ["CodedDiffraction", "Dense", "Operator", "OperatorLike", "as_operator", "data_matrix"]
+__all__ = [
+    "CodedDiffraction",
+    "Dense",
+    "GivenSpectrum",
+    "Haar",
+    "Operator",
+    "OperatorLike",
+    "PartialDCT",
+    "PartialDFT",
+    "PartialHadamard",
+    "ProductOfGaussians",
+    "as_operator",
+    "data_matrix",
+]

@@ -9,6 +9,7 @@ from unsquare._arrays import Array, standard_normal
 from unsquare._vectors import combine, dots
 from unsquare.compare import squared_overlap
 from unsquare.priors import Prior
+from unsquare.solvers.amp import amp
 from unsquare.solvers.descent import METHODS, descend
 from unsquare.solvers.gvamp import gvamp
 from unsquare.solvers.noise import Noise
@@ -16,7 +17,7 @@ from unsquare.solvers.problem import Outcome, Problem, Watch
 from unsquare.solvers.starts import Start, given_start, random_rows, scaled_start, spectral_start
 from unsquare.solvers.verdict import LARGE, Candidate, Verdict, compare, distance, examine
 
-METHOD_NAMES = ["auto", "gvamp", *METHODS]
+METHOD_NAMES = ["auto", "gvamp", "amp", *METHODS]
 
 # The most passes that one of several attempts may take.
 _ATTEMPT_PASSES = 400
@@ -59,6 +60,11 @@ def solve(
             passes + outcome.passes,
         )
         del outcome
+    if plan.method == "amp":
+        told = _shifted(watch, np.arange(len(problem)), start.passes)
+        outcome = amp(problem, start.x, noise, plan.tol, plan.max_passes - passes, told)
+        candidates = examine(problem, outcome, noise, "amp", plan.tol)
+        passes = passes + outcome.passes
     for row in range(len(problem)):
         if candidates[row:] and candidates[row].verdict is Verdict.BELIEVED:
             continue

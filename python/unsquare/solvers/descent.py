@@ -82,6 +82,33 @@ def wirtinger(problem: Problem, x: Array) -> Steps:
         yield loss, 1
 
 
+def barzilai_borwein(problem: Problem, x: Array) -> Steps:
+    """The gradient descent of Maillard et al. on Σ (|z|² − y)², at the norm that y implies.
+
+    Its step |⟨Δx, Δg⟩| / ‖Δg‖² may raise the loss, so x holds the best point so far.
+    """
+    threads, at, move = problem.threads, x.copy(), np.zeros_like(x)
+    gradient, before = np.empty_like(x), np.empty_like(x)
+    least, step = math.inf, 0.1 / problem.delta
+    # Gaps or saturation leave the norm unknown to within the accuracy sought.
+    whole = problem.count[0] == problem.A.shape[0] and math.isinf(problem.ceiling[0])
+    while 0 < step < math.inf:
+        loss = problem.gradient(at, gradient, "intensity")[0, 0]
+        if loss < least:
+            x[:], least = at, loss
+        yield least, 1
+        if move.any():
+            change_size = combine(before, (1, gradient), (-1, before), threads=threads)[0]
+            step = abs(dots(move, before, threads)[0]) / change_size
+        move[:] = at
+        combine(at, (1, at), (-step, gradient), threads=threads)
+        if whole:
+            power = dots(at, problem.gram.multiply(at, threads), threads) / x.shape[1]
+            combine(at, (power**-0.5, at), threads=threads)
+        combine(move, (1, at), (-1, move), threads=threads)
+        gradient, before = before, gradient
+
+
 def lbfgs(problem: Problem, x: Array, loss_name: str = "amplitude") -> Steps:
     """L-BFGS with backtracking, in the metric of AᴴA where that is known."""
     threads, gram = problem.threads, problem.gram
@@ -137,4 +164,5 @@ METHODS: dict[str, Method] = {
     "lbfgs-poisson": lambda problem, x: lbfgs(problem, x, "poisson"),
     "wirtinger": wirtinger,
     "projections": projections,
+    "gradient": barzilai_borwein,
 }

@@ -80,8 +80,9 @@ def reconstruct(
         background: Subtracted from y, against which it broadcasts; ``"auto"`` learns a flat one.
         exposure: One factor on |Ax|² for each pattern; ``"auto"`` learns them.
         method: ``"auto"`` is G-VAMP with L-BFGS and further starts behind it. The others run
-            alone: ``"gvamp"``, ``"lbfgs"``, ``"lbfgs-poisson"``, ``"wirtinger"`` and
-            ``"projections"``. Only G-VAMP uses the prior, beyond the start.
+            alone: ``"gvamp"``, ``"lbfgs"``, ``"lbfgs-poisson"``, ``"wirtinger"``,
+            ``"projections"``, ``"amp"`` (Mondelli and Montanari's) and ``"gradient"`` (the descent
+            of Maillard et al.). Only G-VAMP uses the prior, beyond the start.
         x0: The start, in place of the spectral one. Its scale does not matter.
         seed: Draws the starts, which every item shares.
         tol: Stop at this estimated error: 3e-5 in single precision and 1e-11 in double. With noise

@@ -13,15 +13,25 @@ from unsquare._resources import require_memory, thread_count
 from unsquare.channels import Channel, Noiseless
 from unsquare.channels.base import as_channel
 from unsquare.operators import Operator, OperatorLike, as_operator
-from unsquare.preprocess import mild
+from unsquare.preprocess import inverse, mild
+from unsquare.solvers import lamp
 from unsquare.solvers.eigen import DataMatrices
 from unsquare.solvers.intensities import Block, Intensities
+from unsquare.solvers.linearised import Linearised, expected_intensities, stacking
 from unsquare.solvers.run import Callback, Run, check_limits, fix_phase, unit_rows
 
 Preprocess = Callable[[Array], ArrayLike]
 
 # Each method's default tol and max_passes.
-_LIMITS = {"auto": (3e-2, 2_000), "lanczos": (3e-2, 2_000), "power": (1e-7, 10_000)}
+_LIMITS = {
+    "auto": (3e-2, 2_000),
+    "lanczos": (3e-2, 2_000),
+    "power": (1e-7, 10_000),
+    "tap": (3e-2, 2_000),
+    "lamp": (1e-3, 2_000),
+    "lamp-bulk": (3e-2, 10_000),
+}
+_LAMP = {"lamp": lamp.dominant, "lamp-bulk": lamp.nearest_one}
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +41,7 @@ class SpectralResult:
     x: Array
     """The top eigenvector of D_n, with the norm that y implies and a real, non-negative sum."""
     eigenvalue: Any
+    """That of D_n, or of M_TAP or M_LAMP if the method names one."""
     passes: Any
     """Products with D_n."""
     converged: Any
@@ -62,8 +73,11 @@ def spectral(
         A: An operator, a 2-D array, a sparse matrix or a ``LinearOperator``.
         y: The intensities. Leading axes are a batch.
         preprocess: T, a function of y / mean(y); see `unsquare.preprocess`. The default is
-            `preprocess.mild` of the intensity that ``noise`` expects given y.
+            `preprocess.mild`, or with ``noise`` that channel's optimal T*, cut off below at −40.
         method: ``"auto"`` (which is ``"lanczos"``), or ``"power"`` for the paper's iteration.
+            The rest are from Maillard et al. and take no ``preprocess``: ``"tap"`` is the top
+            eigenvector of M_TAP, ``"lamp"`` the dominant one of M_LAMP, and ``"lamp-bulk"`` its
+            informative one nearest 1.
         shift: The α of the power iteration on D_n + αI. By default one that is large enough.
         real: Whether x is real. With a real A the eigenvector is real in any case.
         noise: The channel that made y.
@@ -72,8 +86,8 @@ def spectral(
         x0: The start, in place of a random one.
         seed: Draws the random start, which every item shares.
         tol: For Lanczos the estimated angle to the exact eigenvector (0.03). The power iteration
-            stops when |⟨x_t, x_{t−10}⟩| > 1 − tol (1e-7).
-        max_passes: 2,000 for Lanczos and 10,000 for the power iteration, by default.
+            stops when |⟨x_t, x_{t−10}⟩| > 1 − tol (1e-7), ``"lamp"`` at this residual (1e-3).
+        max_passes: By default 2,000, or 10,000 for ``"power"`` and ``"lamp-bulk"``.
         threads: By default, all the cores.
         progress: Show a progress bar; a string is its label.
         callback: Called with an `Iterate` after each pass.
@@ -81,6 +95,9 @@ def spectral(
     A = as_operator(A)
     channel = Noiseless() if noise is None else as_channel(noise)
     tol, max_passes = _checked_options(method, shift, tol, max_passes)
+    if preprocess is not None and method in ("tap", *_LAMP):
+        raise ValueError(f"method={method!r} takes its weights from noise, not from a preprocess")
+    optimal = noise is not None or method == "tap"
     workers = thread_count(threads)
     intensities = Intensities(A, y, valid)
     n, d = A.shape
@@ -92,7 +109,6 @@ def spectral(
     entropy = np.random.default_rng(seed).integers(2**63)
 
     def solve(block: Block) -> None:
-        matrices = DataMatrices(A, spectral_weights(A, block, preprocess, channel), workers)
         if given is None:
             x = standard_normal(np.random.default_rng(entropy), (1, d), dtype)
             x = x.repeat(len(block.items), axis=0)
@@ -109,13 +125,21 @@ def spectral(
             run.report(block.items[list(rows)], passes, lambda i: estimate(rows[i]))
 
         monitor = report if run.watched else None
-        if method == "power":
-            pairs = matrices.power(x, shift, tol, max_passes, monitor)
+        if method in _LAMP:
+            slopes = expected_intensities(A, block, channel) - 1
+            items = [Linearised(A, j, real, workers) for j in slopes]
+            pairs = lamp.each(_LAMP[method], items, x, tol, max_passes, monitor)
         else:
-            pairs = matrices.lanczos(x, tol, max_passes, monitor)
+            matrices = DataMatrices(A, _weights(A, block, preprocess, channel, optimal), workers)
+            if method == "power":
+                pairs = matrices.power(x, shift, tol, max_passes, monitor)
+            else:
+                pairs = matrices.lanczos(x, tol, max_passes, monitor)
+            if method == "tap":
+                pairs.value = pairs.value * (n / d) * stacking(A, real) - 1
         fix_phase(x, norms)
         messages = [
-            _message(*outcome, shift)
+            _message(*outcome, shift, method)
             for outcome in zip(pairs.converged, pairs.passes, pairs.value, strict=True)
         ]
         run.record(
@@ -133,26 +157,22 @@ def spectral(
     return SpectralResult(**run.finish(intensities.unusable))
 
 
-def spectral_weights(
-    A: Operator, block: Block, preprocess: Preprocess | None, channel: Channel
+def _weights(
+    A: Operator, block: Block, preprocess: Preprocess | None, channel: Channel, optimal: bool
 ) -> Array:
     """T(y) for each item, and zero where y is not valid."""
+    if preprocess is None:
+        weights = expected_intensities(A, block, channel)
+        function, flat = inverse() if optimal else mild(), weights.reshape(-1)
+        # In pieces, so that the temporaries stay in cache.
+        for first in range(0, len(flat), 2**16):
+            piece = flat[first : first + 2**16]
+            piece[:] = function(piece)
+        return weights
     weights = block.normalised(A.real_dtype)
     for row, values in enumerate(weights):
         kept = slice(None) if block.valid is None else block.valid[row]
-        if preprocess is not None:
-            values[kept] = _checked_weights(preprocess, values[kept])
-            continue
-        if not isinstance(channel, Noiseless):
-            mean = float(block.mean[row])
-            y = block.y[row][kept].astype(np.float64)
-            values[kept] = channel.expected_intensity(y, mean, real=A.is_real) / mean
-        # In pieces, so that the temporaries stay in cache.
-        for first in range(0, len(values), 2**16):
-            piece = values[first : first + 2**16]
-            piece[:] = mild()(piece)
-    if block.valid is not None:
-        weights *= block.valid
+        values[kept] = _checked_weights(preprocess, values[kept])
     return weights
 
 
@@ -186,9 +206,14 @@ def _checked_options(
     return default_tol if tol is None else tol, max_passes or default_passes
 
 
-def _message(converged: bool, passes: int, value: float, shift: float | None) -> str:
+def _message(converged: bool, passes: int, value: float, shift: float | None, method: str) -> str:
     if converged:
         return f"Converged in {passes} passes."
+    if method in _LAMP:
+        return (
+            f"No eigenvalue of M_LAMP that carries the signal was found in {passes} passes. There "
+            "is none below theory.spectral_threshold; above it, raise max_passes."
+        )
     if shift is not None and value + shift <= 0:
         return f"A shift of {shift:g} is too small: the iteration found a negative eigenvalue."
     return (

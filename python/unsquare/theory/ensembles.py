@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from unsquare._arrays import Array, numeric, require_finite
+from unsquare._arrays import Array
+from unsquare.operators.invariant import relative_eigenvalues
 
 
 class Resolvent(NamedTuple):
@@ -111,16 +112,8 @@ class Spectrum(Ensemble):
     """
 
     def __init__(self, eigenvalues: ArrayLike) -> None:
-        values = numeric(eigenvalues, "eigenvalues")
-        require_finite(values, "eigenvalues")
-        if values.ndim != 1 or values.dtype.kind == "c":
-            raise ValueError(
-                f"expected a list of real eigenvalues, but got {values.dtype} {values.shape}"
-            )
-        if not values.max() > 0 or values.min() < -1e-6 * values.max():
-            raise ValueError("the eigenvalues of AᴴA must not be negative, nor all zero")
-        self.eigenvalues = values.astype(np.float64) / values.mean(dtype=np.float64)
-        positive = self.eigenvalues[self.eigenvalues > 1e-12 * self.eigenvalues.max()]
+        self.eigenvalues = values = relative_eigenvalues(eigenvalues)
+        positive = values[values > 1e-12 * values.max()]
         self._rank = len(positive) / len(values)
         # Two atoms stand for each group of close eigenvalues, and keep its mean and variance.
         _, group = np.unique(np.round(8 * np.log(positive)), return_inverse=True)

@@ -13,7 +13,17 @@ from unsquare._arrays import Array, numeric
 from unsquare._resources import require_memory
 from unsquare.channels import Channel, GapChannel, GaussianNoise, Noiseless, PoissonNoise
 from unsquare.channels.base import as_channel, require_positive
-from unsquare.operators import CodedDiffraction, Dense, OperatorLike, as_operator
+from unsquare.operators import (
+    CodedDiffraction,
+    Dense,
+    GivenSpectrum,
+    Haar,
+    Operator,
+    OperatorLike,
+    ProductOfGaussians,
+    as_operator,
+)
+from unsquare.operators.partial import PartialTransform
 from unsquare.theory.ensembles import Ensemble, GaussianProduct, Spectrum
 from unsquare.theory.law import Law
 from unsquare.theory.output_error import OutputError
@@ -135,20 +145,32 @@ def _as_ensemble(ensemble: EnsembleLike, field: str) -> tuple[Ensemble, float]:
         ensemble = _ENSEMBLES[ensemble]
     elif isinstance(ensemble, list | tuple | np.ndarray) and np.ndim(ensemble) == 1:
         ensemble = Spectrum(ensemble)
+    elif not isinstance(ensemble, Ensemble):
+        ensemble = _ensemble_of(as_operator(ensemble), field)
     stacked = field == "real-signal"
     if isinstance(ensemble, Ensemble):
         return ensemble.with_conjugate() if stacked else ensemble, ensemble.least_delta
-    spectrum = _spectrum_of(ensemble, field)
+    spectrum = _spectrum_of(as_operator(ensemble), field)
     return spectrum, spectrum.least_delta / (2 if stacked else 1)
 
 
-def _spectrum_of(source: OperatorLike, field: str) -> Spectrum:
-    A = as_operator(source)
+def _ensemble_of(A: Operator, field: str) -> Ensemble | Operator:
+    """The ensemble that A was drawn from, or A itself if only its spectrum can tell."""
     if A.is_real != (field == "real"):
         kind, fields = (
             ("real", '"real"') if A.is_real else ("complex", '"complex" or "real-signal"')
         )
         raise ValueError(f"a {kind} operator needs field={fields}, but got {field!r}")
+    if isinstance(A, Haar | PartialTransform):
+        return _ORTHOGONAL
+    if isinstance(A, ProductOfGaussians):
+        return GaussianProduct(A.gamma)
+    if isinstance(A, GivenSpectrum) and field != "real-signal":
+        return Spectrum(A.eigenvalues)
+    return A
+
+
+def _spectrum_of(A: Operator, field: str) -> Spectrum:
     if isinstance(A, CodedDiffraction):
         return _spectrum_of_masks(A.masks, field)
     n, d = A.shape

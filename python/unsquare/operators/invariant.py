@@ -1,0 +1,121 @@
+"""Dense random matrices with uniform singular vectors: the ensembles of Maillard et al.
+
+Each has ‖A‖²_F = n, or that on average, as `Dense.gaussian` does.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from unsquare._arrays import Array, DType, Seed, as_shape, numeric, require_finite
+from unsquare._resources import require_memory
+from unsquare.operators.dense import Dense
+from unsquare.operators.gram import Diagonalised, Gram, Identity
+
+
+class Haar(Dense):
+    """√δ times d columns of a uniformly random unitary or orthogonal matrix, so that AᴴA = δI."""
+
+    def __init__(
+        self, n: int, d: int, *, real: bool = False, seed: Seed = None, dtype: DTypeLike = float
+    ) -> None:
+        columns = _orthonormal(n, d, real, np.random.default_rng(seed), dtype)
+        columns *= math.sqrt(n / d)
+        super().__init__(columns)
+
+    def make_gram(self, dtype: DType) -> Gram:
+        return Identity()
+
+
+class ProductOfGaussians(Dense):
+    """W₁W₂ for Gaussian factors of n × k and k × d, where k is γd, rounded."""
+
+    def __init__(
+        self,
+        n: int,
+        d: int,
+        gamma: float = 1.0,
+        *,
+        real: bool = False,
+        seed: Seed = None,
+        dtype: DTypeLike = float,
+    ) -> None:
+        n, d = as_shape((n, d), "(n, d)")
+        if not 0.5 < gamma * d < math.inf:
+            raise ValueError(f"expected a finite gamma with gamma · d of at least 1, not {gamma}")
+        require_memory(16 * n * d, f"a matrix of shape {(n, d)}")
+        inner, rng = round(gamma * d), np.random.default_rng(seed)
+        left, right = (
+            Dense.gaussian(*shape, real=real, seed=rng, dtype=dtype).matrix
+            for shape in ((n, inner), (inner, d))
+        )
+        super().__init__(left @ right)
+        self.gamma = inner / d
+
+
+class GivenSpectrum(Dense):
+    """U diag(√λ) Vᴴ for uniformly random U and V.
+
+    ``eigenvalues`` are the d values λ of AᴴA, zeros included, in any units. The attribute holds
+    them scaled to a mean of δ.
+    """
+
+    def __init__(
+        self,
+        n: int,
+        eigenvalues: ArrayLike,
+        *,
+        real: bool = False,
+        seed: Seed = None,
+        dtype: DTypeLike = float,
+    ) -> None:
+        values = relative_eigenvalues(eigenvalues)
+        (n,), d, lit = as_shape(n, "n"), len(values), values > 0
+        rank = int(lit.sum())
+        if rank > n:
+            raise ValueError(f"{n} rows allow at most {n} non-zero eigenvalues, but got {rank}")
+        self.eigenvalues = values * (n / d)
+        rng = np.random.default_rng(seed)
+        left = _orthonormal(n, rank, real, rng, dtype)
+        left *= np.sqrt(self.eigenvalues[lit])
+        self._vectors = _orthonormal(d, d, real, rng, dtype)
+        super().__init__(left @ self._vectors[:, lit].conj().T)
+
+    def make_gram(self, dtype: DType) -> Gram:
+        if dtype.kind == "f" and not self.is_real:
+            return super().make_gram(dtype)  # Re(AᴴA) has other eigenvectors.
+        values = self.eigenvalues / self.eigenvalues.mean()
+        return Diagonalised(values, self._vectors, self.real_dtype)
+
+
+def relative_eigenvalues(eigenvalues: ArrayLike) -> Array:
+    """The eigenvalues of some AᴴA over their mean, with negative rounding errors as zero."""
+    values = numeric(eigenvalues, "eigenvalues")
+    require_finite(values, "eigenvalues")
+    if values.ndim != 1 or values.dtype.kind == "c":
+        raise ValueError(
+            f"expected a list of real eigenvalues, but got {values.dtype} {values.shape}"
+        )
+    if not values.max() > 0 or values.min() < -1e-6 * values.max():
+        raise ValueError("the eigenvalues of AᴴA must not be negative, nor all zero")
+    positive = np.maximum(values.astype(np.float64), 0)
+    return np.asarray(positive / positive.mean())
+
+
+def tall_shape(n: int, d: int) -> tuple[int, int]:
+    n, d = as_shape((n, d), "(n, d)")
+    if n < d:
+        raise ValueError(f"orthogonal columns need n ≥ d, but got n = {n} and d = {d}")
+    return n, d
+
+
+def _orthonormal(n: int, d: int, real: bool, rng: np.random.Generator, dtype: DTypeLike) -> Array:
+    import scipy.linalg
+
+    n, d = tall_shape(n, d)
+    require_memory(3 * 16 * n * d, f"the QR factors of a matrix of shape {(n, d)}")
+    gaussian = Dense.gaussian(n, d, real=real, seed=rng, dtype=dtype).matrix
+    q, r = scipy.linalg.qr(gaussian, mode="economic", check_finite=False)
+    # LAPACK's choice of phases is not uniform; that of a positive diagonal in R is.
+    return np.multiply(q, np.sign(r.diagonal()), order="C")

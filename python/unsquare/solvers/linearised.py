@@ -1,0 +1,131 @@
+"""Message passing linearised where it knows nothing of x: L_n, M_LAMP and M_TAP, never formed.
+
+A is scaled to ‖A‖²_F = n, and J = diag(j) with j = E[|z|² | y] / E|z|² − 1.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse.linalg
+from numpy.typing import ArrayLike
+
+from unsquare._arrays import Array, DType, as_rows
+from unsquare._resources import thread_count
+from unsquare.channels import Channel, Noiseless
+from unsquare.channels.base import as_channel
+from unsquare.operators import Operator, OperatorLike, as_operator, data_matrix
+from unsquare.operators.base import LinearOperator
+from unsquare.preprocess import inverse
+from unsquare.solvers.intensities import Block, Intensities
+
+RowMap = Callable[[Array], Array]
+
+
+def linearised_amp(
+    A: OperatorLike, y: ArrayLike, *, noise: Channel | None = None
+) -> LinearOperator:
+    """L_n = [AᴴJA, −AᴴJ²; A, −J], equation (135) of Mondelli and Montanari, of size d + n.
+
+    Its eigenvalues are those of `lamp_matrix` and d zeros. They need not be real.
+    """
+    model = _linearise(A, y, noise)
+    (n, d), j = model.A.shape, model.j
+
+    def product(rows: Array) -> Array:
+        fields = model.forward(rows[:, :d]) - j * rows[:, d:]
+        return np.hstack([model.backward(j * fields), fields])
+
+    def adjoint(rows: Array) -> Array:
+        fields = j * model.forward(rows[:, :d]) + rows[:, d:]
+        return np.hstack([model.backward(fields), -j * fields])
+
+    return _square(d + n, model.A.dtype, product, adjoint)
+
+
+def lamp_matrix(A: OperatorLike, y: ArrayLike, *, noise: Channel | None = None) -> LinearOperator:
+    """M_LAMP = (AAᴴ − I) J of Maillard et al., of size n. An eigenvector u estimates x as AᴴJu."""
+    model = _linearise(A, y, noise)
+    return _square(
+        len(model.j),
+        model.A.dtype,
+        lambda rows: model.exchange(model.j * rows),
+        lambda rows: model.j * model.exchange(rows),
+    )
+
+
+def tap_matrix(A: OperatorLike, y: ArrayLike, *, noise: Channel | None = None) -> LinearOperator:
+    """M_TAP = Aᴴ diag(T*) A − I of Maillard et al., with T* = j / (1 + j) cut off below at −40."""
+    model = _linearise(A, y, noise)
+    n, d = model.A.shape
+    D = data_matrix(model.A, inverse()(1 + model.j))
+
+    def product(rows: Array) -> Array:
+        return np.asarray(n / d * D.forward_rows(as_rows(rows, d, D.dtype), model.threads) - rows)
+
+    return _square(d, D.dtype, product, product)
+
+
+@dataclass(frozen=True)
+class Linearised:
+    """One item's A and j. The products take and return rows."""
+
+    A: Operator
+    j: Array
+    real: bool
+    threads: int
+
+    @property
+    def scale(self) -> float:
+        return self.A.unit_scale * math.sqrt(self.A.shape[0] / self.A.shape[1])
+
+    def forward(self, x: Array) -> Array:
+        rows = as_rows(x * self.scale, self.A.shape[1], self.A.dtype)
+        return self.A.forward_rows(rows, self.threads)
+
+    def backward(self, z: Array) -> Array:
+        rows = as_rows(z * self.scale, self.A.shape[0], self.A.dtype)
+        x = self.A.backward_rows(rows, self.threads)
+        return stacking(self.A, self.real) * x.real if self.real else x
+
+    def exchange(self, z: Array) -> Array:
+        """(AAᴴ − I) z: what each measurement hears from the others."""
+        return np.asarray(self.forward(self.backward(z)) - z)
+
+
+def stacking(A: Operator, real: bool) -> int:
+    """On a real x, a complex A acts as it would stacked on its conjugate."""
+    return 2 if real and not A.is_real else 1
+
+
+def expected_intensities(A: Operator, block: Block, channel: Channel) -> Array:
+    """A new array of E[|z|² | y] / E|z|² for each item, which is one where y is not valid."""
+    m = block.normalised(A.real_dtype)
+    if not isinstance(channel, Noiseless):
+        for row, mean in enumerate(block.mean.tolist()):
+            kept = slice(None) if block.valid is None else block.valid[row]
+            y = block.y[row][kept].astype(np.float64)
+            m[row][kept] = channel.expected_intensity(y, mean, real=A.is_real) / mean
+    if block.valid is not None:
+        m[~block.valid] = 1
+    return m
+
+
+def _linearise(source: OperatorLike, y: ArrayLike, noise: Channel | None) -> Linearised:
+    A, channel = as_operator(source), Noiseless() if noise is None else as_channel(noise)
+    intensities = Intensities(A, y, None)
+    if intensities.batch:
+        raise ValueError(f"expected one item's intensities, but got a batch of {intensities.batch}")
+    (block,) = intensities.blocks(1, channel)
+    return Linearised(A, expected_intensities(A, block, channel)[0] - 1, False, thread_count(None))
+
+
+def _square(size: int, dtype: DType, product: RowMap, adjoint: RowMap) -> LinearOperator:
+    def on_columns(function: RowMap) -> RowMap:
+        return lambda columns: function(np.asarray(columns).reshape(size, -1).T).T
+
+    forward, backward = on_columns(product), on_columns(adjoint)
+    return scipy.sparse.linalg.LinearOperator(
+        (size, size), forward, backward, forward, dtype, backward
+    )
