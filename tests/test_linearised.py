@@ -84,7 +84,7 @@ def test_overlaps_and_eigenvalues_are_as_predicted(kind, field, delta, noise):
         assert result.eigenvalue.mean() == pytest.approx(value, abs=0.03, rel=0.03)
 
 
-@pytest.mark.parametrize("noise", [us.Noiseless(), us.PoissonNoise(0.1), us.GaussianNoise(0.3)])
+@pytest.mark.parametrize("noise", [us.Noiseless(), NOISE, us.GaussianNoise(0.3)])
 def test_a_noise_selects_the_theorys_optimal_function(noise):
     A = us.PartialDFT(3000, 500, seed=0)
     y = us.measure(A, gaussian(500), noise, seed=1)
@@ -98,12 +98,12 @@ def test_a_noise_selects_the_theorys_optimal_function(noise):
 @pytest.mark.parametrize("method", ["auto", "tap", "lamp", "lamp-bulk"])
 @pytest.mark.parametrize(("delta", "noise"), [(1.5, None), (30, us.GapChannel.balanced())])
 def test_no_overlap_below_the_threshold_or_on_the_gap_channel(method, delta, noise):
-    A, x = us.PartialDFT(int(4000 * delta), 4000, seed=0, dtype=np.float32), gaussian(4000)
+    A, x = us.PartialDFT(int(8192 * delta), 8192, seed=0, dtype=np.float32), gaussian((4, 8192))
     result = us.spectral(A, us.measure(A, x, noise, seed=1), method=method, noise=noise)
-    assert us.squared_overlap(result.x, x) < 0.02
+    assert us.squared_overlap(result.x, x, ndim=1).mean() < 0.02
     if method.startswith("lamp"):
-        assert not result.converged
-        assert "No eigenvalue" in result.message
+        assert not result.converged.any()
+        assert "No eigenvalue" in result.message[0]
 
 
 @pytest.mark.filterwarnings("ignore::unsquare.ConvergenceWarning")

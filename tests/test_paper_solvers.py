@@ -23,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::unsquare.ConvergenceWarning")
     ],
 )
 def test_amp_follows_state_evolution_step_by_step(field, delta, noise):
-    d, steps, real = 2000, 12, field != "complex"
+    d, steps, real = 2560, 12, field != "complex"
     A = us.Dense.gaussian(int(delta * d), d, real=field == "real", seed=0, dtype=np.float32)
     x, w = (gaussian((16, d), seed, float if real else complex) for seed in (1, 2))
     found = np.full((16, steps), np.nan)

@@ -19,6 +19,8 @@ from unsquare.solvers.problem import Outcome, Problem, Watch
 
 # Below about this V, the iteration needs two safeguards at any finite d.
 _NEAR = 0.15
+# The channels' posterior variances do not follow V further down.
+_LEAST = 1e-14
 
 
 def amp(
@@ -30,9 +32,8 @@ def amp(
     variance = _calibrate(problem, x)
     message = problem.zeros(3 * problem.y.shape[1], real=True)
     # The pass returns Aᴴ(ω + reach · (ẑ − ω)), in which this reach leaves no trace of ω alone.
-    least = float(np.finfo(x.dtype).eps) ** 2
-    reach = np.full(count, 1 / least)
-    onsager = np.zeros(count)
+    reach = np.full(count, float(np.finfo(x.dtype).eps) ** -2)
+    onsager, damping = np.zeros(count), _damping(problem)
     passes, settled, running = np.ones(count, int), np.zeros(count, bool), max_passes > 1
     while running.any():
         step = [np.zeros(count), -onsager, reach, variance]
@@ -43,7 +44,7 @@ def amp(
         # derivative itself keeps V from running away from the true error once that is small.
         near = 1 / (1 + (variance / _NEAR) ** 2)
         moved = np.maximum(moved, 1e-12)
-        derivative = np.maximum(problem.count / n - spread, moved / 4)
+        derivative = np.maximum(problem.count / n - spread, np.minimum(moved, 1) / 4)
         g = moved * (derivative / moved) ** near
         tau = variance * moved / (problem.nominal_oversampling * g**2)
         combine(move, (1 / (problem.delta * g * reach), move), threads=threads)
@@ -54,17 +55,24 @@ def amp(
         shrink = 1 / (1 + tau)
         terms = (shrink, move), (shrink * (1 - overshoot) - 1, x)
         change = combine(move, *terms, threads=threads) / x.shape[1]
-        combine(x, (1, x), (running, move), threads=threads)
-        variance = np.where(running, np.maximum(tau * shrink, least), variance)
+        combine(x, (1, x), (damping * running, move), threads=threads)
+        variance = np.where(running, np.maximum(tau * shrink, _LEAST), variance)
         onsager = running * shrink / (problem.nominal_oversampling * g)
         if watch is not None:
             watch(np.flatnonzero(running), x[running], passes[running])
 
-        settled |= running & ((variance <= (tol / 4) ** 2) | (change <= 1e-4 * variance * shrink))
+        settled |= running & ((tau <= (tol / 4) ** 2) | (change <= 1e-4 * tau * shrink**2))
         running &= ~settled & np.isfinite(change) & (passes < max_passes)
     # V is the error only for a Gaussian A, so the verdict is left to estimate it from the fit.
     freedom = np.full(count, problem.gram.lit_share / problem.oversampling)
     return Outcome(x, np.full(count, np.nan), settled, passes, freedom, np.ones(count))
+
+
+def _damping(problem: Problem) -> float:
+    """One, unless AᴴA has eigenvalues beyond a Gaussian matrix's, along which AMP would diverge."""
+    edge = (1 + problem.nominal_oversampling**-0.5) ** 2
+    excess = problem.gram.eigenvalues[-1] / edge
+    return 1.0 if excess < 1.05 else float(0.8 / excess)
 
 
 def _calibrate(problem: Problem, x: Array) -> Array:

@@ -57,7 +57,8 @@ def dominant(
             raise _OutOfPassesError
         passes += 1
         report(passes)
-        return model.exchange(model.j * np.ascontiguousarray(u).view(start.dtype))[0].view(x.dtype)
+        fields = np.ascontiguousarray(u).view(start.dtype)
+        return model.exchange(model.j * fields).ravel().view(x.dtype)
 
     size = len(parts)
     try:
@@ -92,10 +93,14 @@ def nearest_one(
     n, d = A.shape
     copies = stacking(A, model.real)
     theta, passes = 1.0, 0
+
+    def monitor(more: int, _: Sequence[int]) -> None:
+        report(passes + more)
+
     for _ in range(_NEWTON_STEPS):
         weights = floored(1 + j / theta)
         pairs = DataMatrices(A, weights[np.newaxis], model.threads).lanczos(
-            x, tol, max_passes - passes, lambda more, _, so_far=passes: report(so_far + more)
+            x, tol, max_passes - passes, monitor
         )
         passes += int(pairs.passes[0])
         if not pairs.converged[0] or passes + 2 > max_passes:

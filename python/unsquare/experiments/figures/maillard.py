@@ -120,7 +120,7 @@ def spectral_error(studio: Studio) -> None:
         for style, (name, curve) in enumerate(curves.items()):
             points(axes, curve.delta, _error(curve.overlap), name, style)
         for style, predict in ((0, _tap_error), (2, _bounded_error), (3, _lamp_error)):
-            line(axes, deltas, partial(predict, model, noise), style)
+            line(axes, deltas, partial(predict, model, noise), style, studio.pick(8, 100, 100))
         finish(axes, f"{model.field.capitalize()} {model.label}, {kind}, n = {rows}", _ERROR)
 
 
@@ -134,9 +134,9 @@ def image(studio: Studio) -> None:
     method = partial(us.spectral, max_passes=studio.pick(60, 500, 2000))
     estimators = {"M_TAP": partial(method, method="tap"), "M_LAMP": partial(method, method="lamp")}
     for axes, (models, deltas, shape) in zip(studio.panels(1, 2), panels, strict=True):
-        size = {"signal": _standard_photo(*shape)}
+        photo = _standard_photo(*shape)
         for number, model in enumerate(models):
-            curves = studio.sweep(model.key, estimators, deltas, **size, **model.simulated)
+            curves = studio.sweep(model.key, estimators, deltas, signal=photo, **model.simulated)
             for style, (name, curve) in enumerate(curves.items(), start=2 * number):
                 points(axes, curve.delta, _error(curve.overlap), f"{name}, {model.label}", style)
         for style, predict in enumerate((_tap_error, _lamp_error)):
@@ -210,8 +210,8 @@ def _tap_error(model: _Model, noise: us.Channel, deltas: Array) -> Array:
 
 
 def _bounded_error(model: _Model, noise: us.Channel, deltas: Array) -> Array:
-    predict = partial(theory.predicted_overlap, channel=noise, **model.predicted)
-    return _error([predict(_bounded(model, noise, delta), delta) for delta in deltas])
+    predict = partial(theory.predicted_overlap, **model.predicted)
+    return _error([predict(_bounded(model, noise, delta), delta, noise) for delta in deltas])
 
 
 def _lamp_error(model: _Model, noise: us.Channel, deltas: Array) -> Array:

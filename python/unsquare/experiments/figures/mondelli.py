@@ -23,9 +23,7 @@ _on_photo = partial(us.spectral, max_passes=300)
 def photo(studio: Studio) -> None:
     """Figure 1: the spectral estimates of a photo."""
     planes, counts = _photo(studio), (4, 6, 12)
-    panels = np.reshape(
-        studio.panels(len(_FOR_PHOTOS), len(counts), height=3.55), (-1, len(counts))
-    )
+    panels = np.reshape(studio.panels(2, 3, height=3.55), (2, 3))
     for column, count in zip(panels.T, counts, strict=True):
         A = us.CodedDiffraction.random(planes.shape[1:], count, seed=studio.seed)
         y = us.measure(A, planes)

@@ -87,10 +87,15 @@ def points(axes: Any, delta: Array, scores: Array, label: str, style: int) -> No
 
 
 def line(
-    axes: Any, delta: Array, predict: Callable[[Array], ArrayLike], style: int, **look: Any
+    axes: Any,
+    delta: Array,
+    predict: Callable[[Array], ArrayLike],
+    style: int,
+    samples: int = 150,
+    **look: Any,
 ) -> None:
     """A prediction, over the range of the simulated δ."""
-    fine = np.linspace(delta.min(), delta.max(), 120)
+    fine = np.linspace(delta.min(), delta.max(), samples)
     axes.plot(fine, predict(fine), **({"color": f"C{style}", "linewidth": 1.2} | look))
 
 
