@@ -23,11 +23,15 @@ from unsquare.operators import (
     data_matrix,
 )
 from unsquare.solvers.linearised import lamp_matrix, linearised_amp, tap_matrix
-from unsquare.solvers.reconstruct import Result, reconstruct
+from unsquare.solvers.reconstruct import Result
+from unsquare.solvers.reconstruct import reconstruct as _reconstruct
 from unsquare.solvers.run import Iterate
 from unsquare.solvers.spectral import SpectralResult, spectral
+from unsquare.stacks.lazy import LazyResult, lazy_on_dask
 
 __version__ = "0.1.0"
+
+reconstruct = lazy_on_dask(_reconstruct)
 
 __all__ = [
     "INSTRUCTION_SET",
@@ -40,6 +44,7 @@ __all__ = [
     "GivenSpectrum",
     "Haar",
     "Iterate",
+    "LazyResult",
     "Noiseless",
     "Operator",
     "PartialDCT",
@@ -54,12 +59,14 @@ __all__ = [
     "as_operator",
     "data_matrix",
     "experiments",
+    "files",
     "lamp_matrix",
     "linearised_amp",
     "measure",
     "preprocess",
     "priors",
     "reconstruct",
+    "reconstruct_files",
     "relative_error",
     "spectral",
     "squared_overlap",
@@ -68,11 +75,14 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from unsquare import experiments, theory
+    from unsquare import experiments, files, theory
+    from unsquare.stacks.stream import reconstruct_files
 else:
 
     def __getattr__(name: str) -> object:
         # The theory needs parts of SciPy that are slow to import.
-        if name in ("experiments", "theory"):
+        if name in ("experiments", "files", "theory"):
             return import_module(f"unsquare.{name}")
+        if name == "reconstruct_files":
+            return import_module("unsquare.stacks.stream").reconstruct_files
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

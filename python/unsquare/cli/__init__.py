@@ -5,9 +5,15 @@ import sys
 from collections.abc import Sequence
 
 from unsquare import __version__
-from unsquare.cli import demo, figure, thresholds
+from unsquare.cli import demo, figure, reconstruct, simulate, thresholds
 
-_COMMANDS = {"demo": demo, "figure": figure, "thresholds": thresholds}
+_COMMANDS = {
+    "demo": demo,
+    "simulate": simulate,
+    "reconstruct": reconstruct,
+    "thresholds": thresholds,
+    "figure": figure,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -86,7 +86,8 @@ class GivenSpectrum(Dense):
         if dtype.kind == "f" and not self.is_real:
             return super().make_gram(dtype)  # Re(AᴴA) has other eigenvectors.
         values = self.eigenvalues / self.eigenvalues.mean()
-        return Diagonalised(values, self._vectors, self.real_dtype)
+        rotation = Dense(np.ascontiguousarray(self._vectors.conj().T, dtype))
+        return Diagonalised(values, rotation.engine, self.real_dtype)
 
 
 def relative_eigenvalues(eigenvalues: ArrayLike) -> Array:

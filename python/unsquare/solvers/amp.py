@@ -37,14 +37,14 @@ def amp(
     passes, settled, running = np.ones(count, int), np.zeros(count, bool), max_passes > 1
     while running.any():
         step = [np.zeros(count), -onsager, reach, variance]
-        spread, moved = noise.posterior_pass(problem, message, x, move, step) / (n * variance)
+        fall, moved = noise.posterior_pass(problem, message, x, move, step) / (n * variance)
         passes += running
 
         # g is also `moved`, the mean of |ẑ − ω|² / V. That form keeps a weak signal, and the
         # derivative itself keeps V from running away from the true error once that is small.
         near = 1 / (1 + (variance / _NEAR) ** 2)
         moved = np.maximum(moved, 1e-12)
-        derivative = np.maximum(problem.count / n - spread, np.minimum(moved, 1) / 4)
+        derivative = np.maximum(fall, np.minimum(moved, 1) / 4)
         g = moved * (derivative / moved) ** near
         tau = variance * moved / (problem.nominal_oversampling * g**2)
         combine(move, (1 / (problem.delta * g * reach), move), threads=threads)

@@ -8,7 +8,8 @@ import numpy as np
 from unsquare._arrays import Array, standard_normal
 from unsquare._vectors import combine, dots
 from unsquare.compare import squared_overlap
-from unsquare.priors import Prior
+from unsquare.operators import CodedDiffraction
+from unsquare.priors import Prior, Sparse
 from unsquare.solvers.amp import amp
 from unsquare.solvers.descent import METHODS, descend
 from unsquare.solvers.gvamp import gvamp
@@ -56,7 +57,15 @@ def solve(
             watch=_shifted(watch, np.arange(len(problem)), start.passes),
         )
         candidates, passes = (
-            examine(problem, outcome, noise, "gvamp", plan.tol, own_start=x0 is None),
+            examine(
+                problem,
+                outcome,
+                noise,
+                "gvamp",
+                plan.tol,
+                own_start=x0 is None,
+                anchored=start.anchored,
+            ),
             passes + outcome.passes,
         )
         del outcome
@@ -65,6 +74,12 @@ def solve(
         outcome = amp(problem, start.x, noise, plan.tol, plan.max_passes - passes, told)
         candidates = examine(problem, outcome, noise, "amp", plan.tol)
         passes = passes + outcome.passes
+    # One pattern shows neither where mask · x lies nor which way up, and sparsity tells neither.
+    blind = isinstance(plan.prior, Sparse) and isinstance(problem.A, CodedDiffraction)
+    if blind and problem.A.pattern_count == 1 and not problem.signals.real and candidates:
+        for candidate in candidates:
+            candidate.verdict, candidate.error = Verdict.AMBIGUOUS, 1.0
+        return candidates, passes
     for row in range(len(problem)):
         if candidates[row:] and candidates[row].verdict is Verdict.BELIEVED:
             continue
@@ -113,6 +128,8 @@ class _Item:
         if first.verdict is not Verdict.UNCONFIRMED and (
             not automatic or (hopeless and unknowns >= LARGE)
         ):
+            return first
+        if first.verdict is Verdict.SPLIT:
             return first
         candidates, best = [first], first
         # Small problems have spurious minima that several starts find, and passes there are cheap.

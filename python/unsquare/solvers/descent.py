@@ -91,7 +91,7 @@ def barzilai_borwein(problem: Problem, x: Array) -> Steps:
     gradient, before = np.empty_like(x), np.empty_like(x)
     least, step = math.inf, 0.1 / problem.delta
     # Gaps or saturation leave the norm unknown to within the accuracy sought.
-    whole = problem.count[0] == problem.A.shape[0] and math.isinf(problem.ceiling[0])
+    whole = problem.count[0] == problem.A.shape[0] and not problem.saturated_count[0]
     while 0 < step < math.inf:
         loss = problem.gradient(at, gradient, "intensity")[0, 0]
         if loss < least:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unsquare._arrays import Array
-from unsquare._vectors import combine
+from unsquare._vectors import combine, dots
 from unsquare.priors import Denoiser, Prior
 from unsquare.solvers.noise import Noise
 from unsquare.solvers.problem import Outcome, Problem, Rows, Watch
@@ -43,6 +43,7 @@ class State(Rows):
     precision: Array
     field: Array
     freedom: Array  # The α of the linear step.
+    size: Array  # The mean of |x|².
     errors: Array  # The recent estimates of the relative error, the latest last.
 
     def outcome(self, settled: Array) -> Outcome:
@@ -62,7 +63,7 @@ def gvamp(
     damping: float = 1.0,
     watch: Watch | None = None,
 ) -> Outcome:
-    """Iterate from the message ω = A · start, which has that variance."""
+    """Iterate from the message ω = A · start, which has that variance. ``start`` is overwritten."""
     eta = min(damping, noise.damping, (prior or Prior).damping)
     denoise = prior.denoiser(problem.signals, problem.units) if prior else None
     state = _begin(problem, start, variance, has_field=bool(prior) and not problem.gram.smooth)
@@ -70,9 +71,11 @@ def gvamp(
     running, outcome = np.ones(count, bool), None
     while True:
         _channel_step(problem, state, noise)
-        fitted, x_variance = _signal_step(problem, state, denoise)
-        size = _next_message(problem, state, fitted, eta)
-        error = np.sqrt(x_variance / (size + x_variance))
+        signal, fitted, x_variance = _signal_step(problem, state, denoise)
+        size = _next_message(problem, state, signal, fitted, eta)
+        # The norm of x swings about its limit, and the variances know nothing of that.
+        swing = np.minimum((size / state.size - 1) ** 2 / 25, 100 * x_variance)
+        state.size, error = size, np.sqrt(x_variance / (size + x_variance) + swing)
         state.errors = np.column_stack([state.errors[:, 1:], error])
         if watch is not None:
             watch(state.items[running], state.x[running], state.passes[running])
@@ -101,9 +104,9 @@ def _begin(problem: Problem, start: Array, variance: Array, *, has_field: bool) 
     return State(
         items=np.arange(count),
         passes=np.zeros(count, int),
-        x=start.copy(),
+        x=problem.zeros(),
         message=problem.zeros(3 * problem.y.shape[1], real=True),
-        push=start.copy(),
+        push=start,
         keep=np.zeros(count),
         keep_gain=np.zeros(count),
         back=problem.delta * problem.gram.multiply(start, problem.threads),
@@ -115,6 +118,7 @@ def _begin(problem: Problem, start: Array, variance: Array, *, has_field: bool) 
         precision=np.ones(count),
         field=problem.zeros() if has_field else np.zeros((count, 0)),
         freedom=np.ones(count),
+        size=np.ones(count),
         errors=np.full((count, 2 * _WINDOW), np.nan),
     )
 
@@ -124,13 +128,12 @@ def _channel_step(problem: Problem, s: State, noise: Noise) -> None:
     n = problem.A.shape[0]
     total = np.minimum(s.variance + s.excess, 1)
     step = [s.keep, s.keep_gain, s.reach, total]
-    spread, moved = noise.posterior_pass(problem, s.message, s.push, s.data, step) / (n * total)
+    fall, moved = noise.posterior_pass(problem, s.message, s.push, s.data, step) / (n * total)
     s.passes += 1
 
     # For a true variance, 1 − α is also `moved`, the mean of |ẑ − ω|² over that variance. Half of
     # it bounds 1 − α when ω is overfitted, as a spectral start is.
-    alpha = spread + 1 - problem.count / n
-    alpha = np.clip(np.minimum(alpha, np.maximum(1 - moved / 2, 0.5)), 1e-3, 1 - 1e-6)
+    alpha = np.clip(np.minimum(1 - fall, np.maximum(1 - moved / 2, 0.5)), 1e-3, 1 - 1e-6)
     # The pass had to use the last reach; the new one follows by linearity.
     growth = 1 / (1 - alpha) / s.reach
     combine(s.data, (1 - growth, s.back), (growth, s.data), threads=problem.threads)
@@ -145,10 +148,13 @@ def _channel_step(problem: Problem, s: State, noise: Noise) -> None:
     s.r_variance = seen * alpha * s.reach + s.excess
 
 
-def _signal_step(problem: Problem, s: State, denoise: Denoiser | None) -> tuple[Array, Array]:
+def _signal_step(
+    problem: Problem, s: State, denoise: Denoiser | None
+) -> tuple[Array, Array, Array]:
     """x = (Q + P AᴴA)⁻¹ (c + P Aᴴr), with the prior's message (Q, c) renewed on the way.
 
-    Returns the share of x that the data determine, and the variance of x.
+    Returns the signal that best predicts z, the share of it that the data determine, and the
+    variance of x.
     """
     threads, delta, gram = problem.threads, problem.delta, problem.gram
     p = problem.oversampling / s.r_variance  # δP, for each independent measurement.
@@ -169,9 +175,18 @@ def _signal_step(problem: Problem, s: State, denoise: Denoiser | None) -> tuple[
         # The prior is put on x times the smooth light on it, for which the linear step is trivial.
         combine(s.push, (1 / delta, gram.whiten(s.data)), threads=threads)
         apply(denoise, p)
-        s.x = gram.whiten(s.x)
         variance = 1 / (p + s.precision)
-        return gram.lit_share * p * variance, variance * gram.mean(lambda value: 1 / value)
+        fit_of_z = gram.whiten(s.x)
+        if fit_of_z is s.x:
+            return s.x, p * variance, variance
+        # Where the light is too dim to show x, the estimate shrinks to zero.
+        gram.solve(variance, np.ones_like(p), gram.multiply(fit_of_z, threads), s.x, threads)
+        blur = variance[:, np.newaxis]
+        return (
+            fit_of_z,
+            gram.lit_share * p * variance,
+            gram.mean(lambda value: blur / (value + blur)),
+        )
 
     variance = fit()
     if denoise is not None:
@@ -181,23 +196,25 @@ def _signal_step(problem: Problem, s: State, denoise: Denoiser | None) -> tuple[
         apply(denoise, added)
         combine(s.field, (s.precision + added, s.x), (-added, s.push), threads=threads)
         variance = fit()
-    return gram.lit_share - s.precision * variance, variance
+    return s.x, gram.lit_share - s.precision * variance, variance
 
 
-def _next_message(problem: Problem, s: State, fitted: Array, eta: float) -> Array:
+def _next_message(problem: Problem, s: State, signal: Array, fitted: Array, eta: float) -> Array:
     """ω ← η (Ax − α r)/(1 − α) + (1 − η) ω, for the next pass to carry out. Returns mean |x|²."""
     threads = problem.threads
     s.freedom = alpha = np.clip(fitted / problem.oversampling, 0, 0.99)
     gain = eta / (1 - alpha)
     onsager = -gain * alpha
-    size = combine(s.push, (gain, s.x), threads=threads) / (gain**2 * s.x.shape[1])
+    size = combine(s.push, (gain, signal), threads=threads) / gain**2
+    if signal is not s.x:
+        size = dots(s.x, s.x, threads)
     s.keep, s.keep_gain = 1 - eta + onsager, onsager * s.reach
     image = problem.gram.multiply(s.push, threads)
     combine(s.back, (problem.delta, image), (1 - eta, s.back), (onsager, s.data), threads=threads)
     # The old and the new error are nearly parallel, so it is their sizes that mix.
     deviation = eta * np.sqrt(s.r_variance * alpha / (1 - alpha)) + (1 - eta) * np.sqrt(s.variance)
     s.variance = np.clip(deviation**2, _least_variance(s), 1)
-    return np.asarray(size)
+    return np.asarray(size / s.x.shape[1])
 
 
 def _least_variance(s: State) -> float:

@@ -30,6 +30,11 @@ def _cause(problem: Problem, best: Candidate, passes: int, plan: Plan) -> str:
             "y has less contrast than any |Ax|². It may hold a background (try background='auto') "
             "or amplitudes (pass y**2), be clipped (give saturation=), or be mere noise."
         )
+    if best.verdict is Verdict.SPLIT:
+        return (
+            f"x falls into {problem.A.count_pieces()} parts that no measurement joins, so each "
+            "has a phase of its own. Add a mask or rows that overlap them."
+        )
     if best.verdict is Verdict.COMPLEX:
         return "x seems to be complex, since an imaginary part would fit better. Drop real=True."
     if best.verdict is Verdict.UNSETTLED or (
@@ -84,13 +89,13 @@ def _notes(problem: Problem, row: int, best: Candidate) -> list[str]:
     notes = []
     if problem.count[row] < n:
         notes.append(f"{n - problem.count[row]} of {n} measurements were left out as not valid.")
-    if np.isfinite(problem.ceiling[row]):
-        saturated = np.count_nonzero(problem.y[row] >= problem.ceiling[row])
-        notes.append(f"{saturated} measurements may be saturated, and were used as lower bounds.")
+    if saturated := problem.saturated_count[row]:
+        notes.append(f"{saturated} measurements are saturated, and were used as lower bounds.")
     if problem.gram.lit_share < 1:
         dark = round(d * (1 - problem.gram.lit_share))
         notes.append(
-            f"{dark} of {d} unknowns are not lit by any measurement, and are returned as zero."
+            f"{dark} of {d} unknowns are not lit by any measurement, alone or in combination; "
+            "that part of x is returned as zero."
         )
     if best.verdict is not Verdict.BELIEVED:
         return notes

@@ -210,8 +210,11 @@ def _tap_error(model: _Model, noise: us.Channel, deltas: Array) -> Array:
 
 
 def _bounded_error(model: _Model, noise: us.Channel, deltas: Array) -> Array:
-    predict = partial(theory.predicted_overlap, **model.predicted)
-    return _error([predict(_bounded(model, noise, delta), delta, noise) for delta in deltas])
+    def predict(delta: float) -> Any:
+        bounded = _bounded(model, noise, delta)
+        return theory.predicted_overlap(bounded, delta, noise, **model.predicted)
+
+    return _error([*map(predict, deltas)])
 
 
 def _lamp_error(model: _Model, noise: us.Channel, deltas: Array) -> Array:
