@@ -81,7 +81,8 @@ def _calibrate(problem: Problem, x: Array) -> Array:
     The squared overlap is the slope of y against |Ax|², if x was found without A.
     """
     loss, power, fourth = problem.gradient(x, np.empty_like(x), "intensity")
-    mean, second = problem.moments
+    y = np.nan_to_num(problem.y)  # Negative values count, or noise would bias the slope.
+    mean, second = y.sum(axis=1) / problem.count, dots(y, y, problem.threads) / problem.count
     covariance = (fourth + second) / 2 - loss - mean * power
     overlap = np.clip(np.nan_to_num(covariance * power / (fourth - power**2)), 0.01, 0.99)
     combine(x, (np.sqrt(overlap / power), x), threads=problem.threads)
