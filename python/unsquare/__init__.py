@@ -9,7 +9,20 @@ from unsquare.channels import Channel, GapChannel, GaussianNoise, Noiseless, Poi
 from unsquare.compare import align, relative_error, squared_overlap
 from unsquare.errors import ConvergenceWarning, TooLargeError
 from unsquare.measurement import measure
-from unsquare.operators import CodedDiffraction, Dense, Operator, as_operator, data_matrix
+from unsquare.operators import (
+    CodedDiffraction,
+    Dense,
+    GivenSpectrum,
+    Haar,
+    Operator,
+    PartialDCT,
+    PartialDFT,
+    PartialHadamard,
+    ProductOfGaussians,
+    as_operator,
+    data_matrix,
+)
+from unsquare.solvers.linearised import lamp_matrix, linearised_amp, tap_matrix
 from unsquare.solvers.reconstruct import Result
 from unsquare.solvers.reconstruct import reconstruct as _reconstruct
 from unsquare.solvers.run import Iterate
@@ -28,18 +41,27 @@ __all__ = [
     "Dense",
     "GapChannel",
     "GaussianNoise",
+    "GivenSpectrum",
+    "Haar",
     "Iterate",
     "LazyResult",
     "Noiseless",
     "Operator",
+    "PartialDCT",
+    "PartialDFT",
+    "PartialHadamard",
     "PoissonNoise",
+    "ProductOfGaussians",
     "Result",
     "SpectralResult",
     "TooLargeError",
     "align",
     "as_operator",
     "data_matrix",
+    "experiments",
     "files",
+    "lamp_matrix",
+    "linearised_amp",
     "measure",
     "preprocess",
     "priors",
@@ -48,17 +70,18 @@ __all__ = [
     "relative_error",
     "spectral",
     "squared_overlap",
+    "tap_matrix",
     "theory",
 ]
 
 if TYPE_CHECKING:
-    from unsquare import files, theory
+    from unsquare import experiments, files, theory
     from unsquare.stacks.stream import reconstruct_files
 else:
 
     def __getattr__(name: str) -> object:
         # The theory needs parts of SciPy that are slow to import.
-        if name in ("files", "theory"):
+        if name in ("experiments", "files", "theory"):
             return import_module(f"unsquare.{name}")
         if name == "reconstruct_files":
             return import_module("unsquare.stacks.stream").reconstruct_files

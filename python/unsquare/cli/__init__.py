@@ -5,13 +5,14 @@ import sys
 from collections.abc import Sequence
 
 from unsquare import __version__
-from unsquare.cli import demo, reconstruct, simulate, thresholds
+from unsquare.cli import demo, figure, reconstruct, simulate, thresholds
 
 _COMMANDS = {
     "demo": demo,
     "simulate": simulate,
     "reconstruct": reconstruct,
     "thresholds": thresholds,
+    "figure": figure,
 }
 
 
