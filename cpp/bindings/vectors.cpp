@@ -9,7 +9,7 @@ namespace {
 // Calls body(the arrays as Rows), once they are seen to be alike.
 template <class Body>
 Array<double> with_rows(const std::vector<py::array>& arrays, Body body) {
-  const auto in = [&]<class T>() {
+  const auto in = [&]<class T> {
     std::vector<Rows<T>> rows;
     for (const py::array& array : arrays) {
       rows.emplace_back(array, static_cast<size_t>(arrays[0].shape(1)));
