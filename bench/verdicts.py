@@ -170,7 +170,7 @@ def trial(kind, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=40, help="for each kind of problem")
-    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--first-seed", type=int, default=2000)
     arguments = parser.parse_args()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.trials)
     for title, kinds in [("Solvable", SOLVABLE), ("Hard, hopeless or mismatched", DOUBTFUL)]:
