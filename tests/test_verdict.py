@@ -78,6 +78,12 @@ def test_a_repeated_mask_adds_nothing(method):
     )
 
 
+def test_a_real_photo_is_not_called_complex():
+    signs = us.CodedDiffraction.random((128, 128), 1, kind="sign", seed=0)
+    message = failure(signs, us.measure(signs, np.abs(complex_photo(4))), real=True)
+    assert "too few measurements" in message
+
+
 def test_two_points_that_can_swap_their_moduli_are_not_passed_off():
     pair = us.CodedDiffraction.random(2, 6, kind="phase", seed=0)
     assert "different signals" in failure(pair, us.measure(pair, [1, 2j]))

@@ -90,10 +90,11 @@ def solve(
         if candidates[row].verdict is not Verdict.BELIEVED:
             candidates[row] = item.rescue(candidates[row])
         passes[row] = item.passes
-        if candidates[row].verdict not in (Verdict.BELIEVED, Verdict.UNSETTLED):
-            # The estimate assumed a true fit, unless it is that of G-VAMP with a model that holds.
-            own = candidates[row].verdict is Verdict.UNCERTAIN and candidates[row].modelled
-            candidates[row].error = max(candidates[row].error, 0 if own else 1)
+        best = candidates[row]
+        # An estimate assumes a true fit, unless it is that of G-VAMP with a model that holds.
+        own = best.modelled and best.verdict in (Verdict.UNSETTLED, Verdict.UNCERTAIN)
+        if best.verdict is not Verdict.BELIEVED and not own:
+            best.error = max(best.error, 1.0)
     return candidates, passes
 
 

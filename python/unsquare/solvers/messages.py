@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from unsquare._arrays import Array, working_dtype
+from unsquare.compare import relative_error
 from unsquare.solvers.attempts import Plan, solve
 from unsquare.solvers.noise import Noise
 from unsquare.solvers.problem import Problem
@@ -43,7 +44,12 @@ def _cause(problem: Problem, best: Candidate, passes: int, plan: Plan) -> str:
         return f"the estimate was still changing after {passes} passes. Raise max_passes."
     if problem.signals.real and not best.exact and not (plan.prior and plan.prior.real):
         signals = replace(problem.signals, dtype=working_dtype(problem.signals.dtype, real=False))
-        if _trial(replace(problem, signals=signals), plan).verdict is Verdict.BELIEVED:
+        free = _trial(replace(problem, signals=signals), plan)
+        # Its distance from its own conjugate is twice its imaginary part.
+        if (
+            free.verdict is Verdict.BELIEVED
+            and relative_error(free.x.conj(), free.x) > 3 * free.error
+        ):
             return "x seems to be complex, since the data can be solved without real=True."
 
     spare = float(problem.redundancy[0])
