@@ -14,10 +14,7 @@ needs_samples = pytest.mark.skipif(not READERS.is_dir(), reason="the outside sam
 
 
 def problem(count=3, shape=(21, 25), n_masks=6, *, smooth=True, centered=False, seed=0):
-    """x, masks and y, with x of (count, *shape).
-
-    At an odd width the core's rounding does not depend on addresses, so runs agree bit for bit.
-    """
+    """x, masks and y, with x of (count, *shape)."""
     rng = np.random.default_rng(seed)
     x = rng.standard_normal((count, *shape)) + 1j * rng.standard_normal((count, *shape))
     if smooth:

@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import shutil
 import subprocess
 import sys
 import tracemalloc
@@ -313,3 +314,60 @@ sys.exit(" ".join(name for name in heavy if name in sys.modules) or None)
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.count("examples:") == 2
+
+
+def test_raw_data_behind_a_virtual_dataset_and_a_link_is_an_input(capsys):
+    save_hdf5("raw.h5", data=Y)
+    layout = h5py.VirtualLayout(Y.shape, Y.dtype)
+    layout[:] = h5py.VirtualSource(".", "linked", Y.shape)
+    with h5py.File("master.nxs", "w") as file:
+        file["linked"] = h5py.ExternalLink("raw.h5", "data")
+        file.create_virtual_dataset("all", layout)
+    assert worst_error(solved(f"master.nxs:all {PLAIN}"), X) < EXACT
+    line = f"reconstruct master.nxs:all {PLAIN} -o raw.h5 --force"
+    assert "is an input" in refusal(line, capsys)
+    Path("raw.h5").unlink()
+    assert "missing" in refusal(line, capsys)
+
+
+def test_darks_and_exposures_of_as_many_items_as_masks():
+    x, _, y = problem(count=6)
+    np.save("masks.npy", problem(count=6)[1])
+    dark = np.arange(6)[:, None, None, None] * np.full((21, 25), 500.0)
+    np.save("dark.npy", dark)
+    np.save("lit.npy", y + dark)
+    assert worst_error(solved(f"lit.npy {PLAIN} --dark dark.npy"), x) < EXACT
+    exposure = np.random.default_rng(0).uniform(0.5, 2, (6, 6))
+    np.save("exposure.npy", exposure)
+    np.save("slow.npy", y.swapaxes(0, 1) * exposure[:, :, None, None])
+    assert (
+        worst_error(solved(f"slow.npy {PLAIN} --mask-slowest --exposure exposure.npy"), x) < EXACT
+    )
+
+
+@pytest.mark.parametrize("frames", [1, 7])
+def test_gaps_in_dark_frames_are_not_subtracted(frames):
+    dark = np.full((frames, 21, 25), 100, np.uint16)
+    dark[0, :2] = 65535
+    np.save("dark.npy", dark)
+    np.save("lit.npy", Y + 100)
+    assert worst_error(solved(f"lit.npy {PLAIN} --dark dark.npy"), X) < EXACT
+
+
+def test_resume_tells_inputs_apart_and_leaves_a_strange_plot(capsys):
+    np.save("other.npy", Y[::-1])
+    shutil.copystat("y.npy", "other.npy")
+    assert command(f"reconstruct y.npy {PLAIN} -o out.h5") == 0
+    assert "changed" in refusal(f"reconstruct other.npy {PLAIN} -o out.h5 --resume", capsys)
+    Path("new-plot.png").write_text("mine")
+    assert "exists" in refusal(f"reconstruct y.npy {PLAIN} -o new.h5 --resume --plot", capsys)
+
+
+def test_a_folder_takes_no_output_and_may_lack_no_frame(capsys):
+    Path("frames").mkdir()
+    for number, frame in enumerate(Y.reshape(-1, 21, 25)):
+        tifffile.imwrite(f"frames/f{number}.tif", frame)
+    assert "elsewhere" in refusal(f"reconstruct frames {PLAIN} -o frames/x.tif", capsys)
+    for number in range(4, 10):
+        Path(f"frames/f{number}.tif").unlink()
+    assert "between 3 and 10" in refusal(f"reconstruct frames {PLAIN} -o x.npy", capsys)

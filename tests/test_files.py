@@ -126,7 +126,7 @@ def test_a_glob_is_in_natural_order_and_a_mixed_folder_is_refused():
     numbered("f", STACK, ".png")
     Image.fromarray(STACK[0]).save("f/dark.png")
     np.testing.assert_array_equal(read_array("f/frame*.png"), STACK)
-    with pytest.raises(FileError, match=r"dark, frame\*"):
+    with pytest.raises(FileError, match=r"dark.png, frame\*.png"):
         read_array("f")
     Image.fromarray(STACK[0, :5]).save("f/frame12.png")
     with pytest.raises(FileError, match=r"frame12\.png: is 5 × 7"):

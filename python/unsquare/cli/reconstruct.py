@@ -129,9 +129,12 @@ def run(arguments: argparse.Namespace) -> int:
         options["noise"] = us.GaussianNoise(sigma) if gain is None else us.PoissonNoise(gain)
     if options["plot"] == "":
         options["plot"] = arguments.output.with_name(f"{arguments.output.stem}-plot.png")
+    kept = options["plot"] and not arguments.force and Path(options["plot"]).exists()
     summary = us.reconstruct_files(**options, progress=sys.stderr.isatty())
     _report(summary)
-    if options["plot"]:
+    if kept:
+        print(f"Kept {options['plot']} as it was")
+    elif options["plot"]:
         drawn = np.isfinite(summary.residual).any()
         print(f"Saved {options['plot']}" if drawn else "No item was usable, so there is no plot")
     return 0 if summary.converged.all() else 3

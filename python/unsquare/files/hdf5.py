@@ -15,6 +15,7 @@ from unsquare.files.stored import Contents, Index, Stored, sized
 _COMPLEX_PARTS = [("real", "imag"), ("re", "im"), ("r", "i")]
 # HDF5 reads what was never written as zeros, so a few bytes can declare any array.
 _MOST_UNWRITTEN = 2**28
+_MOST_NESTED = 8
 
 
 def open_hdf5(path: Path, resources: ExitStack, *, matlab: bool = False) -> Contents:
@@ -86,16 +87,29 @@ def _span(selection: Any, dataset: Any) -> int:
         return int(dataset.size)
 
 
-def _files(dataset: Any) -> tuple[Path, ...]:
+def _files(dataset: Any, depth: int = 0) -> tuple[Path, ...]:
+    """Every file that holds some of the values, through links and virtual datasets."""
+    if depth > _MOST_NESTED:
+        raise ValueError("it is a virtual dataset whose sources lead back to itself")
     own = Path(dataset.file.filename)
-    sources = dataset.virtual_sources() if dataset.is_virtual else []
-    # "." is the file itself, and a name with % stands for as many files as exist.
-    names = sorted({source.file_name for source in sources if "%" not in source.file_name} - {"."})
     paths = [own, *(Path(name) for name, _, _ in dataset.external or [])]
-    for name in names:
+    sources = dataset.virtual_sources() if dataset.is_virtual else []
+    for name, inner in sorted({(source.file_name, source.dset_name) for source in sources}):
+        if "%" in name + inner:  # It stands for as many files as exist.
+            paths += (
+                sorted(own.parent.glob(Path(name).name.replace("%b", "*"))) if name != "." else []
+            )
+            continue
         # HDF5 tries these places, and silently gives the fill value if all fail.
-        places = [own.parent / name, Path(name), own.parent / Path(name).name]
+        places = (
+            [own] if name == "." else [own.parent / name, Path(name), own.parent / Path(name).name]
+        )
         if not (found := [place for place in places if place.exists()]):
             raise ValueError(f"it is a virtual dataset whose source {name} is missing")
-        paths.append(found[0])
-    return tuple(paths)
+        with require("h5py", "files").File(found[0], "r") as file:
+            if not hasattr(source := file.get(inner), "shape"):
+                raise ValueError(
+                    f"it is a virtual dataset whose source {found[0]}:{inner} is missing"
+                )
+            paths += [found[0], *_files(source, depth + 1)]
+    return tuple(dict.fromkeys(paths))

@@ -149,11 +149,23 @@ def _pictures(place: Path) -> list[Path]:
         cause = "holds no TIFF or PNG files" if found or place.is_dir() else "no such file"
         raise FileError(f"{place}: {cause}")
     # A stray dark.tif would shift every later pattern to the wrong mask.
-    runs = sorted({re.sub(r"\d+", "*", path.stem.lower()) for path in paths})
+    runs = sorted(
+        {re.sub(r"\d+", "*", path.stem.lower()) + path.suffix.lower()[:4] for path in paths}
+    )
     if place.is_dir() and len(runs) > 1:
         raise FileError(
             f"{place}: holds more than one numbered run ({', '.join(runs[:_MOST_LISTED])}); "
             "choose with a glob, in quotes"
         )
+    numbers = [re.findall(r"\d+", path.stem) for path in paths]
+    if place.is_dir() and all(len(found) == 1 for found in numbers):
+        # So would a missing frame.
+        run = np.sort([int(number) for (number,) in numbers])
+        steps = np.diff(run)
+        if len(uneven := np.flatnonzero(steps > steps.min(initial=2**62))) > 0:
+            raise FileError(
+                f"{place}: has no frames between {run[uneven[0]]} and {run[uneven[0] + 1]}; "
+                "if that is meant, choose the files with a glob, in quotes"
+            )
     natsort = require("natsort", "files")
     return list(natsort.natsorted(paths, alg=natsort.ns.PATH | natsort.ns.IGNORECASE))

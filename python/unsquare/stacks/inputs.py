@@ -89,14 +89,19 @@ class Inputs:
             self._find_patterns(self.A.measurement_shape, self.A.pattern_count, "the operator")
 
     def add_detector_array(self, source: Source, role: Literal["dark", "valid"]) -> None:
-        """One frame, one for each mask, or one for each pattern. Other dark frames are averaged."""
+        """One frame, or one for each mask, item or pattern. Other dark frames are averaged."""
         stored = self.open(source, role)
         name = "background" if role == "dark" else role
         if stored.dtype.kind == "c":
             raise FileError(f"{stored.label}: is complex, but --{role} must be real")
         frames = self._companion(stored, self.patterns.frames.shape)
         count, n_masks = math.prod(frames.counts), self.A.pattern_count
-        if count in (1, n_masks):
+        # An axis of length one where the masks would be says that each item has its own.
+        lone_mask = len(frames.counts) > 1 and frames.counts[self.layout.mask_slowest - 1] == 1
+        if lone_mask and 1 < count == self.patterns.count and n_masks > 1:
+            each_item = (1, *self.A.measurement_shape[1:])
+            self._streamed[name] = Items(frames, each_item, 1, self.layout.mask_slowest)
+        elif count in (1, n_masks):
             shape = self.A.measurement_shape[count < n_masks :]
             self.shared[name] = self._converted(name, frames.read()).reshape(shape)
         elif count == self.patterns.count * n_masks:
@@ -105,8 +110,12 @@ class Inputs:
             )
         elif role == "dark":
             each = Items(frames, self.A.measurement_shape[n_masks > 1 :], 1, mask_slowest=False)
-            darks = (self._converted(name, each.read(range(i, i + 1)))[0] for i in range(count))
-            self.shared[name] = np.asarray(sum(dark.astype(float) for dark in darks)) / count
+            total, seen = np.zeros((2, *each.item_shape))
+            for index in range(count):
+                dark = self._converted(name, each.read(range(index, index + 1)))[0]
+                total += np.where(np.isfinite(dark), dark, 0)
+                seen += np.isfinite(dark)
+            self.shared[name] = np.where(seen > 0, total / np.maximum(seen, 1), np.nan)
         else:
             raise FileError(
                 f"{stored.label}: holds {count} frames, not one, one a mask or one a pattern"
@@ -116,7 +125,10 @@ class Inputs:
         self, source: Source, name: str, shape: Shape, *, shared: bool = False
     ) -> None:
         """An array of ``shape`` for all the items or, unless ``shared``, one for each."""
-        frames = self._companion(self.open(source, name), shape)
+        stored = self.open(source, name)
+        frames = self._companion(
+            stored, shape, by_mask=name == "exposure" and self.layout.mask_slowest
+        )
         count = math.prod(frames.counts)
         if count == 1:
             self.shared[name] = frames.read().reshape(shape)
@@ -134,12 +146,13 @@ class Inputs:
     def _converted(self, name: str, values: Array) -> Array:
         if name == "valid":
             return np.asarray(np.abs(values) > 0)
-        if name not in ("y", "background") or not self.layout.amplitudes:
+        squared = self.layout.amplitudes and name in ("y", "background")
+        if not squared and name != "background":
             return values
-        squares = np.square(values, dtype=np.float64)
+        converted = np.array(values, np.float64)
         if values.dtype.kind in "iu":
-            squares[values == np.iinfo(values.dtype).max] = np.nan  # Detector gaps stay gaps.
-        return np.asarray(squares)
+            converted[values == np.iinfo(values.dtype).max] = np.nan  # Detector gaps stay gaps.
+        return converted**2 if squared else converted
 
     def _refuse(self, names: list[str], needed: str) -> None:
         for name in names:
@@ -160,6 +173,9 @@ class Inputs:
             raise FileError(f"{stored.label}: is {sized(stored.shape)}, not a stack of masks")
         choices = companion_framings(stored, ndim, self.layout.stack_axis)
         seen = [frames.shape for frames in framings(self._stored, ndim, self.layout.stack_axis)]
+        if self.layout.padded:
+            patterns = math.prod(self._stored.shape) // math.prod(seen[0])
+            choices = [f for f in choices if patterns % math.prod(f.counts) == 0] or choices
         masks = next((frames for frames in choices if frames.shape in seen), choices[0])
         pattern, n_masks = seen[0] if self.layout.padded else masks.shape, math.prod(masks.counts)
         self._find_patterns((n_masks, *pattern), n_masks, stored.label, pattern)
@@ -216,8 +232,10 @@ class Inputs:
             )
         self.patterns = Items(fitting[0], item_shape, n_masks, self.layout.mask_slowest)
 
-    def _companion(self, stored: Stored, shape: Shape) -> Frames:
-        for frames in companion_framings(stored, len(shape), self.layout.stack_axis):
+    def _companion(self, stored: Stored, shape: Shape, *, by_mask: bool = False) -> Frames:
+        """``by_mask`` says that the array's own axis, one of masks, should be its slowest."""
+        axis = (0 if stored.matlab else -1) if by_mask else self.layout.stack_axis
+        for frames in companion_framings(stored, len(shape), axis):
             if frames.shape == shape:
                 return frames
         raise FileError(f"{stored.label}: has shape {stored.shape}, but {shape} is needed")

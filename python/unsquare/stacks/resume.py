@@ -64,7 +64,9 @@ def _changes(earlier: dict[str, Any], now: dict[str, Any]) -> list[str]:
 
 
 def _comparable(value: Any) -> Any:
-    return value | {"source": None} if isinstance(value, dict) else value
+    if not isinstance(value, dict) or "source" not in value:
+        return value
+    return value | {"source": Path(value["source"]).name}
 
 
 def stamp(path: Path) -> list[int] | None:

@@ -107,6 +107,8 @@ def reconstruct_files(
         journal = Journal(output)
         resources.enter_context(journal.locked())
         earlier, finished = earlier_run(journal, header, resume=resume, force=force)
+        if earlier is None and plot is not None:
+            check_output(Path(plot), [], replace=force)
         if earlier is not None:
             header = earlier
         elif centering == "decided":
@@ -186,6 +188,15 @@ def _open_arrays(
 def _check_targets(inputs: Inputs, output: Path, plot: FileName | None, *, replace: bool) -> None:
     sources = [path for stored in inputs.opened.values() for path in stored.paths]
     check_output(output, sources, replace=replace)
+    folders = [
+        Path(stored.label) for stored in inputs.opened.values() if Path(stored.label).is_dir()
+    ]
+    for target in (output, *([] if plot is None else [Path(plot)])):
+        picture = target.suffix.lower() in (".png", ".tif", ".tiff")
+        if picture and any(target.parent.resolve() == folder.resolve() for folder in folders):
+            raise FileError(
+                f"{target}: would be read as one of that folder's frames; write it elsewhere"
+            )
     if plot is not None:
         check_plot(Path(plot))
         check_output(Path(plot), sources, replace=replace)
