@@ -23,6 +23,7 @@ from unsquare.operators import (
     ProductOfGaussians,
     as_operator,
 )
+from unsquare.operators.diversity import diversity
 from unsquare.operators.partial import PartialTransform
 from unsquare.theory.ensembles import Ensemble, GaussianProduct, Spectrum
 from unsquare.theory.law import Law
@@ -172,7 +173,13 @@ def _ensemble_of(A: Operator, field: str) -> Ensemble | Operator:
 
 def _spectrum_of(A: Operator, field: str) -> Spectrum:
     if isinstance(A, CodedDiffraction):
-        return _spectrum_of_masks(A.masks, field)
+        spectrum = _spectrum_of_masks(A.masks, field)
+        if A.pattern_shape != A.signal_shape or diversity(A, field == "real-signal") < 1:
+            raise ValueError(
+                "the theory needs independent measurements; oversampled patterns and masks that "
+                "repeat each other do worse than it predicts"
+            )
+        return spectrum
     n, d = A.shape
     require_memory(16 * d * (2 * n + 2 * d), f"the spectrum of an operator of shape {A.shape}")
     matrix = A.matrix if isinstance(A, Dense) else A @ np.eye(d, dtype=A.dtype)

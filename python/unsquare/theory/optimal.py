@@ -72,6 +72,8 @@ def optimal_preprocess(
         raise ValueError(f"expected a floor below one, but got {floor}")
     if delta is None:
         return OptimalPreprocess(model.law, 1.0, floor)
+    if np.ndim(delta) > 0:
+        raise ValueError("expected a single delta: each has a preprocess of its own")
     ratio = float(model.stacked(delta)) / threshold
     if ratio <= 1:
         raise ValueError(

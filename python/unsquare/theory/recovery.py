@@ -179,7 +179,9 @@ def _determining_delta(model: Model) -> float:
 
 
 def _least_error(model: Model, delta: Array) -> float:
-    if model.law.noiseless and delta >= _determining_delta(model):
+    # A square matrix of full rank fits any signs, so there the threshold itself is too few.
+    square = model.prior.fraction >= model.ensemble.rank and delta <= model.ensemble.least_delta
+    if model.law.noiseless and delta >= _determining_delta(model) and not square:
         sparse_enough = model.prior.fraction < model.ensemble.rank
         return 0.0 if sparse_enough else fixed_points.mse_at(model, delta, -math.inf)
     points = fixed_points.stable_points(model, delta)

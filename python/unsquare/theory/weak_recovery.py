@@ -73,15 +73,19 @@ def _growth_exponent(law: Law) -> float:
     Near t = 1, f sums E[p(y | r) | y] over the y of intensities up to 1 / (1 − t). So η is the
     power of the intensity at which that sum grows, far out in the tail.
     """
-    far = law.support.nearest(law.rule.y.max() * np.array([1e5, 4e5]))
+    y, _, m = law.rule
+    # If large intensities show in y but the tail cannot be probed, only η = 1 gives a safe bound.
+    unknown = 1.0 if m.max() > 10 else 0.0
+    end = y.min() if m[y.argmin()] > m[y.argmax()] else y.max()
+    far = law.support.nearest(end * np.array([1e5, 4e5]))
     if not 0 < far[0] < far[1] or not law.is_possible(far).all():
-        return 0.0
+        return unknown
     guess = law.exact_amplitude(far)
     reach = 2 * max(float(guess[1]), 1e4)
     posterior = law.amplitudes(far, 1e-6, reach)
     rise = np.diff(np.log(posterior.expected_intensity))[0]
     if not rise > 0.1:
-        return 0.0
+        return unknown
     squared = Amplitudes(
         lambda y, r: 2 * law.log_likelihood(y, r), law.beta, far, guess, 1e-6, reach
     )

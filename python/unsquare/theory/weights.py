@@ -1,6 +1,7 @@
 """The joint law of T(y) and m(y), for a pre-processing function that is only called."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -56,6 +57,8 @@ def law_of_weights(preprocess: Preprocess, law: Law) -> Weights:
         seen.append(np.fmax.reduce(values, axis=None))
         return np.clip(values, -1e12 * scale, 1e12 * scale)
 
+    if not integers:
+        panels = _cut_at_jumps(panels, weights_at, scale)
     panels = refine(
         panels,
         lambda owner, x: density[owner] * np.arcsinh(weights_at(x) / scale),
@@ -76,6 +79,19 @@ def law_of_weights(preprocess: Preprocess, law: Law) -> Weights:
     y, probability, m = law.rule_on(panels)
     t = np.maximum(_apply(preprocess, y / law.unit), -1e12 * scale)
     return Weights(t, probability / probability.sum(), m, float(max(top, *seen, t.max())), scale)
+
+
+def _cut_at_jumps(panels: Panels, weights_at: Callable[[Array], Array], scale: float) -> Panels:
+    """Two jumps close together can hide between the nodes of a rule, so scan for them first."""
+    grid = np.linspace(panels.low, panels.high, 513, axis=1)
+    steps = np.abs(np.diff(weights_at(grid[:, 1:-1])))
+    around = np.pad(steps, ((0, 0), (1, 1)), mode="edge")
+    abrupt = steps > 5 * np.minimum(around[:, :-2], around[:, 2:]) + 1e-3 * scale
+    is_edge = np.pad(abrupt, ((0, 0), (1, 0)), constant_values=True)
+    rows, columns = np.nonzero(is_edge)
+    low = grid[rows, np.where(columns > 0, columns + 1, 0)]
+    last = np.r_[rows[1:] != rows[:-1], True]
+    return Panels(panels.owner[rows], low, np.where(last, panels.high[rows], np.roll(low, -1)))
 
 
 def _limit_at_ends(preprocess: Preprocess, law: Law, scale: float) -> float:
