@@ -3,9 +3,9 @@
 import math
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 import scipy.sparse.linalg
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 else:
     LinearOperator = scipy.sparse.linalg.LinearOperator
 
+Kept = TypeVar("Kept")
+
 
 class Operator(LinearOperator, ABC):
     """A linear map from signals to fields, and a SciPy ``LinearOperator`` on flat ones.
@@ -44,8 +46,7 @@ class Operator(LinearOperator, ABC):
     def __init__(self, signal_shape: Shape, measurement_shape: Shape, dtype: DTypeLike) -> None:
         self.signal_shape = signal_shape
         self.measurement_shape = measurement_shape
-        self.kept: dict[Hashable, Any] = {}
-        """What solvers have worked out about the operator."""
+        self._kept: dict[Hashable, Any] = {}
         dtype = working_dtype(dtype, real=np.dtype(dtype).kind != "c")
         shape = math.prod(measurement_shape), math.prod(signal_shape)
         super().__init__(dtype, shape)  # type: ignore[call-arg]  # SciPy's stubs have only __new__.
@@ -106,16 +107,24 @@ class Operator(LinearOperator, ABC):
             raise ValueError(f"A must be finite and not zero, but ‖A‖² is {self.squared_norm}")
         return math.sqrt(self.shape[1] / self.squared_norm)
 
+    def keep(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
+        """What ``make`` works out about the operator, once. It is not pickled."""
+        if key not in self._kept:
+            self._kept[key] = make()
+        return cast(Kept, self._kept[key])
+
     def count_pieces(self) -> int:
         """Into how many parts x falls that no measurement joins, each with a phase of its own."""
         return 1
 
     def conditioned(self) -> "tuple[Operator, Array | None]":
         """An equivalent operator that is easier to invert, and its factor on each intensity."""
-        if "conditioned" not in self.kept:
+
+        def make() -> tuple[Operator | None, Array | None]:
             other, weights = self.make_conditioned()
-            self.kept["conditioned"] = None if other is self else other, weights
-        other, weights = self.kept["conditioned"]
+            return None if other is self else other, weights  # No reference cycle.
+
+        other, weights = self.keep("conditioned", make)
         return self if other is None else other, weights
 
     def make_conditioned(self) -> "tuple[Operator, Array | None]":
@@ -123,10 +132,9 @@ class Operator(LinearOperator, ABC):
 
     def gram(self, *, real: bool) -> Gram:
         """AᴴA as solvers use it, for real or complex signals. It is made once and kept."""
-        if ("gram", real) not in self.kept:
-            self.kept["gram", real] = self.make_gram(working_dtype(self.dtype, real=real))
-        gram: Gram = self.kept["gram", real]
-        return gram
+        return self.keep(
+            ("gram", real), lambda: self.make_gram(working_dtype(self.dtype, real=real))
+        )
 
     def make_gram(self, dtype: DType) -> Gram:
         """Override this where AᴴA is known. ``dtype`` is that of the signals."""
@@ -140,7 +148,7 @@ class Operator(LinearOperator, ABC):
         return Iterative(product, self.shape[1], dtype, thread_count(None))
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"kept": {}}
+        return self.__dict__ | {"_kept": {}}
 
     def engine(self, items: int, threads: int) -> _core.Operator:
         """The core's pass x ↦ Aᴴ rule(Ax), for blocks of this many items.

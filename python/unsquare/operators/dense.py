@@ -101,19 +101,17 @@ class Dense(Operator):
         return other, weights
 
     def count_pieces(self) -> int:
-        if "pieces" not in self.kept:
-            # Fewer than three intensities do not fix the phase of an unknown.
-            seen = np.count_nonzero(self.matrix, axis=0)
-            loose = np.count_nonzero((seen > 0) & (seen < min(3, len(self.matrix))))
-            self.kept["pieces"] = pieces_of(self.matrix) + loose
-        return int(self.kept["pieces"])
+        # Fewer than three intensities do not fix the phase of an unknown.
+        seen = np.count_nonzero(self.matrix, axis=0)
+        loose = np.count_nonzero((seen > 0) & (seen < min(3, len(self.matrix))))
+        return pieces_of(self.matrix) + int(loose)
 
     def make_gram(self, dtype: DType) -> Gram:
         n, d = self.shape
-        if self.is_real and dtype.kind == "c":
-            return self.gram(real=True) if d <= _LARGEST_FACTORISED else super().make_gram(dtype)
         if d > _LARGEST_FACTORISED:
             return super().make_gram(dtype)
+        if self.is_real and dtype.kind == "c":
+            return self.gram(real=True)
         # In double precision whatever the matrix's: forming AᴴA squares its condition number.
         product = np.zeros((d, d), working_dtype(float, real=self.is_real))
         step = max(d, 2**20 // d)

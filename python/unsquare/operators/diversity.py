@@ -18,9 +18,7 @@ def diversity(A: Operator, real: bool) -> float:
     share 1/δ of it lies in A's range. Repeated masks, oversampled patterns and the mirror symmetry
     of real masks on a real signal all raise that share.
     """
-    if ("diversity", real) not in A.kept:
-        A.kept["diversity", real] = _measure(A, real)
-    return float(A.kept["diversity", real])
+    return A.keep(("diversity", real), lambda: _measure(A, real))
 
 
 def _measure(A: Operator, real: bool) -> float:

@@ -45,12 +45,11 @@ class External(Operator):
         n, d = as_shape(source.shape, "the shape of A")
         self._source = scipy.sparse.linalg.aslinearoperator(source)
         super().__init__((d,), (n,), self._source.dtype)
-        self._pieces = 1
-        if hasattr(source, "tocoo"):
+        self._sparse = source if hasattr(source, "tocoo") else None
+        if self._sparse is not None:
             entries = source.tocoo(copy=True).astype(self.dtype)
             entries.sum_duplicates()
             self.squared_norm = float(squared_norms(entries.data[np.newaxis])[0])
-            self._pieces = sparse_pieces_of(entries)
         self._check_adjoint()
 
     def forward_rows(self, x: Array, threads: int) -> Array:
@@ -68,7 +67,7 @@ class External(Operator):
         return Dense(np.ascontiguousarray(columns.T)).conditioned()
 
     def count_pieces(self) -> int:
-        return self._pieces
+        return 1 if self._sparse is None else sparse_pieces_of(self._sparse.tocoo(copy=True))
 
     def _apply(self, product: Callable[[Array], Array], rows: Array) -> Array:
         def each_row(block: Array) -> Array:

@@ -33,7 +33,7 @@ def _cause(problem: Problem, best: Candidate, passes: int, plan: Plan) -> str:
         )
     if best.verdict is Verdict.SPLIT:
         return (
-            f"x falls into {problem.A.count_pieces()} parts that no measurement joins, so each "
+            f"x falls into {problem.pieces} parts that no measurement joins, so each "
             "has a phase of its own. Add a mask or rows that overlap them."
         )
     if best.verdict is Verdict.COMPLEX:

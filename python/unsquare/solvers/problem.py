@@ -78,6 +78,10 @@ class Problem:
         return self.A.gram(real=self.signals.real)
 
     @property
+    def pieces(self) -> int:
+        return self.A.keep("pieces", self.A.count_pieces)
+
+    @property
     def delta(self) -> float:
         return self.A.shape[0] / self.A.shape[1]
 

@@ -108,7 +108,7 @@ def examine(
     # A posterior mean lacks the power of its error; any other bias adds to that error.
     bias = np.maximum(fit.bias - np.minimum(error, 0.7) ** 2 / 2, 0)
     error = np.fmin(np.hypot(error, bias), 2**0.5)
-    split = np.full(len(problem), problem.A.count_pieces() > 1)
+    split = np.full(len(problem), problem.pieces > 1)
     objections = {Verdict.SPLIT: split, Verdict.DULL: fit.dull, Verdict.COMPLEX: fit.imaginary}
     candidates = []
     for row in range(len(problem)):
