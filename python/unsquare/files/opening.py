@@ -35,7 +35,7 @@ READERS: dict[str, Callable[[Path, ExitStack], Contents]] = {
     ".png": open_png,
     **dict.fromkeys([".csv", ".tsv", ".txt"], open_csv),
 }
-_PICTURES = (".tif", ".tiff", ".png")
+PICTURES = (".tif", ".tiff", ".png")
 _MOST_LISTED = 40
 
 
@@ -144,7 +144,7 @@ def _open_pictures(place: Path) -> Stored:
 
 def _pictures(place: Path) -> list[Path]:
     found = list(place.iterdir() if place.is_dir() else map(Path, glob.glob(str(place))))  # noqa: PTH207
-    paths = [path for path in found if path.suffix.lower() in _PICTURES and path.name[0] != "."]
+    paths = [path for path in found if path.suffix.lower() in PICTURES and path.name[0] != "."]
     if not paths:
         cause = "holds no TIFF or PNG files" if found or place.is_dir() else "no such file"
         raise FileError(f"{place}: {cause}")

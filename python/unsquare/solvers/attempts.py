@@ -43,8 +43,8 @@ def solve(
         start = given_start(problem, x0)
     candidates: list[Candidate] = []
     passes = start.passes + 1
+    budget, told = plan.max_passes - passes, _shifted(watch, np.arange(len(problem)), start.passes)
     if plan.method in ("auto", "gvamp"):
-        budget = plan.max_passes - passes
         limit = np.minimum(budget, 2 * _ATTEMPT_PASSES) if plan.method == "auto" else budget
         outcome = gvamp(
             problem,
@@ -54,26 +54,22 @@ def solve(
             plan.prior,
             tol=plan.tol,
             max_passes=limit,
-            watch=_shifted(watch, np.arange(len(problem)), start.passes),
+            watch=told,
         )
-        candidates, passes = (
-            examine(
-                problem,
-                outcome,
-                noise,
-                "gvamp",
-                plan.tol,
-                own_start=x0 is None,
-                anchored=start.anchored,
-            ),
-            passes + outcome.passes,
+        candidates = examine(
+            problem,
+            outcome,
+            noise,
+            "gvamp",
+            plan.tol,
+            own_start=x0 is None,
+            anchored=start.anchored,
         )
-        del outcome
-    if plan.method == "amp":
-        told = _shifted(watch, np.arange(len(problem)), start.passes)
-        outcome = amp(problem, start.x, noise, plan.tol, plan.max_passes - passes, told)
+        passes += outcome.passes
+    elif plan.method == "amp":
+        outcome = amp(problem, start.x, noise, plan.tol, budget, told)
         candidates = examine(problem, outcome, noise, "amp", plan.tol)
-        passes = passes + outcome.passes
+        passes += outcome.passes
     # One pattern shows neither where mask · x lies nor which way up, and sparsity tells neither.
     blind = isinstance(plan.prior, Sparse) and isinstance(problem.A, CodedDiffraction)
     if blind and problem.A.pattern_count == 1 and not problem.signals.real and candidates:

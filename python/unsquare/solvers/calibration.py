@@ -11,6 +11,10 @@ from unsquare.solvers.pipeline import Pipeline, Solved
 _ROUNDS = 15
 
 
+def is_auto(value: object) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
 def calibrated(
     pipeline: Pipeline,
     item: Block,

@@ -14,7 +14,7 @@ from unsquare.channels.base import as_channel
 from unsquare.operators import OperatorLike, as_operator
 from unsquare.priors import PriorLike, as_prior
 from unsquare.solvers.attempts import METHOD_NAMES, Plan
-from unsquare.solvers.calibration import calibrated
+from unsquare.solvers.calibration import calibrated, is_auto
 from unsquare.solvers.intensities import Intensities
 from unsquare.solvers.pipeline import Pipeline
 from unsquare.solvers.run import Callback, Run, check_limits
@@ -99,7 +99,7 @@ def reconstruct(
     check_limits(tol, max_passes)
     workers = thread_count(threads)
     detector = {"background": background, "exposure": exposure}
-    learn = {name: isinstance(value, str) and value == "auto" for name, value in detector.items()}
+    learn = {name: is_auto(value) for name, value in detector.items()}
     known = {name: None if learn[name] else value for name, value in detector.items()}
     intensities = Intensities(A, y, valid, saturation=saturation, **known)
     if isinstance(channel, PoissonNoise) and (background is not None or exposure is not None):

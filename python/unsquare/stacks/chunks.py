@@ -13,12 +13,9 @@ from unsquare.channels import Noiseless
 from unsquare.errors import ConvergenceWarning
 from unsquare.operators import Operator
 from unsquare.priors import as_prior
+from unsquare.solvers.calibration import is_auto
 from unsquare.solvers.intensities import Intensities
 from unsquare.solvers.reconstruct import reconstruct
-
-
-def is_auto(value: object) -> bool:
-    return isinstance(value, str) and value == "auto"
 
 
 @dataclass(frozen=True, eq=False)

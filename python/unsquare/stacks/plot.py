@@ -10,9 +10,10 @@ from unsquare._extras import require
 from unsquare.channels import Noiseless
 from unsquare.files.safety import atomically
 from unsquare.files.stored import FileError
+from unsquare.solvers.calibration import is_auto
 from unsquare.solvers.intensities import Intensities
 from unsquare.solvers.run import Iterate
-from unsquare.stacks.chunks import ChunkSolver, is_auto
+from unsquare.stacks.chunks import ChunkSolver
 
 
 def check_plot(path: Path) -> None:

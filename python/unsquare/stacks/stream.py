@@ -10,15 +10,16 @@ from typing import Any
 import numpy as np
 
 from unsquare._arrays import Array
-from unsquare.files.opening import FileName, Source
+from unsquare.files.opening import PICTURES, FileName, Source
 from unsquare.files.results import choose_writer
 from unsquare.files.safety import check_output
 from unsquare.files.stored import FileError, blaming
 from unsquare.operators import CodedDiffraction, OperatorLike
 from unsquare.priors import Support
+from unsquare.solvers.calibration import is_auto
 from unsquare.solvers.reconstruct import reconstruct
 from unsquare.stacks.centering import decide_centering, with_centering
-from unsquare.stacks.chunks import ChunkSolver, is_auto
+from unsquare.stacks.chunks import ChunkSolver
 from unsquare.stacks.inputs import Inputs, Layout
 from unsquare.stacks.job import Job, Tally, default_chunk_size
 from unsquare.stacks.journal import Journal
@@ -192,7 +193,7 @@ def _check_targets(inputs: Inputs, output: Path, plot: FileName | None, *, repla
         Path(stored.label) for stored in inputs.opened.values() if Path(stored.label).is_dir()
     ]
     for target in (output, *([] if plot is None else [Path(plot)])):
-        picture = target.suffix.lower() in (".png", ".tif", ".tiff")
+        picture = target.suffix.lower() in PICTURES
         if picture and any(target.parent.resolve() == folder.resolve() for folder in folders):
             raise FileError(
                 f"{target}: would be read as one of that folder's frames; write it elsewhere"
