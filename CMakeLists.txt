@@ -38,31 +38,42 @@ list(FILTER CORE_SOURCES EXCLUDE REGEX "/cpu\\.cpp$")
 # GCC 12 warns falsely inside its own AVX-512 header, as Eigen uses it.
 set(GCC_OPTIONS -fcx-limited-range -Wno-maybe-uninitialized -Wno-array-bounds)
 
+# Generic tuning copies packs in 16-byte pieces, which stalls the loads that follow.
+set(OPTIONS_avx2 -mavx2 -mfma -mtune=skylake)
+set(OPTIONS_avx512 -mavx2 -mfma -mavx512f -mavx512dq -mavx512vl -mavx512bw -mtune=skylake-avx512
+    -mprefer-vector-width=512)
+
+# Ask the compiler: on macOS, CMAKE_SYSTEM_PROCESSOR names the host even in a cross-build.
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(__x86_64__ "" TARGET_IS_X86_64)
+set(KNOWN_ISAS baseline)
+if(TARGET_IS_X86_64)
+  list(APPEND KNOWN_ISAS avx2 avx512)
+endif()
+set(UNSQUARE_ISAS "${KNOWN_ISAS}" CACHE STRING "Instruction sets to build the core for")
+
 # Each instruction set gets a whole module of its own, so no inline function compiled for one can
 # be linked into another. Python imports the best that the processor runs.
-function(add_core name)
+foreach(name IN LISTS UNSQUARE_ISAS)
+  if(NOT name IN_LIST KNOWN_ISAS)
+    message(FATAL_ERROR "UNSQUARE_ISAS has '${name}'; this target has ${KNOWN_ISAS}")
+  endif()
   pybind11_add_module(_core_${name} NO_EXTRAS ${CORE_SOURCES})
   target_include_directories(_core_${name} PRIVATE cpp)
   target_include_directories(_core_${name} SYSTEM PRIVATE ${FFTW_INCLUDE_DIR})
   target_compile_definitions(_core_${name} PRIVATE UNSQUARE_MODULE=_core_${name} EIGEN_MPL2_ONLY)
-  target_compile_options(_core_${name} PRIVATE ${ARGN} -Wall -Wextra -Wno-psabi -ffp-contract=fast
-                         -fno-math-errno "$<$<CXX_COMPILER_ID:GNU>:${GCC_OPTIONS}>")
+  target_compile_options(_core_${name} PRIVATE ${OPTIONS_${name}} -Wall -Wextra -Wno-psabi
+                         -ffp-contract=fast -fno-math-errno
+                         "$<$<CXX_COMPILER_ID:GNU>:${GCC_OPTIONS}>")
   target_link_libraries(_core_${name} PRIVATE Eigen3::Eigen Threads::Threads ${FFTW_DOUBLE}
                         ${FFTW_SINGLE})
   install(TARGETS _core_${name} DESTINATION unsquare)
-endfunction()
-
-add_core(baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  # Generic tuning copies packs in 16-byte pieces, which stalls the loads that follow.
-  add_core(avx2 -mavx2 -mfma -mtune=skylake)
-  add_core(avx512 -mavx2 -mfma -mavx512f -mavx512dq -mavx512vl -mavx512bw -mtune=skylake-avx512
-           -mprefer-vector-width=512)
-endif()
+endforeach()
 
 pybind11_add_module(_cpu NO_EXTRAS cpp/bindings/cpu.cpp)
 install(TARGETS _cpu DESTINATION unsquare)
 
 # How scripts/lint is to parse the sources.
+list(GET UNSQUARE_ISAS 0 FIRST_ISA)
 file(GENERATE OUTPUT tidy-flags.txt CONTENT
-  "-std=c++20 -DUNSQUARE_MODULE=_core -I\"${CMAKE_SOURCE_DIR}/cpp\" -isystem \"$<JOIN:$<FILTER:$<TARGET_PROPERTY:_core_baseline,INCLUDE_DIRECTORIES>,EXCLUDE,/cpp$|^/usr/include$>,\" -isystem \">\"\n")
+  "-std=c++20 -DUNSQUARE_MODULE=_core -I\"${CMAKE_SOURCE_DIR}/cpp\" -isystem \"$<JOIN:$<FILTER:$<TARGET_PROPERTY:_core_${FIRST_ISA},INCLUDE_DIRECTORIES>,EXCLUDE,/cpp$|^/usr/include$>,\" -isystem \">\"\n")

@@ -5,12 +5,19 @@ Set ``UNSQUARE_ISA`` to ``avx512``, ``avx2`` or ``baseline`` before the import t
 
 import os
 from importlib import import_module
+from importlib.util import find_spec
 
-INSTRUCTION_SETS = import_module("unsquare._cpu").instruction_sets()
+_supported = import_module("unsquare._cpu").instruction_sets()
+INSTRUCTION_SETS = [name for name in _supported if find_spec(f"unsquare._core_{name}")]
+if not INSTRUCTION_SETS:
+    raise ImportError(
+        f"this build of unsquare has no core for this processor, which runs {', '.join(_supported)}"
+    )
 INSTRUCTION_SET = os.environ.get("UNSQUARE_ISA") or INSTRUCTION_SETS[0]
 if INSTRUCTION_SET not in INSTRUCTION_SETS:
     raise ImportError(
-        f"UNSQUARE_ISA is {INSTRUCTION_SET!r}; this processor runs {', '.join(INSTRUCTION_SETS)}"
+        f"UNSQUARE_ISA is {INSTRUCTION_SET!r}; on this processor, this build runs "
+        + ", ".join(INSTRUCTION_SETS)
     )
 
 _native = import_module(f"unsquare._core_{INSTRUCTION_SET}")
