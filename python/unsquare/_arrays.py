@@ -1,8 +1,6 @@
 """Checks and conversions for the arrays that users pass in."""
 
 import math
-import operator
-from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,26 +19,42 @@ _TYPES: dict[tuple[bool, bool], DType] = {
 }
 
 
-def numeric(values: ArrayLike, name: str) -> Array:
-    """``values`` as a non-empty array of numbers, not copied if it is one."""
-    array = np.asarray(values)
+def with_mask(values: object, name: str, *, empty: bool = False) -> tuple[Array, Array | None]:
+    """``values`` as an array of numbers, not copied if it is one, and where it is masked."""
+    try:
+        # Only numpy.ma keeps the masks of the arrays in a list.
+        given = np.ma.asanyarray(values) if isinstance(values, list | tuple) else values
+        array = np.asarray(given)
+    except ValueError as error:
+        raise ValueError(f"{name} must be an array of one shape: {error}") from None
     if array.dtype.kind not in "biufc":
-        raise ValueError(f"{name} must hold numbers, not {array.dtype}")
-    if array.size == 0:
+        found = type(values).__name__ if array.ndim == 0 else array.dtype
+        raise ValueError(f"{name} must hold numbers, not {found}")
+    if array.size == 0 and not empty:
         raise ValueError(f"{name} must not be empty, but has shape {array.shape}")
+    if isinstance(given, np.ma.MaskedArray) and np.ma.is_masked(given):
+        return array, np.asarray(given.mask)
+    return array, None
+
+
+def numeric(values: object, name: str, *, empty: bool = False) -> Array:
+    """``values`` as an array of numbers, not copied if it is one."""
+    array, mask = with_mask(values, name, empty=empty)
+    if mask is not None:
+        raise ValueError(f"{name} must have no masked values: fill them with .filled()")
+    return array
+
+
+def real_numeric(values: ArrayLike, name: str, *, empty: bool = False) -> Array:
+    array = numeric(values, name, empty=empty)
+    if array.dtype.kind == "c":
+        raise ValueError(f"expected real {name}, but got {array.dtype}")
     return array
 
 
 def require_finite(array: Array, name: str) -> None:
     if not np.isfinite(array).all():
         raise ValueError(f"{name} must be finite in {array.dtype}, but holds NaN or infinity")
-
-
-def as_shape(shape: int | Sequence[int], name: str) -> Shape:
-    sizes = tuple(operator.index(size) for size in np.atleast_1d(np.asarray(shape, dtype=object)))
-    if not sizes or min(sizes) < 1:
-        raise ValueError(f"{name} must be one or more positive sizes, not {shape}")
-    return sizes
 
 
 def batch_shape(array: Array, item_shape: Shape, name: str) -> Shape:
@@ -67,6 +81,17 @@ def as_rows(array: Array, length: int, precision: DType) -> Array:
     dtype = working_dtype(precision, real=array.dtype.kind != "c")
     rows = np.ascontiguousarray(array, dtype).reshape(-1, length)
     return rows if rows.flags.aligned else rows.copy()
+
+
+def rescaled(rows: Array) -> tuple[Array, Array]:
+    """Rows whose squares cannot overflow or vanish in double precision, and their divisors."""
+    rows = rows.astype(np.result_type(rows, np.float64), copy=False)
+    # A power of two, so that dividing rounds nothing.
+    exponents = np.frexp(np.abs(rows).max(axis=-1, keepdims=True))[1]
+    sizes = np.ldexp(1.0, np.clip(exponents, -1000, 1000))
+    return (rows / sizes).astype(
+        working_dtype(float, real=rows.dtype.kind != "c"), copy=False
+    ), sizes
 
 
 def squared_norms(rows: Array) -> Array:

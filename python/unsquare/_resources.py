@@ -1,11 +1,13 @@
 """How many threads to use, and how much memory there is."""
 
 import functools
-import operator
 import os
 import resource
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
+from unsquare._options import as_integer
 from unsquare.errors import TooLargeError
 
 
@@ -19,17 +21,24 @@ def thread_count(threads: int | None) -> int:
         if not setting.isdecimal():
             raise ValueError(f"UNSQUARE_THREADS must be a positive integer, not {setting!r}")
         threads = int(setting)
-    if operator.index(threads) < 1:
-        raise ValueError(f"threads must be at least 1, not {threads}")
-    return min(threads, 4096)
+    return min(as_integer(threads, "threads"), 4096)
+
+
+def _group_limits(groups: Path, root: Path) -> Iterator[int]:
+    """The memory limits of this process's control groups, as containers and Slurm set them."""
+    for line in groups.read_text().splitlines() if groups.exists() else []:
+        _, controllers, group = line.split(":", 2)
+        name = "memory.limit_in_bytes" if controllers else "memory.max"  # Version 1 or 2.
+        for level in (Path(group), *Path(group).parents):
+            # A group without a limit has no such file, or "max" in it.
+            with suppress(OSError, ValueError):
+                yield int((root / controllers / level.relative_to("/") / name).read_text())
 
 
 @functools.cache
 def _installed_memory() -> int:
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    container = Path("/sys/fs/cgroup/memory.max")
-    limit = container.read_text().strip() if container.exists() else ""
-    return min(physical, int(limit)) if limit.isdecimal() else physical
+    return min([physical, *_group_limits(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup"))])
 
 
 def require_memory(size: int, what: str) -> None:

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from unsquare._arrays import Array, numeric
+from unsquare._arrays import Array, numeric, rescaled
+from unsquare._options import as_integer
 
 
 def squared_overlap(a: ArrayLike, b: ArrayLike, *, ndim: int | None = None) -> Any:
     """|⟨a, b⟩|² / (‖a‖² ‖b‖²), or zero if either is zero."""
-    a, b = _flat_pair(a, b, ndim)
-    norms = _norm(a) * _norm(b)
+    a, b = (rescaled(x)[0] for x in _flat_pair(a, b, ndim))
+    norms = np.sqrt(np.vecdot(a, a).real * np.vecdot(b, b).real)
     overlap = np.abs(np.vecdot(a, b)) / np.where(norms == 0, 1, norms)
     return _scalar_or_array(np.minimum(overlap**2, 1))
 
@@ -43,19 +44,20 @@ def _flat_pair(first: ArrayLike, second: ArrayLike, ndim: int | None) -> tuple[A
     a, b = numeric(first, "the first signal"), numeric(second, "the second signal")
     if a.shape != b.shape:
         raise ValueError(f"expected signals of one shape, but got {a.shape} and {b.shape}")
-    if ndim is not None and not 1 <= ndim <= a.ndim:
+    if ndim is not None and as_integer(ndim, "ndim") > a.ndim:
         raise ValueError(f"expected ndim from 1 to {a.ndim}, but got {ndim}")
-    shape = (-1,) if ndim is None else (*a.shape[:-ndim], -1)
+    shape = (-1,) if ndim is None else (*a.shape[: -int(ndim)], -1)
     a, b = (x.astype(np.result_type(x, np.float64), copy=False).reshape(shape) for x in (a, b))
     return a, b
 
 
 def _norm(x: Array) -> Array:
-    return np.asarray(np.sqrt(np.vecdot(x, x).real))
+    x, size = rescaled(x)
+    return np.asarray(np.sqrt(np.vecdot(x, x).real) * size[..., 0])
 
 
 def _aligned(estimate: Array, truth: Array) -> Array:
-    phase = np.sign(np.vecdot(estimate, truth))
+    phase = np.sign(np.vecdot(rescaled(estimate)[0], rescaled(truth)[0]))
     turned: Array = estimate * np.where(phase == 0, 1, phase)[..., np.newaxis]
     return turned
 

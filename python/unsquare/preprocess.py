@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from unsquare._arrays import Array
+from unsquare._arrays import Array, real_numeric, working_dtype
+from unsquare._options import as_flag, as_level, as_number
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Rational:
     floor: float = -math.inf
 
     def __call__(self, y: ArrayLike) -> Array:
-        positive = np.maximum(y, 0.0)
+        positive = np.maximum(_intensities(y), 0.0)
         with np.errstate(divide="ignore", over="ignore"):
             weights: Array = np.maximum((positive - 1) / (positive + self.offset), self.floor)
         return weights
@@ -33,7 +34,8 @@ class Subset:
     threshold: float
 
     def __call__(self, y: ArrayLike) -> Array:
-        weights: Array = np.greater(y, self.threshold).astype(np.result_type(np.asarray(y), 1.0))
+        y = _intensities(y)
+        weights: Array = (y > self.threshold).astype(y.dtype)
         return weights
 
 
@@ -44,7 +46,8 @@ class Trimming:
     threshold: float
 
     def __call__(self, y: ArrayLike) -> Array:
-        return np.where(np.less_equal(y, self.threshold), y, 0.0)
+        y = _intensities(y)
+        return np.where(y <= self.threshold, y, 0.0)
 
 
 def optimal(
@@ -55,11 +58,11 @@ def optimal(
     δ_u is 1, or ½ if ``real`` (the matrix and the signal both). The paper's experiments set
     ``delta`` just above δ_u whatever the number of measurements; the default is its 1.001 δ_u.
     """
-    threshold = 0.5 if real else 1.0
-    ratio = 1.001 if delta is None else delta / threshold
+    threshold = 0.5 if as_flag(real, "real") else 1.0
+    ratio = 1.001 if delta is None else as_number(delta, "delta") / threshold
     if not 1 < ratio < math.inf:
         raise ValueError(f"expected a delta above the threshold {threshold}, but got {delta}")
-    return Rational(math.sqrt(ratio) - 1, floor)
+    return Rational(math.sqrt(ratio) - 1, _as_floor(floor))
 
 
 def positive_part(delta: float | None = None, *, real: bool = False) -> Rational:
@@ -74,7 +77,7 @@ def floored(delta: float | None = None, *, real: bool = False, floor: float = -4
 
 def inverse(*, floor: float = -40.0) -> Rational:
     """T*(y) = 1 − 1/y of Maillard et al., with a floor since it is unbounded at zero."""
-    return Rational(0.0, floor)
+    return Rational(0.0, _as_floor(floor))
 
 
 def mild() -> Rational:
@@ -84,14 +87,25 @@ def mild() -> Rational:
 
 def subset(threshold: float = 2.0) -> Subset:
     """The indicator of y > threshold, equation (139)."""
-    return Subset(threshold)
+    return Subset(as_level(threshold, "threshold"))
 
 
 def trimming(threshold: float = 9.0) -> Trimming:
     """y, or zero above the threshold: the truncated spectral method, equation (140)."""
-    return Trimming(threshold)
+    return Trimming(as_level(threshold, "threshold"))
 
 
 def plain() -> Trimming:
     """T(y) = y, as in Wirtinger flow."""
     return Trimming(math.inf)
+
+
+def _as_floor(floor: float) -> float:
+    if (floor := as_level(floor, "floor")) >= 1:
+        raise ValueError(f"expected a floor below 1, which T never reaches, but got {floor}")
+    return floor
+
+
+def _intensities(y: ArrayLike) -> Array:
+    values = real_numeric(y, "y", empty=True)
+    return values.astype(working_dtype(values.dtype, real=True), copy=False)

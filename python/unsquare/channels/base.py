@@ -1,6 +1,5 @@
 """What every channel is, and what it gets for supplying a likelihood."""
 
-import math
 from abc import ABC, abstractmethod
 
 import numpy as np
@@ -12,7 +11,8 @@ from unsquare.channels.quadrature import posterior_moments
 class Channel(ABC):
     """A law p(y | r) of the measurement y given the amplitude r = |z|.
 
-    A subclass supplies `log_likelihood`, and `sample` if `measure` is to use it.
+    A subclass supplies `log_likelihood`, and `sample` if `measure` is to use it. Every method
+    is given floating-point arrays.
     """
 
     @abstractmethod
@@ -42,14 +42,3 @@ class Channel(ABC):
         values, inverse = np.unique(y, return_inverse=True)
         moments = self.posterior(values, np.zeros(values.shape), mean, real=real)
         return moments[1][inverse].reshape(y.shape)
-
-
-def require_positive(value: float, name: str) -> None:
-    if not 0 < value < math.inf:
-        raise ValueError(f"expected a positive, finite {name}, but got {value}")
-
-
-def as_channel(noise: object) -> Channel:
-    if not isinstance(noise, Channel):
-        raise TypeError(f"expected a Channel as noise, such as PoissonNoise(), but got {noise!r}")
-    return noise

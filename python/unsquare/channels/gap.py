@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 
 from unsquare._arrays import Array
-from unsquare.channels.base import Channel, require_positive
+from unsquare._options import as_flag, as_number, require_positive
+from unsquare.channels.base import Channel
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,9 @@ class GapChannel(Channel):
     intensity: float = 1.0
 
     def __post_init__(self) -> None:
-        require_positive(self.intensity, "intensity")
-        if not 0 < self.a1 < self.a2 < math.inf:
+        for name in ("a1", "a2", "intensity"):
+            object.__setattr__(self, name, require_positive(getattr(self, name), name))
+        if self.a1 >= self.a2:
             raise ValueError(f"expected 0 < a1 < a2, but got {self.a1} and {self.a2}")
 
     @classmethod
@@ -33,7 +35,7 @@ class GapChannel(Channel):
         from scipy.integrate import quad
         from scipy.optimize import brentq, minimize_scalar
 
-        beta = 1 if real else 2
+        a1, beta = as_number(a1, "a1"), 1 if as_flag(real, "real") else 2
 
         def covariance(a: float) -> float:
             """Of tanh²(ar) with r², up to a constant factor."""

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unsquare._arrays import Array, standard_normal
-from unsquare.channels.base import Channel, require_positive
+from unsquare._arrays import Array, standard_normal, working_dtype
+from unsquare._options import require_positive
+from unsquare.channels.base import Channel
 
 
 @dataclass(frozen=True)
@@ -16,15 +17,16 @@ class GaussianNoise(Channel):
     sigma: float
 
     def __post_init__(self) -> None:
-        require_positive(self.sigma, "sigma (use Noiseless() for none)")
+        sigma = require_positive(self.sigma, "sigma (use Noiseless() for none)")
+        object.__setattr__(self, "sigma", sigma)
 
     def log_likelihood(self, y: Array, amplitude: Array) -> Array:
         exponent: Array = -0.5 * ((y - amplitude**2) / self.sigma) ** 2
         return exponent - math.log(self.sigma * math.sqrt(2 * math.pi))
 
     def sample(self, amplitude: Array, rng: np.random.Generator) -> Array:
-        noise = standard_normal(rng, amplitude.shape, amplitude.dtype)
-        y: Array = np.square(amplitude) + float(self.sigma) * noise
+        noise = standard_normal(rng, amplitude.shape, working_dtype(amplitude.dtype, real=True))
+        y: Array = np.square(amplitude) + self.sigma * noise
         return y
 
     def expected_intensity(self, y: Array, mean: float, *, real: bool) -> Array:

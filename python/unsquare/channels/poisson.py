@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from unsquare._arrays import Array
-from unsquare.channels.base import Channel, require_positive
+from unsquare._options import require_positive
+from unsquare.channels.base import Channel
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class PoissonNoise(Channel):
     gain: float = 1.0
 
     def __post_init__(self) -> None:
-        require_positive(self.gain, "gain")
+        object.__setattr__(self, "gain", require_positive(self.gain, "gain"))
 
     def log_likelihood(self, y: Array, amplitude: Array) -> Array:
         from scipy.special import gammaln, xlogy

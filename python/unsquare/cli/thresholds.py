@@ -15,7 +15,7 @@ import numpy as np
 
 import unsquare as us
 from unsquare._extras import require
-from unsquare.channels.base import require_positive
+from unsquare._options import require_positive
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -15,7 +15,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from tqdm.auto import tqdm
 
-from unsquare._arrays import Array, as_shape, numeric, standard_normal, working_dtype
+from unsquare._arrays import Array, numeric, standard_normal, working_dtype
+from unsquare._options import as_shape
 from unsquare.channels import Channel
 from unsquare.compare import relative_error, squared_overlap
 from unsquare.errors import ConvergenceWarning

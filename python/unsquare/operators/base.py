@@ -3,7 +3,7 @@
 import math
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -22,6 +22,7 @@ from unsquare._arrays import (
     squared_norms,
     working_dtype,
 )
+from unsquare._options import as_precision, as_shape
 from unsquare._resources import require_memory, thread_count
 from unsquare.operators.gram import Gram, Iterative
 
@@ -43,12 +44,15 @@ class Operator(LinearOperator, ABC):
     spatial = False
     """Whether the signal's axes are those of space, so that it has a power spectrum to learn."""
 
-    def __init__(self, signal_shape: Shape, measurement_shape: Shape, dtype: DTypeLike) -> None:
-        self.signal_shape = signal_shape
-        self.measurement_shape = measurement_shape
+    def __init__(
+        self, signal_shape: Sequence[int], measurement_shape: Sequence[int], dtype: DTypeLike
+    ) -> None:
+        self.signal_shape = as_shape(signal_shape, "signal_shape")
+        self.measurement_shape = as_shape(measurement_shape, "measurement_shape")
         self._kept: dict[Hashable, Any] = {}
-        dtype = working_dtype(dtype, real=np.dtype(dtype).kind != "c")
-        shape = math.prod(measurement_shape), math.prod(signal_shape)
+        precision = as_precision(dtype, real=False)
+        dtype = working_dtype(precision, real=np.dtype(dtype).kind != "c")
+        shape = math.prod(self.measurement_shape), math.prod(self.signal_shape)
         super().__init__(dtype, shape)  # type: ignore[call-arg]  # SciPy's stubs have only __new__.
 
     @abstractmethod
@@ -176,15 +180,17 @@ class Operator(LinearOperator, ABC):
         return batch, as_rows(array, math.prod(shape), self.dtype)
 
     def _matmat(self, x: Array) -> Array:
-        z = self.forward(np.asarray(x).T.reshape(-1, *self.signal_shape))
+        z = self.forward(numeric(x, "x").T.reshape(-1, *self.signal_shape))
         return z.reshape(-1, self.shape[0]).T
 
     def _rmatmat(self, z: Array) -> Array:
-        x = self.backward(np.asarray(z).T.reshape(-1, *self.measurement_shape))
+        x = self.backward(numeric(z, "z").T.reshape(-1, *self.measurement_shape))
         return x.reshape(-1, self.shape[1]).T
 
     def _matvec(self, x: Array) -> Array:
-        return self.forward_rows(as_rows(x, self.shape[1], self.dtype), thread_count(None))
+        rows = as_rows(numeric(x, "x"), self.shape[1], self.dtype)
+        return self.forward_rows(rows, thread_count(None))
 
     def _rmatvec(self, z: Array) -> Array:
-        return self.backward_rows(as_rows(z, self.shape[0], self.dtype), thread_count(None))
+        rows = as_rows(numeric(z, "z"), self.shape[0], self.dtype)
+        return self.backward_rows(rows, thread_count(None))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from unsquare import _core
-from unsquare._arrays import Array, as_rows, numeric, require_finite
+from unsquare._arrays import Array, as_rows, real_numeric, require_finite
 from unsquare._resources import thread_count
 from unsquare.operators.base import Operator
 from unsquare.operators.external import OperatorLike, as_operator
@@ -24,9 +24,7 @@ def data_matrix(A: OperatorLike, weights: ArrayLike, *, threads: int | None = No
 
 class DataMatrix(Operator):
     def __init__(self, A: Operator, weights: ArrayLike, threads: int | None) -> None:
-        array = numeric(weights, "weights")
-        if array.dtype.kind == "c":
-            raise ValueError(f"expected real weights, but got {array.dtype}")
+        array = real_numeric(weights, "weights")
         if array.shape not in (A.measurement_shape, A.shape[:1]):
             raise ValueError(
                 f"expected weights of shape {A.measurement_shape} or flat, but got {array.shape}"

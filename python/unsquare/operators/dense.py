@@ -12,13 +12,13 @@ from unsquare._arrays import (
     Array,
     DType,
     Seed,
-    as_shape,
     numeric,
     require_finite,
     squared_norms,
     standard_normal,
     working_dtype,
 )
+from unsquare._options import as_generator, as_integer, as_precision, as_shape
 from unsquare._resources import require_memory
 from unsquare.operators.base import Operator
 from unsquare.operators.gram import Diagonalised, Gram
@@ -62,11 +62,11 @@ class Dense(Operator):
         cls, n: int, d: int, *, real: bool = False, seed: Seed = None, dtype: DTypeLike = np.float64
     ) -> Self:
         """Independent Gaussian entries of variance 1/d, in the precision of ``dtype``."""
-        shape = as_shape((n, d), "(n, d)")
-        entry = working_dtype(dtype, real=real)
+        shape = as_integer(n, "n"), as_integer(d, "d")
+        entry = as_precision(dtype, real=real)
         require_memory(math.prod(shape) * entry.itemsize, f"a matrix of shape {shape}")
-        matrix = standard_normal(np.random.default_rng(seed), shape, entry)
-        matrix /= math.sqrt(d if real else 2 * d)
+        matrix = standard_normal(as_generator(seed), shape, entry)
+        matrix /= math.sqrt(shape[1] * (1 if real else 2))
         return cls(matrix)
 
     def forward_rows(self, x: Array, threads: int) -> Array:

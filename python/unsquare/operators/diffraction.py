@@ -14,11 +14,18 @@ from unsquare._arrays import (
     DType,
     Seed,
     Shape,
-    as_shape,
     numeric,
     require_finite,
     squared_norms,
     working_dtype,
+)
+from unsquare._options import (
+    as_flag,
+    as_generator,
+    as_integer,
+    as_precision,
+    as_shape,
+    require_choice,
 )
 from unsquare._resources import require_memory, thread_count
 from unsquare.operators.base import Operator
@@ -74,7 +81,7 @@ class CodedDiffraction(Operator):
         self.squared_norm = float(light.sum())
         if not math.isfinite(self.squared_norm):
             require_finite(stack, "masks")
-        self.centered = bool(centered)
+        self.centered = as_flag(centered, "centered")
         self._light = light / (light.mean() or 1)
         self._pieces = pieces_of(stack.reshape(len(stack), -1))
         self._native = _core.diffraction(stack, pattern, self.centered, thread_count(None))
@@ -96,13 +103,11 @@ class CodedDiffraction(Operator):
         ``kind`` is ``"quaternary"`` (the paper's ±1, ±i), ``"octanary"``, ``"phase"`` (uniform on
         the circle), ``"sign"`` (±1) or ``"binary"`` (0, 1).
         """
-        if kind != "phase" and kind not in _ALPHABETS:
-            raise ValueError(f"expected a kind among {[*_ALPHABETS, 'phase']}, but got {kind!r}")
-        sizes = as_shape(shape, "shape")
-        (count,) = as_shape(n_masks, "n_masks")
-        precision = working_dtype(dtype, real=False)
+        require_choice(kind, [*_ALPHABETS, "phase"], "kind")
+        sizes, count = as_shape(shape, "shape"), as_integer(n_masks, "n_masks")
+        precision = as_precision(dtype, real=False)
         _require_room(count, sizes, sizes, precision.itemsize)
-        rng = np.random.default_rng(seed)
+        rng = as_generator(seed)
         masks = np.empty((count, *sizes), precision)
         for mask in masks:
             if kind == "phase":
@@ -187,6 +192,7 @@ def _as_stack(masks: Array, ndim: int | None) -> Array:
                 "pass ndim=2 or ndim=1"
             )
         ndim = max(1, masks.ndim - 1)
+    ndim = as_integer(ndim, "ndim")
     if ndim not in (1, 2, 3) or masks.ndim not in (ndim, ndim + 1):
         raise ValueError(
             "expected masks of shape (L, *shape), with ndim = 1, 2 or 3 axes in shape, "

@@ -8,7 +8,8 @@ import scipy.sparse
 import scipy.sparse.linalg
 from numpy.typing import ArrayLike
 
-from unsquare._arrays import Array, as_shape, squared_norms, standard_normal, working_dtype
+from unsquare._arrays import Array, numeric, squared_norms, standard_normal, working_dtype
+from unsquare._options import as_shape
 from unsquare.operators.base import Operator
 from unsquare.operators.dense import Dense, by_parts
 from unsquare.operators.pieces import sparse_pieces_of
@@ -35,14 +36,16 @@ def as_operator(A: OperatorLike) -> Operator:
         return A
     if scipy.sparse.issparse(A) or hasattr(A, "matvec"):
         return External(A)
-    return Dense(np.asarray(A))
+    return Dense(numeric(A, "A"))
 
 
 class External(Operator):
     """A sparse matrix or a ``LinearOperator``, on flat signals. Its adjoint is checked."""
 
     def __init__(self, source: Any) -> None:
-        n, d = as_shape(source.shape, "the shape of A")
+        if len(shape := as_shape(source.shape, "the shape of A")) != 2:
+            raise ValueError(f"expected A of shape (n, d), but got {shape}")
+        n, d = shape
         self._source = scipy.sparse.linalg.aslinearoperator(source)
         super().__init__((d,), (n,), self._source.dtype)
         self._sparse = source if hasattr(source, "tocoo") else None

@@ -8,7 +8,8 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from unsquare._arrays import Array, DType, Seed, as_shape, numeric, require_finite
+from unsquare._arrays import Array, DType, Seed, real_numeric, require_finite
+from unsquare._options import as_generator, as_integer, as_number
 from unsquare._resources import require_memory
 from unsquare.operators.dense import Dense
 from unsquare.operators.gram import Diagonalised, Gram, Identity
@@ -20,7 +21,8 @@ class Haar(Dense):
     def __init__(
         self, n: int, d: int, *, real: bool = False, seed: Seed = None, dtype: DTypeLike = float
     ) -> None:
-        columns = _orthonormal(n, d, real, np.random.default_rng(seed), dtype)
+        n, d = tall_shape(n, d)
+        columns = _orthonormal(n, d, real, as_generator(seed), dtype)
         columns *= math.sqrt(n / d)
         super().__init__(columns)
 
@@ -41,11 +43,11 @@ class ProductOfGaussians(Dense):
         seed: Seed = None,
         dtype: DTypeLike = float,
     ) -> None:
-        n, d = as_shape((n, d), "(n, d)")
-        if not 0.5 < gamma * d < math.inf:
-            raise ValueError(f"expected a finite gamma with gamma · d of at least 1, not {gamma}")
+        n, d, gamma = as_integer(n, "n"), as_integer(d, "d"), as_number(gamma, "gamma")
+        if not 0.5 < gamma * d < 2**63:
+            raise ValueError(f"expected a gamma with gamma · d from 1 to 2**63, not {gamma}")
         require_memory(16 * n * d, f"a matrix of shape {(n, d)}")
-        inner, rng = round(gamma * d), np.random.default_rng(seed)
+        inner, rng = round(gamma * d), as_generator(seed)
         left, right = (
             Dense.gaussian(*shape, real=real, seed=rng, dtype=dtype).matrix
             for shape in ((n, inner), (inner, d))
@@ -71,12 +73,13 @@ class GivenSpectrum(Dense):
         dtype: DTypeLike = float,
     ) -> None:
         values = relative_eigenvalues(eigenvalues)
-        (n,), d, lit = as_shape(n, "n"), len(values), values > 0
+        n, d, lit = as_integer(n, "n"), len(values), values > 0
         rank = int(lit.sum())
         if rank > n:
             raise ValueError(f"{n} rows allow at most {n} non-zero eigenvalues, but got {rank}")
         self.eigenvalues = values * (n / d)
-        rng = np.random.default_rng(seed)
+        require_memory(16 * d * (n + 3 * d), f"a matrix of shape {(n, d)} and its eigenvectors")
+        rng = as_generator(seed)
         left = _orthonormal(n, rank, real, rng, dtype)
         left *= np.sqrt(self.eigenvalues[lit])
         self._vectors = _orthonormal(d, d, real, rng, dtype)
@@ -92,20 +95,18 @@ class GivenSpectrum(Dense):
 
 def relative_eigenvalues(eigenvalues: ArrayLike) -> Array:
     """The eigenvalues of some AᴴA over their mean, with negative rounding errors as zero."""
-    values = numeric(eigenvalues, "eigenvalues")
+    values = real_numeric(eigenvalues, "eigenvalues").astype(np.float64)
     require_finite(values, "eigenvalues")
-    if values.ndim != 1 or values.dtype.kind == "c":
-        raise ValueError(
-            f"expected a list of real eigenvalues, but got {values.dtype} {values.shape}"
-        )
+    if values.ndim != 1:
+        raise ValueError(f"expected a list of eigenvalues, but got shape {values.shape}")
     if not values.max() > 0 or values.min() < -1e-6 * values.max():
         raise ValueError("the eigenvalues of AᴴA must not be negative, nor all zero")
-    positive = np.maximum(values.astype(np.float64), 0)
+    positive = np.maximum(values / values.max(), 0)
     return np.asarray(positive / positive.mean())
 
 
 def tall_shape(n: int, d: int) -> tuple[int, int]:
-    n, d = as_shape((n, d), "(n, d)")
+    n, d = as_integer(n, "n"), as_integer(d, "d")
     if n < d:
         raise ValueError(f"orthogonal columns need n ≥ d, but got n = {n} and d = {d}")
     return n, d
@@ -114,7 +115,6 @@ def tall_shape(n: int, d: int) -> tuple[int, int]:
 def _orthonormal(n: int, d: int, real: bool, rng: np.random.Generator, dtype: DTypeLike) -> Array:
     import scipy.linalg
 
-    n, d = tall_shape(n, d)
     require_memory(3 * 16 * n * d, f"the QR factors of a matrix of shape {(n, d)}")
     gaussian = Dense.gaussian(n, d, real=real, seed=rng, dtype=dtype).matrix
     q, r = scipy.linalg.qr(gaussian, mode="economic", check_finite=False)

@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 
 from unsquare import _core
 from unsquare._arrays import Array, DType, Seed, Shape, working_dtype
+from unsquare._options import as_generator, as_precision
 from unsquare._resources import require_memory
 from unsquare.operators.base import Operator
 from unsquare.operators.gram import Gram, Identity
@@ -39,8 +40,8 @@ class PartialTransform(Operator):
     def __init__(self, n: int, d: int, *, seed: Seed = None, dtype: DTypeLike = float) -> None:
         n, d = tall_shape(n, d)
         require_memory(160 * n, f"a transform of length {n}")
-        super().__init__((d,), (n,), working_dtype(dtype, real=self.real_transform))
-        rng = np.random.default_rng(seed)
+        super().__init__((d,), (n,), as_precision(dtype, real=self.real_transform))
+        rng = as_generator(seed)
         self.columns: Array = rng.choice(n, d, replace=False)
         self.phases: Array = (
             rng.choice([-1.0, 1.0], d) if self.is_real else np.exp(2j * np.pi * rng.random(d))

@@ -22,6 +22,10 @@ class Function(Prior):
     function: Callable[[Array, float], ArrayLike]
     damping = 0.6
 
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise TypeError(f"expected a function that denoises, but got {self.function!r}")
+
     def denoiser(self, signals: Signals, units: Array) -> Denoiser:
         probe = standard_normal(np.random.default_rng(0), signals.shape, signals.dtype).ravel()
         probe /= np.sqrt(np.mean(np.abs(probe) ** 2))

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from unsquare._arrays import Array, numeric
+from unsquare._options import as_flag, as_number
 from unsquare._vectors import column
 from unsquare.priors.base import Denoiser, Prior, Signals
 from unsquare.priors.spectrum import LearnedSpectrum
@@ -19,7 +20,7 @@ class Support(Prior):
         self.support = numeric(support, "support") != 0
         if not self.support.any():
             raise ValueError("expected a support with at least one true point")
-        self.real = nonnegative
+        self.real = as_flag(nonnegative, "nonnegative")
 
     def _inside(self, signals: Signals) -> Array:
         if self.support.shape not in (signals.shape, ()):
@@ -72,11 +73,11 @@ class Sparse(Prior):
     damping = 0.5
 
     def __post_init__(self) -> None:
-        if self.fraction is not None and not 0 < self.fraction < 1:
+        if self.fraction is not None and not 0 < as_number(self.fraction, "fraction") < 1:
             raise ValueError(f"expected a fraction between 0 and 1, but got {self.fraction}")
 
     def denoiser(self, signals: Signals, units: Array) -> Denoiser:
-        fractions = np.full(len(units), self.fraction or 0.3)
+        fractions = np.full(len(units), self.fraction or 0.3, float)
         half_beta = 0.5 if signals.real else 1.0
 
         def denoise(noisy: Array, variance: Array, out: Array, items: Array) -> Array:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from unsquare._arrays import Array, batch_shape, numeric
+from unsquare._arrays import Array, batch_shape, numeric, real_numeric, with_mask
+from unsquare._options import as_level
 from unsquare.channels import Channel
 from unsquare.operators import Operator
 
@@ -65,7 +66,7 @@ class Intensities:
         background: ArrayLike | None = None,
         exposure: ArrayLike | None = None,
     ) -> None:
-        self._y = numeric(y, "y")
+        self._y, masked = with_mask(y, "y")
         if self._y.dtype.kind == "c":
             raise ValueError(f"expected real intensities |Ax|² as y, but got {self._y.dtype}")
         flat = self._y.shape == A.shape[:1]
@@ -76,15 +77,10 @@ class Intensities:
         self.count = math.prod(self.batch)
         self.unusable: dict[int, str] = {}
 
-        if np.ma.is_masked(y):
-            valid = ~np.ma.getmaskarray(np.ma.asarray(y)) & (
-                True if valid is None else _as_valid(valid, self._y.shape)
-            )
         self._valid = None if valid is None else _as_valid(valid, self._y.shape)
-        level = numeric(math.inf if saturation is None else saturation, "saturation")
-        if level.shape != () or level.dtype.kind == "c" or np.isnan(level):
-            raise ValueError(f"expected one real number as saturation, but got {saturation}")
-        self._saturation = float(level)
+        if masked is not None:
+            self._valid = ~masked if self._valid is None else ~masked & self._valid
+        self._saturation = math.inf if saturation is None else as_level(saturation, "saturation")
         # Detectors store their gaps as the largest integer, unless that is where they saturate.
         largest = np.iinfo(self._y.dtype).max if self._y.dtype.kind in "iu" else None
         self._gap = None if largest == self._saturation else largest
@@ -141,13 +137,7 @@ class Intensities:
             saturated = None if saturated is None else saturated & valid
             totals, counts = y.sum(axis=1, dtype=np.float64), np.count_nonzero(valid, axis=1)
         mean = np.where(counts > 0, channel.mean_intensity(totals / np.maximum(counts, 1)), 0)
-        return Block(
-            items,
-            y,
-            valid,
-            mean,
-            saturated,
-        )
+        return Block(items, y, valid, mean, saturated)
 
     def _rows(self, array: Array, items: Array) -> Array:
         if len(self.batch) > 1:
@@ -164,9 +154,7 @@ def _as_valid(valid: ArrayLike, shape: tuple[int, ...]) -> Array:
 
 
 def _spread(values: ArrayLike, shape: tuple[int, ...], name: str) -> Array:
-    array = numeric(values, name)
-    if array.dtype.kind == "c":
-        raise ValueError(f"expected a real {name}, but got {array.dtype}")
+    array = real_numeric(values, name)
     try:
         return np.broadcast_to(array, shape)
     except ValueError:

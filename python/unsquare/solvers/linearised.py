@@ -11,10 +11,10 @@ import numpy as np
 import scipy.sparse.linalg
 from numpy.typing import ArrayLike
 
-from unsquare._arrays import Array, DType, as_rows
+from unsquare._arrays import Array, DType, as_rows, numeric
 from unsquare._resources import thread_count
 from unsquare.channels import Channel, Noiseless
-from unsquare.channels.base import as_channel
+from unsquare.channels.choice import as_channel
 from unsquare.operators import Operator, OperatorLike, as_operator, data_matrix
 from unsquare.operators.base import LinearOperator
 from unsquare.preprocess import inverse
@@ -62,7 +62,7 @@ def tap_matrix(A: OperatorLike, y: ArrayLike, *, noise: Channel | None = None) -
     D = data_matrix(model.A, inverse()(1 + model.j))
 
     def product(rows: Array) -> Array:
-        return np.asarray(n / d * D.forward_rows(as_rows(rows, d, D.dtype), model.threads) - rows)
+        return np.asarray(n / d * D.forward_rows(rows, model.threads) - rows)
 
     return _square(d, D.dtype, product, product)
 
@@ -113,7 +113,7 @@ def expected_intensities(A: Operator, block: Block, channel: Channel) -> Array:
 
 
 def _linearise(source: OperatorLike, y: ArrayLike, noise: Channel | None) -> Linearised:
-    A, channel = as_operator(source), Noiseless() if noise is None else as_channel(noise)
+    A, channel = as_operator(source), as_channel(noise)
     intensities = Intensities(A, y, None)
     if intensities.batch:
         raise ValueError(f"expected one item's intensities, but got a batch of {intensities.batch}")
@@ -123,7 +123,7 @@ def _linearise(source: OperatorLike, y: ArrayLike, noise: Channel | None) -> Lin
 
 def _square(size: int, dtype: DType, product: RowMap, adjoint: RowMap) -> LinearOperator:
     def on_columns(function: RowMap) -> RowMap:
-        return lambda columns: function(np.asarray(columns).reshape(size, -1).T).T
+        return lambda columns: function(as_rows(numeric(columns, "x").T, size, dtype)).T
 
     forward, backward = on_columns(product), on_columns(adjoint)
     return scipy.sparse.linalg.LinearOperator(

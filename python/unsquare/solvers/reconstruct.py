@@ -8,16 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from unsquare._arrays import Array, Seed, working_dtype
+from unsquare._options import as_flag, as_generator, require_choice
 from unsquare._resources import require_memory, thread_count
 from unsquare.channels import Channel, Noiseless, PoissonNoise
-from unsquare.channels.base import as_channel
+from unsquare.channels.choice import as_channel
 from unsquare.operators import OperatorLike, as_operator
 from unsquare.priors import PriorLike, as_prior
 from unsquare.solvers.attempts import METHOD_NAMES, Plan
 from unsquare.solvers.calibration import calibrated, is_auto
 from unsquare.solvers.intensities import Intensities
 from unsquare.solvers.pipeline import Pipeline
-from unsquare.solvers.run import Callback, Run, check_limits
+from unsquare.solvers.run import Callback, Run, as_limits
 from unsquare.solvers.verdict import LARGE
 
 _SINGLE_TOL = 5e-5
@@ -94,9 +95,8 @@ def reconstruct(
     """
     A = as_operator(A)
     channel = None if noise is None else as_channel(noise)
-    if method not in METHOD_NAMES:
-        raise ValueError(f"expected a method among {METHOD_NAMES}, but got {method!r}")
-    check_limits(tol, max_passes)
+    require_choice(method, METHOD_NAMES, "method")
+    tol, max_passes = as_limits(tol, max_passes)
     workers = thread_count(threads)
     detector = {"background": background, "exposure": exposure}
     learn = {name: is_auto(value) for name, value in detector.items()}
@@ -107,7 +107,7 @@ def reconstruct(
     n, d = A.shape
     require_memory((5 * n + 20 * d) * A.real_dtype.itemsize, "a reconstruction")
     chosen = as_prior(prior, A.signal_shape, spatial=A.spatial)
-    real = real or (chosen is not None and chosen.real)
+    real = as_flag(real, "real") or (chosen is not None and chosen.real)
     # Small problems stray from what theory predicts, and their passes are cheap.
     large = d >= LARGE
     plan = Plan(
@@ -117,7 +117,7 @@ def reconstruct(
         if tol is None
         else tol,
         max_passes=max_passes or (2_000 if large else 10_000),
-        entropy=int(np.random.default_rng(seed).integers(2**62)),
+        entropy=int(as_generator(seed).integers(2**62)),
     )
     failed: dict[str, Any] = {
         "converged": False,

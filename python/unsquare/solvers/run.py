@@ -2,7 +2,7 @@
 
 import inspect
 import itertools
-import operator
+import math
 import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from unsquare._arrays import Array, DType, Shape, numeric, require_finite, squared_norms
+from unsquare._arrays import Array, DType, Shape, numeric, require_finite, rescaled, squared_norms
+from unsquare._options import as_flag, as_integer, as_number, require_function
 from unsquare._resources import require_memory
 from unsquare.errors import ConvergenceWarning
 
@@ -32,11 +33,10 @@ class Iterate:
 Callback = Callable[[Iterate], object]
 
 
-def check_limits(tol: float | None, max_passes: int | None) -> None:
-    if tol is not None and not 0 <= tol < np.inf:
+def as_limits(tol: float | None, max_passes: int | None) -> tuple[float | None, int | None]:
+    if tol is not None and not 0 <= (tol := as_number(tol, "tol")) < np.inf:
         raise ValueError(f"expected a finite tol of zero or more, but got {tol}")
-    if max_passes is not None and operator.index(max_passes) < 1:
-        raise ValueError(f"expected max_passes of at least 1, but got {max_passes}")
+    return tol, None if max_passes is None else as_integer(max_passes, "max_passes")
 
 
 def fix_phase(x: Array, norms: Array | None = None) -> None:
@@ -80,7 +80,7 @@ class Run:
         """``defaults`` names the result's fields beside x, with their values for a failed item."""
         self._batch = batch
         self._signal_shape = signal_shape
-        count, size = int(np.prod(batch)), int(np.prod(signal_shape))
+        count, size = math.prod(batch), math.prod(signal_shape)
         require_memory(count * size * dtype.itemsize, "the result")
         self.x = np.zeros((count, size), dtype)
         self.fields = {
@@ -89,6 +89,7 @@ class Run:
             )
             for name, value in defaults.items()
         }
+        require_function(callback, "callback")
         self._callback = callback
         self._bar: Any = None
 
@@ -103,12 +104,12 @@ class Run:
         rows = np.broadcast_to(given.reshape(-1, self.x.shape[1]), self.x.shape)
         if self.x.dtype.kind != "c":
             rows = rows.real
-        return lambda items: rows[items].astype(np.result_type(rows, self.x), copy=False)
+        return lambda items: rescaled(rows[items])[0].astype(self.x.dtype, copy=False)
 
     @contextmanager
     def showing(self, progress: bool | str, name: str) -> Iterator[None]:
         """Show a bar of items for a batch, or a count of passes for one item."""
-        if not progress:
+        if not (progress if isinstance(progress, str) else as_flag(progress, "progress")):
             yield
             return
         from tqdm.auto import tqdm

@@ -9,16 +9,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from unsquare._arrays import Array, Seed, standard_normal, working_dtype
+from unsquare._options import as_flag, as_generator, as_number, require_choice, require_function
 from unsquare._resources import require_memory, thread_count
-from unsquare.channels import Channel, Noiseless
-from unsquare.channels.base import as_channel
+from unsquare.channels import Channel
+from unsquare.channels.choice import as_channel
 from unsquare.operators import Operator, OperatorLike, as_operator
 from unsquare.preprocess import inverse, mild
 from unsquare.solvers import lamp
 from unsquare.solvers.eigen import DataMatrices
 from unsquare.solvers.intensities import Block, Intensities
 from unsquare.solvers.linearised import Linearised, expected_intensities, stacking
-from unsquare.solvers.run import Callback, Run, check_limits, fix_phase, unit_rows
+from unsquare.solvers.run import Callback, Run, as_limits, fix_phase, unit_rows
 
 Preprocess = Callable[[Array], ArrayLike]
 
@@ -93,8 +94,12 @@ def spectral(
         callback: Called with an `Iterate` after each pass.
     """
     A = as_operator(A)
-    channel = Noiseless() if noise is None else as_channel(noise)
-    tol, max_passes = _checked_options(method, shift, tol, max_passes)
+    channel = as_channel(noise)
+    real = as_flag(real, "real")
+    tol, max_passes = _limits(method, tol, max_passes)
+    if shift is not None and not math.isfinite(shift := as_number(shift, "shift")):
+        raise ValueError(f"expected a finite shift, but got {shift}")
+    require_function(preprocess, "preprocess")
     if preprocess is not None and method in ("tap", *_LAMP):
         raise ValueError(f"method={method!r} takes its weights from noise, not from a preprocess")
     optimal = noise is not None or method == "tap"
@@ -106,7 +111,7 @@ def spectral(
     failed = {"eigenvalue": math.nan, "passes": 0, "converged": False, "message": ""}
     run = Run(intensities.batch, A.signal_shape, dtype, failed, callback)
     given = None if x0 is None else run.starts(x0)
-    entropy = np.random.default_rng(seed).integers(2**63)
+    entropy = as_generator(seed).integers(2**63)
 
     def solve(block: Block) -> None:
         if given is None:
@@ -194,14 +199,9 @@ def _checked_weights(preprocess: Preprocess, y: Array) -> Array:
     return weights
 
 
-def _checked_options(
-    method: str, shift: float | None, tol: float | None, max_passes: int | None
-) -> tuple[float, int]:
-    if method not in _LIMITS:
-        raise ValueError(f"expected a method among {list(_LIMITS)}, but got {method!r}")
-    if shift is not None and not math.isfinite(shift):
-        raise ValueError(f"expected a finite shift, but got {shift}")
-    check_limits(tol, max_passes)
+def _limits(method: str, tol: float | None, max_passes: int | None) -> tuple[float, int]:
+    require_choice(method, _LIMITS, "method")
+    tol, max_passes = as_limits(tol, max_passes)
     default_tol, default_passes = _LIMITS[method]
     return default_tol if tol is None else tol, max_passes or default_passes
 

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from unsquare._arrays import Array, numeric
+from unsquare._options import require_positive
 from unsquare._resources import require_memory
 from unsquare.channels import Channel, GapChannel, GaussianNoise, Noiseless, PoissonNoise
-from unsquare.channels.base import as_channel, require_positive
+from unsquare.channels.choice import as_channel
 from unsquare.operators import (
     CodedDiffraction,
     Dense,
@@ -105,7 +106,7 @@ def build_model(
     require_positive(mean_intensity, "mean_intensity")
     beta, signal_beta = _FIELDS[field]
     matrices, least_delta = _as_ensemble(ensemble, field)
-    channel = Noiseless() if channel is None else as_channel(channel)
+    channel = as_channel(channel)
     # A user's channel may change between calls, so only the built-in ones are remembered.
     frozen = type(channel) in (Noiseless, GaussianNoise, PoissonNoise, GapChannel)
     make: Callable[[Channel, int, float], Law] = _cached_law if frozen else Law
