@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy.special import erfcx
+from scipy.special import erfcx, i0e, i1e
 
 import unsquare as us
 from reference import distance, gaussian, numpy_forward
@@ -88,3 +88,54 @@ def test_bad_input_says_what_was_expected(call, message):
 def test_noise_must_be_a_channel():
     with pytest.raises(TypeError, match="Channel"):
         us.measure(A, X, "poisson")
+
+
+class Within(us.Channel):
+    """y is uniform within 0.05 of the intensity."""
+
+    def log_likelihood(self, y, amplitude):
+        return np.where(np.abs(y - amplitude**2) < 0.05, np.log(10), -np.inf)
+
+    def sample(self, amplitude, rng):
+        return amplitude**2 + rng.uniform(-0.05, 0.05, amplitude.shape)
+
+
+@pytest.mark.parametrize("real", [False, True])
+@pytest.mark.parametrize("variance", [0.5, 1e-2, 1e-5])
+@pytest.mark.parametrize(
+    ("channel", "accuracy"), [(us.GaussianNoise(0.02), 1e-6), (Speckle(), 1e-6), (Within(), 0.02)]
+)
+def test_the_posterior_matches_a_fine_grid(channel, accuracy, variance, real):
+    kind = float if real else complex
+    a = np.abs(gaussian(40, 1, kind))
+    y = channel.sample(np.abs(a + variance**0.5 * gaussian(40, 2, kind)), np.random.default_rng(3))
+    sigma = np.sqrt(variance if real else variance / 2)
+    edges = np.linspace(np.maximum(a - 10 * sigma, 0), a + 10 * sigma, 8001)
+    r = (edges[1:] + edges[:-1]) / 2
+    kappa = r * a / sigma**2
+    weight = np.exp(channel.log_likelihood(y, r) - (r - a) ** 2 / (2 * sigma**2))
+    weight *= 1 + np.exp(-2 * kappa) if real else r * i0e(kappa)
+    cosine = np.tanh(kappa) if real else i1e(kappa) / i0e(kappa)
+    mean = np.average(r * cosine, 0, weight)
+    spread = np.average(r**2, 0, weight) - mean**2
+    found = channel.posterior(y, a, variance, real=real)
+    assert np.abs(found[0] - mean).mean() < accuracy * variance**0.5
+    assert np.abs(found[1] - spread).mean() < accuracy * variance
+
+
+def test_a_posterior_far_from_its_prior_is_found():
+    # Both are narrow Gaussians in the amplitude, of variance 1e-8, some 7,000 deviations apart.
+    class Narrow(us.Channel):
+        def log_likelihood(self, y, amplitude):
+            return -((y - amplitude) ** 2) / 2e-8
+
+    mean, variance = Narrow().posterior(np.array([1.0, 3.0]), np.array(2.0), 1e-8, real=True)
+    np.testing.assert_allclose(mean, [1.5, 2.5], rtol=1e-9)
+    np.testing.assert_allclose(variance, 5e-9, rtol=1e-5)
+
+
+def test_a_bounded_likelihood_serves_reconstruct():
+    small, x = us.CodedDiffraction.random((24, 24), 6, seed=0), gaussian((24, 24))
+    result = us.reconstruct(small, us.measure(small, x, Within(), seed=0), noise=Within())
+    assert result.converged
+    assert us.relative_error(result.x, x) < 0.02

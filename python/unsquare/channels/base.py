@@ -32,7 +32,7 @@ class Channel(ABC):
     ) -> tuple[Array, Array]:
         """|E[z | y]| and Var[z | y] for z ~ N(ω, variance) with |ω| = modulus.
 
-        This integrates the likelihood, at some 200 evaluations a measurement. Override it with a
+        This integrates the likelihood, at 32 to 100 points a measurement. Override it with a
         closed form to make `reconstruct` quick.
         """
         return posterior_moments(self.log_likelihood, y, modulus, variance, real=real)

@@ -1,5 +1,6 @@
 """The posterior of a field z ~ N(ω, V) given y, for any likelihood of its amplitude."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -8,9 +9,13 @@ from unsquare._arrays import Array
 
 LogLikelihood = Callable[[Array, Array], Array]
 
-_CHUNK = 4096
-_SEARCH_POINTS = 32
-_NEGLIGIBLE = 30  # A weight e^30 times below the largest.
+_CHUNK = 512  # So few that the values at all their nodes stay in cache.
+_ROOTS, _RULE = np.polynomial.legendre.leggauss(32)
+_NODES = (_ROOTS + 1) / 2
+_MARKS = np.r_[-3, _NODES, 4]  # The nodes, between the places to which a window widens.
+_NEGLIGIBLE = 20  # A weight e^20 times below the largest.
+_ROUNDS = 30
+_TABLE_STEPS = 4096
 
 
 def phase_average(kappa: Array, *, real: bool) -> tuple[Array, Array]:
@@ -28,50 +33,100 @@ def posterior_moments(
 ) -> tuple[Array, Array]:
     """|E[z | y]| and Var[z | y], where |ω| = modulus. The mean points along ω."""
     arrays = np.broadcast_arrays(y, modulus, variance)
-    columns = [np.asarray(array, np.float64).reshape(-1, 1) for array in arrays]
-    moments = np.empty((2, len(columns[0])))
-    for first in range(0, len(columns[0]), _CHUNK):
-        chunk = slice(first, first + _CHUNK)
-        y_part, a, v = (column[chunk] for column in columns)
-        moments[:, chunk] = _moments(log_likelihood, y_part, a, v, real)
+    y, a, v = (np.asarray(array, np.float64).ravel() for array in arrays)
+    deviation = np.sqrt(v if real else v / 2)
+    # Most posteriors lie within their prior. The others move their windows until they fill them.
+    windows = np.stack([np.maximum(a - 7.5 * deviation, 0), a + 7.5 * deviation])
+    moments, pending = np.empty((2, len(y))), np.ones(len(y), bool)
+    for turn in range(_ROUNDS):
+        if len(indices := np.flatnonzero(pending)) == 0:
+            break
+        for first in range(0, len(indices), _CHUNK):
+            at = indices[first : first + _CHUNK]
+            low, high = windows[:, at]
+            r = low + (high - low) * _NODES[:, np.newaxis]
+            log_weight, found = _log_weight(log_likelihood, y[at], r, a[at], deviation[at])
+            windows[:, at], filled = _next_window(low, high, log_weight > -_NEGLIGIBLE)
+            if not found.all():
+                # A likelihood that is zero at every node is narrow or far away: close in on √y.
+                lost = at[~found]
+                root = np.sqrt(np.maximum(y[lost], 0))
+                reach = (root + a[lost] + 7.5 * deviation[lost]) / 3**turn
+                windows[:, lost] = np.maximum(root - reach, 0), root + reach
+            done = (filled & found) | (turn == _ROUNDS - 1)
+            if not done.all():
+                at, r, log_weight = at[done], r.compress(done, 1), log_weight.compress(done, 1)
+            moments[:, at] = _moments(r, log_weight, a[at] / deviation[at] ** 2, real)
+            pending[at] = False
     return moments[0].reshape(arrays[0].shape), moments[1].reshape(arrays[0].shape)
 
 
-def _moments(
-    log_likelihood: LogLikelihood, y: Array, a: Array, v: Array, real: bool
+def _log_weight(
+    log_likelihood: LogLikelihood, y: Array, r: Array, a: Array, deviation: Array
 ) -> tuple[Array, Array]:
-    beta = 1 if real else 2
+    """log p(y | r) − (r − a)²/2σ² less each column's maximum, and whether that is finite."""
+    log_weight = r - a
+    log_weight *= log_weight
+    log_weight *= -0.5 / deviation**2
+    with np.errstate(divide="ignore", invalid="ignore"):
+        log_weight += log_likelihood(y[np.newaxis], r)
+    top = log_weight.max(axis=0)
+    if not np.all(top < np.inf):
+        raise ValueError("the channel's log_likelihood returned NaN or +inf")
+    found = top > -np.inf
+    log_weight[:, ~found] = 0
+    log_weight -= np.where(found, top, 0)
+    return log_weight, found
 
-    def weigh(r: Array) -> tuple[Array, Array]:
-        """The log posterior of the amplitude r less its maximum, and E cos θ given r."""
-        cosine, log_mean = phase_average(beta * r * a / v, real=real)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            prior = (beta - 1) * np.log(r) - beta * (r - a) ** 2 / (2 * v) + log_mean
-            log_weight = np.maximum(log_likelihood(y, r), -1e300) + prior
-        if np.isnan(log_weight).any():
-            raise ValueError("the channel's log_likelihood returned NaN")
-        return log_weight - log_weight.max(axis=1, keepdims=True), cosine
 
-    # Zoom in on the amplitudes that matter, or widen if they reach the end of the range.
-    low = np.zeros_like(a)
-    high = np.maximum(a + 9 * np.sqrt(v), 1.5 * np.sqrt(np.maximum(y, 0)))
-    midpoints = (np.arange(_SEARCH_POINTS) + 0.5) / _SEARCH_POINTS
-    for _ in range(24):
-        kept = weigh(low + (high - low) * midpoints)[0] > -_NEGLIGIBLE
-        first = kept.argmax(axis=1, keepdims=True)
-        last = _SEARCH_POINTS - 1 - kept[:, ::-1].argmax(axis=1, keepdims=True)
-        spacing = (high - low) / _SEARCH_POINTS
-        open_ended = (last == _SEARCH_POINTS - 1) & (low == 0)
-        high = np.where(open_ended, 2 * high, low + (last + 1.5) * spacing)
-        low = np.maximum(low + (first - 0.5) * spacing, 0)
-        if np.all((last - first >= _SEARCH_POINTS // 4) & ~open_ended):
-            break
+def _next_window(low: Array, high: Array, kept: Array) -> tuple[Array, Array]:
+    """Zoom in on the nodes kept, or widen past an end that they reach; and if neither is needed."""
+    start, stop = _MARKS[kept.argmax(axis=0)], _MARKS[-1 - kept[::-1].argmax(axis=0)]
+    window = np.maximum(low + (high - low) * np.stack([start, stop]), 0)
+    closed = ~kept[-1] & (~kept[0] | (low == 0))
+    return window, closed & (window[1] - window[0] > 0.7 * (high - low))
 
-    nodes, weights = np.polynomial.legendre.leggauss(48)
-    r = low + (high - low) * (nodes + 1) / 2
-    log_weight, cosine = weigh(r)
-    weight = weights * np.exp(log_weight)
-    weight /= weight.sum(axis=1, keepdims=True)
-    mean = (weight * r * cosine).sum(axis=1, keepdims=True)
-    spread = (r * cosine - mean) ** 2 + r**2 * (1 - cosine**2)
-    return mean[:, 0], (weight * spread).sum(axis=1)
+
+def _moments(r: Array, log_weight: Array, stiffness: Array, real: bool) -> tuple[Array, Array]:
+    """Integrate over the nodes r, at each of which the phase has the concentration κ."""
+    kappa = r * stiffness
+    weight = np.exp(log_weight)
+    if real:
+        other_sign = np.exp(-2 * kappa)
+        mass = 1 + other_sign
+        doubt = 2 * other_sign / mass
+    else:
+        mass, doubt = _bessel_terms(kappa)
+        weight *= r
+    weight *= mass
+    total = _RULE @ weight
+    # With the doubt 1 − E cos θ at hand, a small variance needs no subtraction of large terms.
+    lost = r * doubt
+    along = r - lost
+    mean = _RULE @ (weight * along) / total
+    spread = (along - mean) ** 2 + lost * (r + along)
+    return mean, _RULE @ (weight * spread) / total
+
+
+def _bessel_terms(kappa: Array) -> tuple[Array, Array]:
+    """I₀(κ) e^−κ and 1 − I₁(κ)/I₀(κ), to 1e-7, from a table in u = 4/(4 + κ)."""
+    u = 4 / (4 + kappa)
+    place = u * _TABLE_STEPS
+    index = place.astype(np.intp)
+    mass, doubt = (
+        intercepts.take(index) + slopes.take(index) * place
+        for intercepts, slopes in _bessel_table()
+    )
+    return mass * np.sqrt(u), doubt * u
+
+
+@functools.cache
+def _bessel_table() -> list[tuple[Array, Array]]:
+    # Divided by √u and by u, both stay smooth up to an infinite κ.
+    u = np.maximum(np.linspace(0, 1, _TABLE_STEPS + 1), 1e-7)
+    cosine, log_mass = phase_average(4 / u - 4, real=False)
+    lines = []
+    for values in (np.exp(log_mass) / np.sqrt(u), (1 - cosine) / u):
+        slopes = np.diff(values, append=values[-1])
+        lines.append((values - slopes * np.arange(len(u)), slopes))
+    return lines

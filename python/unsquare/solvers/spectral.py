@@ -97,8 +97,8 @@ def spectral(
     channel = as_channel(noise)
     real = as_flag(real, "real")
     tol, max_passes = _limits(method, tol, max_passes)
-    if shift is not None and not math.isfinite(shift := as_number(shift, "shift")):
-        raise ValueError(f"expected a finite shift, but got {shift}")
+    if shift is not None and not abs(shift := as_number(shift, "shift")) < 1e12:
+        raise ValueError(f"expected a finite shift, below 1e12 in size, but got {shift}")
     require_function(preprocess, "preprocess")
     if preprocess is not None and method in ("tap", *_LAMP):
         raise ValueError(f"method={method!r} takes its weights from noise, not from a preprocess")
