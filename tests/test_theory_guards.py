@@ -53,3 +53,19 @@ def test_channels_that_are_nearly_noiseless_far_out_have_the_noiseless_bound(cha
 def test_a_square_orthogonal_matrix_tells_nothing():
     assert theory.mmse(1, field="real", ensemble="orthogonal") == pytest.approx(1)
     assert theory.mmse(1.01, field="real", ensemble="orthogonal") == 0
+
+
+@pytest.mark.parametrize("noise", [us.PoissonNoise, us.GaussianNoise])
+def test_noise_too_faint_to_integrate_gives_the_limit_of_faint_noise(noise):
+    for function in (theory.spectral_threshold, lambda c: theory.state_evolution(1.5, c).mse):
+        assert function(noise(1e-15)) == pytest.approx(function(noise(1e-6)), abs=1e-4)
+
+
+@pytest.mark.parametrize("noise", [us.PoissonNoise(1e13), us.GaussianNoise(1e6)])
+def test_noise_too_strong_to_integrate_points_to_the_units(noise):
+    with pytest.raises(ValueError, match="mean_intensity in the same units"):
+        theory.information_threshold(noise)
+
+
+def test_the_strongest_gaussian_noise_keeps_the_noiseless_bound():
+    assert theory.information_threshold(us.GaussianNoise(1e4)) == pytest.approx(1)

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from unsquare._arrays import Array
+from unsquare._options import as_number
 from unsquare.operators.invariant import relative_eigenvalues
 
 
@@ -66,6 +67,7 @@ class GaussianProduct(Ensemble):
     gamma: float
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "gamma", as_number(self.gamma, "gamma"))
         if not self.gamma > 0:
             raise ValueError(f"expected a positive gamma, but got {self.gamma}")
 

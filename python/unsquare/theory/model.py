@@ -9,42 +9,24 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from unsquare._arrays import Array, numeric
-from unsquare._options import require_positive
-from unsquare._resources import require_memory
+from unsquare._arrays import Array, real_numeric
+from unsquare._options import require_choice, require_positive
 from unsquare.channels import Channel, GapChannel, GaussianNoise, Noiseless, PoissonNoise
 from unsquare.channels.choice import as_channel
-from unsquare.operators import (
-    CodedDiffraction,
-    Dense,
-    GivenSpectrum,
-    Haar,
-    Operator,
-    OperatorLike,
-    ProductOfGaussians,
-    as_operator,
-)
-from unsquare.operators.diversity import diversity
-from unsquare.operators.partial import PartialTransform
-from unsquare.theory.ensembles import Ensemble, GaussianProduct, Spectrum
+from unsquare.theory.ensembles import Ensemble
 from unsquare.theory.law import Law
+from unsquare.theory.matrices import EnsembleLike, as_ensemble
 from unsquare.theory.output_error import OutputError
 from unsquare.theory.priors import GaussBernoulli
 
-EnsembleLike: TypeAlias = "str | Ensemble | OperatorLike"
 PriorLike: TypeAlias = str | GaussBernoulli
 Values: TypeAlias = Any
 """A float for a scalar argument, and otherwise an array of the argument's shape."""
 
 # The β of z and that of x.
 _FIELDS = {"complex": (2, 2), "real": (1, 1), "real-signal": (2, 1)}
-_ORTHOGONAL = Spectrum([1.0])
-_ENSEMBLES: dict[str, Ensemble] = {
-    "gaussian": GaussianProduct(math.inf),
-    "orthogonal": _ORTHOGONAL,
-    "unitary": _ORTHOGONAL,
-    "haar": _ORTHOGONAL,
-}
+# Of σ or the gain over the mean intensity. Below it, noise moves no result by more than rounding.
+_FAINTEST = 1e-10
 
 
 @dataclass(frozen=True)
@@ -97,28 +79,40 @@ def build_model(
     mean_intensity: float = 1.0,
     prior: PriorLike = "gaussian",
 ) -> Model:
-    if field not in _FIELDS:
-        raise ValueError(f"expected a field among {list(_FIELDS)}, but got {field!r}")
+    require_choice(field, _FIELDS, "field")
     if not isinstance(prior, GaussBernoulli):
-        if prior != "gaussian":
+        if not isinstance(prior, str) or prior != "gaussian":
             raise ValueError(f'expected "gaussian" or a GaussBernoulli as prior, but got {prior!r}')
         prior = GaussBernoulli(1.0)
-    require_positive(mean_intensity, "mean_intensity")
+    mean_intensity = require_positive(mean_intensity, "mean_intensity")
     beta, signal_beta = _FIELDS[field]
-    matrices, least_delta = _as_ensemble(ensemble, field)
-    channel = as_channel(channel)
+    matrices, least_delta = as_ensemble(ensemble, field)
+    channel = _within_reach(as_channel(channel), mean_intensity)
     # A user's channel may change between calls, so only the built-in ones are remembered.
     frozen = type(channel) in (Noiseless, GaussianNoise, PoissonNoise, GapChannel)
     make: Callable[[Channel, int, float], Law] = _cached_law if frozen else Law
-    law = make(channel, beta, float(mean_intensity))
+    law = make(channel, beta, mean_intensity)
     return Model(law, matrices, prior, signal_beta, least_delta)
 
 
+def _within_reach(channel: Channel, intensity: float) -> Channel:
+    """Double precision cannot integrate noise that is far from the intensity in size."""
+    if type(channel) is GaussianNoise:
+        name, ratio, strongest = "sigma", channel.sigma / intensity, 1e4
+    elif type(channel) is PoissonNoise:
+        name, ratio, strongest = "gain", channel.gain / intensity, 1e12
+    else:
+        return channel
+    if ratio > strongest:
+        raise ValueError(
+            f"the noise's {name} is {ratio:.3g} times the mean intensity, and the theory reaches "
+            f"{strongest:g}; give mean_intensity in the same units"
+        )
+    return Noiseless() if ratio < _FAINTEST else channel
+
+
 def real_values(values: ArrayLike, name: str) -> Array:
-    array = numeric(values, name)
-    if array.dtype.kind == "c":
-        raise ValueError(f"expected a real {name}, but got {array.dtype}")
-    return array.astype(np.float64)
+    return real_numeric(values, name).astype(np.float64)
 
 
 def shaped(values: ArrayLike, like: Array) -> Values:
@@ -134,72 +128,3 @@ def forget() -> None:
 
 _cached_law = functools.lru_cache(maxsize=32)(Law)
 _output_error = functools.lru_cache(maxsize=32)(OutputError)
-
-
-def _as_ensemble(ensemble: EnsembleLike, field: str) -> tuple[Ensemble, float]:
-    """The ensemble that the formulas take, and the least δ of the user's."""
-    if isinstance(ensemble, str):
-        if ensemble not in _ENSEMBLES:
-            raise ValueError(
-                f"expected an ensemble among {list(_ENSEMBLES)}, a GaussianProduct, a Spectrum "
-                f"or an operator, but got {ensemble!r}"
-            )
-        ensemble = _ENSEMBLES[ensemble]
-    elif isinstance(ensemble, list | tuple | np.ndarray) and np.ndim(ensemble) == 1:
-        ensemble = Spectrum(ensemble)
-    elif not isinstance(ensemble, Ensemble):
-        ensemble = _ensemble_of(as_operator(ensemble), field)
-    stacked = field == "real-signal"
-    if isinstance(ensemble, Ensemble):
-        return ensemble.with_conjugate() if stacked else ensemble, ensemble.least_delta
-    spectrum = _spectrum_of(as_operator(ensemble), field)
-    return spectrum, spectrum.least_delta / (2 if stacked else 1)
-
-
-def _ensemble_of(A: Operator, field: str) -> Ensemble | Operator:
-    """The ensemble that A was drawn from, or A itself if only its spectrum can tell."""
-    if A.is_real != (field == "real"):
-        kind, fields = (
-            ("real", '"real"') if A.is_real else ("complex", '"complex" or "real-signal"')
-        )
-        raise ValueError(f"a {kind} operator needs field={fields}, but got {field!r}")
-    if isinstance(A, Haar | PartialTransform):
-        return _ORTHOGONAL
-    if isinstance(A, ProductOfGaussians):
-        return GaussianProduct(A.gamma)
-    if isinstance(A, GivenSpectrum) and field != "real-signal":
-        return Spectrum(A.eigenvalues)
-    return A
-
-
-def _spectrum_of(A: Operator, field: str) -> Spectrum:
-    if isinstance(A, CodedDiffraction):
-        spectrum = _spectrum_of_masks(A.masks, field)
-        if A.pattern_shape != A.signal_shape or diversity(A, field == "real-signal") < 1:
-            raise ValueError(
-                "the theory needs independent measurements; oversampled patterns and masks that "
-                "repeat each other do worse than it predicts"
-            )
-        return spectrum
-    n, d = A.shape
-    require_memory(16 * d * (2 * n + 2 * d), f"the spectrum of an operator of shape {A.shape}")
-    matrix = A.matrix if isinstance(A, Dense) else A @ np.eye(d, dtype=A.dtype)
-    if field == "real-signal":
-        matrix = np.vstack([matrix.real, matrix.imag])
-    matrix = matrix.astype(np.result_type(matrix, np.float64), copy=False)
-    return Spectrum(np.linalg.eigvalsh(matrix.conj().T @ matrix))
-
-
-def _spectrum_of_masks(masks: Array, field: str) -> Spectrum:
-    """AᴴA is diagonal. Simulations follow its spectrum if the masks scramble the signal."""
-    power = np.square(np.abs(masks), dtype=np.float64)
-    # Beyond what chance gives independent entries.
-    limit = (0.1 + 25 / masks.size) * power.mean()
-    if abs(masks.mean()) ** 2 > limit:
-        raise ValueError("the theory needs masks of mean zero; others, such as 0/1, do worse")
-    if field == "real-signal" and abs(np.square(masks).mean()) ** 2 > limit * power.mean():
-        raise ValueError(
-            "real masks make the patterns of a real signal symmetric, which cancels what its "
-            'being real gains: use field="complex"'
-        )
-    return Spectrum(power.sum(axis=0).ravel())

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from unsquare._arrays import Array
+from unsquare._options import as_number
 from unsquare.channels import Channel, Noiseless, PoissonNoise
 from unsquare.theory.law import Law
 from unsquare.theory.model import build_model
@@ -68,13 +69,13 @@ def optimal_preprocess(
     threshold = model.law.gaussian_threshold
     if math.isinf(threshold):
         raise ValueError("no preprocess works for this channel: its spectral threshold is infinite")
-    if not floor < 1:
+    if not (floor := as_number(floor, "floor")) < 1:
         raise ValueError(f"expected a floor below one, but got {floor}")
     if delta is None:
         return OptimalPreprocess(model.law, 1.0, floor)
-    if np.ndim(delta) > 0:
+    if (stacked := model.stacked(delta)).ndim > 0:
         raise ValueError("expected a single delta: each has a preprocess of its own")
-    ratio = float(model.stacked(delta)) / threshold
+    ratio = float(stacked) / threshold
     if ratio <= 1:
         raise ValueError(
             f"expected a delta above the threshold {model.unstacked(threshold):g}, but got {delta}"

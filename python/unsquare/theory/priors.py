@@ -9,6 +9,7 @@ from scipy.interpolate import BSpline, make_interp_spline
 from scipy.special import expit, logit
 
 from unsquare._arrays import Array
+from unsquare._options import as_number
 from unsquare.theory.amplitudes import log_amplitude_density
 from unsquare.theory.panels import Panels
 
@@ -25,6 +26,7 @@ class GaussBernoulli:
     fraction: float
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "fraction", as_number(self.fraction, "fraction"))
         if not 0 < self.fraction <= 1:
             raise ValueError(f"expected a fraction in (0, 1], but got {self.fraction}")
 

@@ -4,7 +4,6 @@ Errors are mean squared errors for each entry, up to the global phase, for an x 
 """
 
 import math
-import operator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,10 +11,12 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
 from unsquare._arrays import Array
+from unsquare._options import as_integer, as_number
+from unsquare._resources import require_memory
 from unsquare.channels import Channel
 from unsquare.theory import fixed_points
+from unsquare.theory.matrices import EnsembleLike
 from unsquare.theory.model import (
-    EnsembleLike,
     Model,
     PriorLike,
     Values,
@@ -132,11 +133,13 @@ def amp_state_evolution(
 
     V_t = mmse(μ_t) and μ_{t+1} = δ (V_t − err(V_t)) / V_t².
     """
-    if not 0 <= snr < math.inf or operator.index(steps) < 0:
-        raise ValueError(f"expected an snr and steps that are not negative: got {snr} and {steps}")
+    if not 0 <= (snr := as_number(snr, "snr")) < math.inf:
+        raise ValueError(f"expected a finite snr that is not negative, but got {snr}")
+    steps = 0 if as_number(steps, "steps") == 0 else as_integer(steps, "steps")
     model = build_model(channel, field, "gaussian", mean_intensity, prior)
     deltas = model.stacked(delta)
-    history = [np.full(deltas.shape, float(snr))]
+    require_memory((steps + 1) * (128 + 40 * deltas.size), f"{steps:,} steps")
+    history = [np.full(deltas.shape, snr)]
     for _ in range(steps):
         variance = np.clip(model.prior.mmse(history[-1], model.signal_beta), 1e-100, 1 - 1e-16)
         gain = model.output.gain(logit(variance))
@@ -154,7 +157,15 @@ def exact_recovery_thresholds(
 ) -> ExactRecoveryThresholds:
     """The δ at which noiseless data determine x, and that at which G-VAMP recovers it."""
     model = build_model(None, field, ensemble, prior=prior)
-    logits = np.linspace(TOP, BOTTOM, 2001)
+    algorithmic = least = max(_determining_delta(model), model.ensemble.least_delta)
+    # The coarse grid's answer leaves few points of the fine one that still stall.
+    for count in (51, 2001):
+        algorithmic = _end_of_stalls(model, np.linspace(TOP, BOTTOM, count), algorithmic)
+    return ExactRecoveryThresholds(model.unstacked(least), model.unstacked(algorithmic))
+
+
+def _end_of_stalls(model: Model, logits: Array, least: float) -> float:
+    """The first δ, from ``least`` up, at which G-VAMP makes progress at each of these logit V."""
 
     def never_stalls(delta: Array) -> Array:
         nonlocal logits
@@ -163,14 +174,10 @@ def exact_recovery_thresholds(
             logits = logits[stalls]  # The search moves up, where only these can still stall.
         return np.asarray(not stalls.any())
 
-    least = np.asarray(max(_determining_delta(model), model.ensemble.least_delta))
-    enough = 2 * least
+    low = enough = np.asarray(least)
     while not never_stalls(enough):
         enough = 2 * enough
-    algorithmic = bisect(never_stalls, least, enough, steps=28)
-    return ExactRecoveryThresholds(
-        model.unstacked(float(least)), model.unstacked(float(algorithmic))
-    )
+    return least if enough == low else float(bisect(never_stalls, low, enough, steps=28))
 
 
 def _determining_delta(model: Model) -> float:

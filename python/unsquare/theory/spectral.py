@@ -18,7 +18,8 @@ from unsquare._arrays import Array
 from unsquare.channels import Channel
 from unsquare.solvers.spectral import Preprocess
 from unsquare.theory.ensembles import Ensemble
-from unsquare.theory.model import EnsembleLike, Values, build_model, shaped
+from unsquare.theory.matrices import EnsembleLike
+from unsquare.theory.model import Values, build_model, shaped
 from unsquare.theory.optimal import OptimalPreprocess
 from unsquare.theory.panels import bisect
 from unsquare.theory.weights import Weights, law_of_weights

@@ -8,7 +8,8 @@ from unsquare._arrays import Array
 from unsquare.channels import Channel
 from unsquare.theory.amplitudes import Amplitudes
 from unsquare.theory.law import Law
-from unsquare.theory.model import EnsembleLike, build_model
+from unsquare.theory.matrices import EnsembleLike
+from unsquare.theory.model import build_model
 
 _TERMS = 256
 
