@@ -33,8 +33,7 @@ PLAIN = "--masks masks.npy --no-centered"
 
 
 @pytest.fixture(autouse=True)
-def _in_scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def _with_inputs(in_scratch):
     np.save("masks.npy", MASKS)
     np.save("y.npy", Y)
 
@@ -98,6 +97,45 @@ def test_one_two_dimensional_mask_and_padding():
     np.save("one.npy", MASKS[0])
     np.save("y.npy", np.abs(np.fft.fft2(MASKS[0] * X, (42, 50), norm="ortho")) ** 2)
     assert worst_error(solved("y.npy --masks one.npy --padded --no-centered"), X) < EXACT
+
+
+@pytest.mark.parametrize("flat", [False, True])
+@pytest.mark.parametrize("masks_last", [False, True])
+def test_padded_patterns_with_the_stack_axis_last(flat, masks_last):
+    y = np.abs(np.fft.fft2(MASKS * X[:, None], (30, 32), norm="ortho")) ** 2
+    np.save("y.npy", np.moveaxis(y.reshape(-1, 30, 32), 0, -1) if flat else y.transpose(2, 3, 1, 0))
+    np.save("masks.npy", np.moveaxis(MASKS, 0, -1) if masks_last else MASKS)
+    assert worst_error(solved(f"y.npy {PLAIN} --padded --stack-axis -1"), X) < EXACT
+
+
+def test_padded_patterns_whose_count_a_side_of_the_masks_divides():
+    x, masks, _ = problem(count=4, shape=(8, 8), n_masks=4)
+    y = np.abs(np.fft.fft2(masks * x[:, None], (16, 16), norm="ortho")) ** 2
+    np.save("y.npy", y.transpose(2, 3, 1, 0))
+    for stored in (masks, np.moveaxis(masks, 0, -1)):
+        np.save("masks.npy", stored)
+        assert worst_error(solved(f"y.npy {PLAIN} --padded --stack-axis -1"), x) < EXACT
+
+
+@pytest.mark.parametrize("pages", [6, 9, 3, 7, 17])
+@pytest.mark.parametrize("slowest", [False, True])
+def test_a_folder_of_stacks_is_one_run_wherever_the_files_are_cut(pages, slowest):
+    run = (Y.swapaxes(0, 1) if slowest else Y).reshape(-1, 21, 25)
+    for folder, frames, size in (("frames", run, pages), ("slm", np.angle(MASKS), 3)):
+        Path(folder).mkdir()
+        for number, part in enumerate(np.split(frames, range(size, len(frames), size))):
+            tifffile.imwrite(f"{folder}/{number}.tif", part.squeeze(), photometric="minisblack")
+    line = "frames --masks slm --phase-masks --no-centered" + " --mask-slowest" * slowest
+    line += " --ndim 2" * (pages == 3)  # Or each file could be a volume.
+    assert worst_error(solved(line), X) < EXACT
+
+
+def test_a_matlab_struct_brings_its_own_masks():
+    data = {"y": Y.transpose(2, 3, 1, 0), "masks": np.moveaxis(MASKS, 0, -1), "centered": False}
+    scipy.io.savemat("v5.mat", {"data": data, "wavelength": 532.0})
+    save_matlab73("v73.mat", **{f"data/{k}": np.atleast_2d(v) for k, v in data.items()})
+    for name in ("v5.mat", "v73.mat"):
+        assert worst_error(solved(f"{name}:data.y"), X) < EXACT
 
 
 def test_detector_options():
@@ -277,6 +315,7 @@ def test_only_force_replaces_and_never_an_input(capsys):
         (f"y.npy {PLAIN} --valid odd.npy", ["odd.npy", "17 frames"]),
         (f"y.npy {PLAIN} --stack-axis 4", ["y.npy", "4 axes"]),
         (f"y.npy {PLAIN} --tol -1", ["tol"]),
+        (f"y.npy {PLAIN} --seed -1", ["--seed"]),
         (f"y.npy {PLAIN} --sigma 0", ["sigma"]),
         (f"y.npy {PLAIN} -o out.xyz", ["out.xyz", ".h5"]),
         (f"y.npy {PLAIN} -o no/out.h5", ["not a folder"]),

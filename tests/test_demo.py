@@ -49,9 +49,11 @@ def test_sixteen_bits_and_rotation_are_respected(tmp_path):
         (["missing.png"], "missing.png"),
         (["text.png"], "cannot be read"),
         (["black.png"], "black"),
-        (["photo.png", "-o", "./photo.png"], "the photo itself"),
+        (["photo.png", "-o", "./photo.png"], "is an input"),
         (["photo.png", "-o", "nowhere/out.png"], "not a folder"),
-        (["photo.png", "--n-masks", "0"], "n_masks"),
+        (["photo.png", "--n-masks", "0"], "--n-masks"),
+        (["photo.png", "--seed", "-1"], "--seed"),
+        (["photo.png", "-o", "out.doc"], "unknown format"),
     ],
 )
 def test_mistakes_get_one_line(arguments, message, tmp_path, monkeypatch, capsys):

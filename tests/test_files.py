@@ -1,3 +1,4 @@
+import struct
 import zipfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -19,10 +20,7 @@ from unsquare.stacks.items import Items, framings
 
 STACK = np.random.default_rng(0).integers(60_000, size=(12, 9, 7), dtype=np.uint16)
 
-
-@pytest.fixture(autouse=True)
-def _in_scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_scratch")
 
 
 def compressed(path, array, **filters):
@@ -108,6 +106,121 @@ def test_both_matlab_formats_give_complex_arrays_in_matlab_order():
     np.testing.assert_array_equal(read_array("v5.mat:a"), array)
     np.testing.assert_array_equal(read_array("v73.mat"), array)
     np.testing.assert_array_equal(read_array("v5.mat:s"), np.eye(3))
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_the_fields_of_a_matlab_struct(compressed):
+    field = np.arange(6).reshape(2, 3) * (1 + 2j)
+    inner = {"field": field, "sparse": scipy.sparse.eye(3, format="csc")}
+    cell, several = np.array([1, "a"], object), np.ones(2, [("a", float)])
+    data = {"y": STACK, "inner": inner, "note": "text", "cell": cell, "several": several, "no": []}
+    scipy.io.savemat("a.mat", {"data": data, "alone": STACK[0]}, do_compression=compressed)
+    np.testing.assert_array_equal(read_array("a.mat:data.y"), STACK, strict=True)
+    np.testing.assert_array_equal(read_array("a.mat:data.inner.field"), field)
+    np.testing.assert_array_equal(read_array("a.mat:data/inner/sparse"), np.eye(3))
+    np.testing.assert_array_equal(read_array("a.mat"), STACK[0])
+    for name in ("data", "data.note", "data.cell", "data.several.a", "data.no"):
+        with pytest.raises(FileError, match=r"'data/y', 'data/inner/field', 'data/inner/sparse'$"):
+            read_array(f"a.mat:{name}")
+
+
+def test_a_struct_in_the_hdf5_format():
+    save_matlab73("a.mat", **{"data/y": STACK, "data/note": STACK[0]})
+    with h5py.File("a.mat", "r+") as file:
+        file["data/note"].attrs["MATLAB_class"] = np.bytes_("char")
+    np.testing.assert_array_equal(read_array("a.mat:data.y"), STACK)
+    with pytest.raises(FileError, match="other than numbers"):
+        read_array("a.mat:data.note")
+
+
+@pytest.mark.parametrize("name", ["a", "a.b"])
+def test_whole_doubles_that_matlab_stored_as_bytes_stay_doubles(name):
+    values = np.array([[1, 255]], np.uint8)
+    scipy.io.savemat("a.mat", {"a": {"b": values, "c": 1j} if name == "a.b" else values})
+    # The array's flags, in which class 9 is uint8 and 6 is double.
+    as_bytes, as_doubles = (struct.pack("=3I", 6, 8, kind) for kind in (9, 6))
+    Path("a.mat").write_bytes(Path("a.mat").read_bytes().replace(as_bytes, as_doubles))
+    np.testing.assert_array_equal(read_array(f"a.mat:{name}"), values.astype(float), strict=True)
+
+
+def arrays_in(name, value):
+    """What SciPy has loaded, by the names that we give it."""
+    if scipy.sparse.issparse(value):
+        yield name, value.toarray()
+    elif type(value) is np.ndarray and value.dtype.names and value.size == 1:
+        for field in value.dtype.names:
+            yield from arrays_in(f"{name}.{field}", value[field].item())
+    elif type(value) is np.ndarray and value.dtype.kind in "biufc" and value.size:
+        yield name, value
+
+
+def test_files_that_matlab_wrote_read_as_in_scipy():
+    """SciPy ships them: v4 to v7, in both byte orders."""
+    paths = sorted(Path(scipy.io.matlab.__file__).parent.glob("tests/data/test*_[4-7]*.mat"))
+    if not paths:
+        pytest.skip("this SciPy has no test data")
+    count = 0
+    for path in (path for path in paths if "hdf5" not in path.name):
+        for variable, value in scipy.io.loadmat(path).items():
+            for name, array in arrays_in(variable, value) if variable[0] != "_" else ():
+                np.testing.assert_array_equal(read_array(f"{path}:{name}"), array, path.name)
+                count += 1
+    assert count > 50
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_damage_to_any_byte_of_a_struct_is_survived_and_a_checksum_is_heeded(compressed):
+    field = np.array([[1 + 2j, 3]])
+    data = {"note": "x", "sparse": scipy.sparse.eye(2, format="csc"), "inner": {"field": field}}
+    scipy.io.savemat("a.mat", {"data": data}, do_compression=compressed)
+    whole, refused = Path("a.mat").read_bytes(), 0
+    for place in range(128, len(whole)):
+        Path("a.mat").write_bytes(whole[:place] + bytes([whole[place] ^ 0x55]) + whole[place + 1 :])
+        try:
+            read_array("a.mat:data.sparse")
+            found = read_array("a.mat:data.inner.field")
+        except FileError:
+            refused += 1
+        else:
+            assert np.array_equal(found, field) or not compressed
+    assert refused > 50
+
+
+def test_a_sparse_matrix_with_a_damaged_index_is_refused():
+    scipy.io.savemat("a.mat", {"a": scipy.sparse.csc_matrix(([1.0], ([77], [0])), (99, 2))})
+    sound, damaged = (struct.pack("=i", row) for row in (77, 2**30))
+    data = Path("a.mat").read_bytes()
+    Path("a.mat").write_bytes(data[:128] + data[128:].replace(sound, damaged))
+    with pytest.raises(FileError, match="index"):
+        read_array("a.mat")
+
+
+@pytest.mark.parametrize("cuts", [[4, 8], [5, 10], [1, 11]])
+def test_any_run_of_pages_is_found_in_a_folder_of_stacks(cuts):
+    Path("f").mkdir()
+    for number, pages in enumerate(np.split(STACK, cuts)):
+        tifffile.imwrite(f"f/{number}.tif", pages.squeeze(), photometric="minisblack")
+    stored = open_array("f", ExitStack())
+    assert stored.shape == ((3, 4, 9, 7) if cuts == [4, 8] else STACK.shape)
+    for first, stop in [(0, 12), (3, 9), (4, 5), (11, 12)]:
+        index = (slice(first, stop), slice(None), slice(2, 4))
+        np.testing.assert_array_equal((stored.pages or stored).read(index), STACK[index])
+
+
+def test_an_ome_set_of_several_files_is_read_once():
+    Path("f").mkdir()
+    planes = "".join(
+        f'<TiffData FirstT="{6 * i}" PlaneCount="6">'
+        f'<UUID FileName="{i}.ome.tif">urn:uuid:{i}</UUID></TiffData>'
+        for i in range(2)
+    )
+    for i, pages in enumerate(np.split(STACK, 2)):
+        description = (
+            f'<?xml version="1.0"?><OME UUID="urn:uuid:{i}"><Image><Pixels DimensionOrder="XYCZT" '
+            f'SizeX="7" SizeY="9" SizeC="1" SizeZ="1" SizeT="12">{planes}</Pixels></Image></OME>'
+        )
+        tifffile.imwrite(f"f/{i}.ome.tif", pages, description=description, metadata=None)
+    np.testing.assert_array_equal(read_array("f"), [STACK])
 
 
 @needs_samples
@@ -215,12 +328,20 @@ def test_csv_spellings(text):
     np.testing.assert_array_equal(read_array("a.csv"), [[1.5, -2], [300, 4 + 1j]])
 
 
+@pytest.mark.parametrize("text", ["1,2", "1.0,2\n3,4", "1, 2\n3, 4", "1;2\n3;4"])
+def test_two_columns_that_cannot_be_one_are_read(text):
+    Path("a.csv").write_text(text)
+    assert np.atleast_2d(read_array("a.csv"))[0].tolist() == [1, 2]
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("1,5;2\n", "line 1 has '1,5'"),
+        ("# y\n2\n1,5\n0,25\n", "line 3 has '1,5'.*decimal comma"),
+        ("1,5e3\r\n-0,25\r\n", "decimal comma"),
         ("a,b\n1,2", "header"),
-        ("1,2\n3", "line 2"),
+        ("1,2,3\n3", "line 2"),
         ("(1.5)", "not a number"),
         ("", "empty"),
     ],

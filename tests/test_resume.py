@@ -19,8 +19,7 @@ RUN = "reconstruct y.npy --masks masks.npy --chunk-size 2"
 
 
 @pytest.fixture(autouse=True)
-def _in_scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def _with_inputs(in_scratch):
     np.save("masks.npy", MASKS)
     np.save("y.npy", Y)
 

@@ -1,18 +1,20 @@
 """Photographs as signals."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
 
 from unsquare._arrays import Array
 from unsquare._extras import require
+from unsquare.files.opening import READERS
+from unsquare.files.stored import blaming, require_room
+
+_MEMORY_FOR_EACH_PIXEL = 48
 
 
 def is_photo(path: Path) -> bool:
     """Whether the file is one picture, and not an array or a stack of pages."""
-    from unsquare.files.opening import READERS
-    from unsquare.files.stored import blaming
-
     suffix = path.suffix.lower()
     if not path.is_file():
         return False
@@ -26,11 +28,13 @@ def is_photo(path: Path) -> bool:
 def read_photo(path: Path) -> Array:
     """The upright photo as ``(1 or 3, height, width)``, with its brightest value at one."""
     pillow, operations = require("PIL.Image", "demo"), require("PIL.ImageOps", "demo")
-    try:
-        with pillow.open(path) as stored:
-            image = operations.exif_transpose(stored)
-    except (OSError, SyntaxError, pillow.DecompressionBombError) as error:
-        raise ValueError(f"{path} cannot be read as a photo: {error}") from None
+    with (
+        blaming(path, "cannot be read as a photo: "),
+        warnings.catch_warnings(action="ignore", category=pillow.DecompressionBombWarning),
+        pillow.open(path) as stored,
+    ):
+        require_room(stored.size[::-1], _MEMORY_FOR_EACH_PIXEL, "a photo")
+        image = operations.exif_transpose(stored)
     grey = pillow.getmodebase(image.mode) == "L"
     planes = _planes(image.convert("F") if grey else image.convert("RGBA").convert("RGB"))
     if not 0 < planes.max() < np.inf:

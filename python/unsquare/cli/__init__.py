@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from unsquare import __version__
 from unsquare.cli import demo, figure, reconstruct, simulate, thresholds
+from unsquare.files.stored import one_line
 
 _COMMANDS = {
     "demo": demo,
@@ -32,11 +33,11 @@ def main(argv: Sequence[str] | None = None) -> int:
                 formatter_class=argparse.RawDescriptionHelpFormatter,
             )
         )
-    arguments = parser.parse_args(argv)
     try:
+        arguments = parser.parse_args(argv)
         return int(_COMMANDS[arguments.command].run(arguments))
     except (ValueError, OSError, MemoryError, ImportError) as error:
-        print(f"unsquare: error: {error}", file=sys.stderr)
+        print(f"unsquare: error: {one_line(error)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

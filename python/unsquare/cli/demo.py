@@ -15,7 +15,9 @@ import numpy as np
 
 import unsquare as us
 from unsquare._arrays import Array
-from unsquare._extras import require
+from unsquare._resources import require_memory
+from unsquare.cli.options import COUNT, SEED
+from unsquare.files.figures import check_figure, new_figure, save_figure
 from unsquare.photos import read_photo, sample_photo
 from unsquare.solvers.spectral import Preprocess
 
@@ -23,20 +25,19 @@ from unsquare.solvers.spectral import Preprocess
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("photo", nargs="?", type=Path, help="default: a sample of 820 × 1280")
     parser.add_argument("-o", "--output", type=Path, default="demo.png", help="default: demo.png")
-    parser.add_argument("--n-masks", type=int, default=4, help="patterns a colour; default: 4")
-    parser.add_argument("--seed", type=int, default=0, help="draws the masks; default: 0")
+    parser.add_argument("--n-masks", **COUNT, default=4, help="patterns a colour; default: 4")
+    parser.add_argument("--seed", **SEED, default=0, help="draws the masks; default: 0")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    figure = require("matplotlib.figure", "demo").Figure(layout="constrained")
-    photo = sample_photo() if arguments.photo is None else read_photo(arguments.photo)
     output: Path = arguments.output
-    if not output.parent.is_dir():
-        raise ValueError(f"{output.parent} is not a folder")
-    if arguments.photo and output.exists() and output.samefile(arguments.photo):
-        raise ValueError(f"{output} is the photo itself; choose another output with -o")
+    photo = sample_photo() if arguments.photo is None else read_photo(arguments.photo)
+    check_figure(output, [arguments.photo] if arguments.photo else [])
 
     colours, height, width = photo.shape
+    # The patterns of every colour, and the masks and the solver's arrays for one.
+    memory = height * width * arguments.n_masks * (4 * colours + 32)
+    require_memory(memory, f"a photo of {height} × {width} with --n-masks {arguments.n_masks}")
     A = us.CodedDiffraction.random((height, width), arguments.n_masks, seed=arguments.seed)
     y = us.measure(A, photo)
     print(f"{height} × {width} × {colours} photo, {A.n_masks} patterns of each colour")
@@ -85,12 +86,12 @@ def run(arguments: argparse.Namespace) -> int:
         panels[f"{name}: error {error:.2g}"] = finished.x
 
     columns = len(panels) // 2
-    figure.set_size_inches(5 * columns, 2 * (5 * np.clip(height / width, 0.3, 1.5) + 0.35))
+    figure = new_figure((5 * columns, 2 * (5 * np.clip(height / width, 0.3, 1.5) + 0.35)))
     for axes, (title, planes) in zip(figure.subplots(2, columns).flat, panels.items(), strict=True):
         axes.imshow(_as_picture(planes))
         axes.set_title(title)
         axes.set_axis_off()
-    figure.savefig(output, dpi=100, format=output.suffix[1:] or "png")
+    save_figure(figure, output, dpi=100)
     print(f"Saved {output}")
     return 0
 

@@ -23,6 +23,10 @@ import sys
 import time
 from pathlib import Path
 
+from unsquare._options import require_choice
+from unsquare.cli.options import COUNT, SEED, within
+from unsquare.files.figures import check_figure, save_figure
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", help="one of the figures above")
@@ -33,8 +37,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="quick takes seconds, medium minutes and paper up to hours; default: medium",
     )
     parser.add_argument("-o", "--output", type=Path, help="default: NAME.png")
-    parser.add_argument("--seed", type=int, default=0, help="default: 0")
-    parser.add_argument("--matrices", type=int, help="how many to draw at each δ")
+    parser.add_argument("--seed", **SEED, default=0, help="default: 0")
+    parser.add_argument("--matrices", **COUNT, help="how many to draw at each δ")
     parser.add_argument(
         "--checkpoints",
         type=Path,
@@ -43,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--time-limit",
-        type=float,
+        **within(0, math.inf),
         default=math.inf,
         metavar="SECONDS",
         help="then draw what is finished, and exit with status 3",
@@ -54,13 +58,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from unsquare.experiments.figures import FIGURES, Studio
 
-    if arguments.name not in FIGURES:
-        raise ValueError(f"expected a figure among {list(FIGURES)}, but got {arguments.name!r}")
+    require_choice(arguments.name, FIGURES, "figure")
     output: Path = arguments.output or Path(f"{arguments.name}.png")
-    if not output.parent.is_dir():
-        raise ValueError(f"{output.parent} is not a folder")
-    if arguments.seed < 0 or not arguments.time_limit >= 0:
-        raise ValueError("expected a --seed and a --time-limit that are not negative")
+    check_figure(output)
     default = None if arguments.size == "quick" else output.with_name("checkpoints")
     studio = Studio(
         arguments.name,
@@ -71,11 +71,8 @@ def run(arguments: argparse.Namespace) -> int:
         time.monotonic() + arguments.time_limit,
         progress=not arguments.quiet,
     )
-    kind = output.suffix[1:].lower() or "png"
-    if kind not in studio.figure.canvas.get_supported_filetypes():
-        raise ValueError(f"cannot write a figure as {output.suffix}: try .png, .jpg, .pdf or .svg")
     FIGURES[arguments.name](studio)
-    studio.figure.savefig(output, dpi=80, format=kind)
+    save_figure(studio.figure, output, dpi=80)
     print(f"Saved {output}")
     if studio.complete:
         return 0

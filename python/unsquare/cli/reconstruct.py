@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 import unsquare as us
+from unsquare.cli.options import COUNT, LARGEST, POSITIVE, SEED, within
 from unsquare.solvers.attempts import METHOD_NAMES
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ def _add_inputs(parser: argparse.ArgumentParser) -> None:
     add(
         "--grey-range",
         nargs=2,
-        type=float,
+        **within(-LARGEST, LARGEST),
         metavar=("ZERO", "TURN"),
         help="the masks are an SLM's grey levels; these two give phases of 0 and 2π",
     )
@@ -59,7 +60,7 @@ def _add_inputs(parser: argparse.ArgumentParser) -> None:
     add("--mask-slowest", action="store_true", help="all items' first patterns come first")
     add("--padded", action="store_true", help="the patterns are larger than the masks")
     add("--ndim", type=int, choices=[1, 2, 3], help="axes of x; default: a 2-D array is one mask")
-    add("--signal-shape", nargs="+", type=int, metavar="N", help="of x under a matrix, row-major")
+    add("--signal-shape", nargs="+", **COUNT, metavar="N", help="of x under a matrix, row-major")
 
 
 def _add_detector(parser: argparse.ArgumentParser) -> None:
@@ -67,14 +68,24 @@ def _add_detector(parser: argparse.ArgumentParser) -> None:
     add = group.add_argument
     add("--amplitudes", action="store_true", help="the patterns are |Ax|, not |Ax|²")
     add("--valid", metavar="FILE", help="zero for pixels to ignore")
-    add("--saturation", type=float, metavar="LEVEL", help="from here up, only a lower bound")
+    add(
+        "--saturation",
+        **within(-LARGEST, LARGEST),
+        metavar="LEVEL",
+        help="from here up, only a lower bound",
+    )
     add("--exposure", metavar="FILE|auto", help="a factor for each pattern; auto learns them")
     add = group.add_mutually_exclusive_group().add_argument
     add("--dark", metavar="FILE", help="a dark image to subtract, or frames to average")
-    add("--background", type=level, metavar="LEVEL|auto", help="a flat level to subtract")
+    add(
+        "--background",
+        **within(-LARGEST, LARGEST, level),
+        metavar="LEVEL|auto",
+        help="a flat level to subtract",
+    )
     add = group.add_mutually_exclusive_group().add_argument
-    add("--gain", type=float, help="Poisson noise, a photon adding this; default: learn the noise")
-    add("--sigma", type=float, help="Gaussian noise, in the units of the intensities")
+    add("--gain", **POSITIVE, help="Poisson noise, a photon adding this; default: learn the noise")
+    add("--sigma", **POSITIVE, help="Gaussian noise, in the units of the intensities")
     add("--noiseless", action="store_true", help="no noise")
 
 
@@ -86,9 +97,9 @@ def _add_solver(parser: argparse.ArgumentParser) -> None:
     add("--method", choices=METHOD_NAMES, default="auto")
     add("--x0", metavar="FILE", help="the start, for all items or for each")
     add("--warm-start", action="store_true", help="start each item from the last, for video")
-    add("--seed", type=int, default=0, help="draws the starts; default: 0")
-    add("--tol", type=float, help="stop at this estimated error")
-    add("--max-passes", type=int, metavar="N", help="for each item")
+    add("--seed", **SEED, default=0, help="draws the starts; default: 0")
+    add("--tol", **within(0, LARGEST), help="stop at this estimated error")
+    add("--max-passes", **COUNT, metavar="N", help="for each item")
     add("--precision", choices=["single", "double"], help="default: that of the masks or matrix")
 
 
@@ -112,8 +123,8 @@ def _add_run(parser: argparse.ArgumentParser) -> None:
     add("--force", action="store_true", help="replace OUT, or discard an interrupted run")
     add("--resume", action="store_true", help="go on with an interrupted run")
     add("--scheduler", metavar="ADDRESS", help="solve on this Dask cluster")
-    add("--threads", type=int, metavar="N", help="default: all cores, or 1 a task on a cluster")
-    add("--chunk-size", type=int, metavar="N", help="items read, solved and saved at a time")
+    add("--threads", **COUNT, metavar="N", help="default: all cores, or 1 a task on a cluster")
+    add("--chunk-size", **COUNT, metavar="N", help="items read, solved and saved at a time")
 
 
 def level(text: str) -> float | str:

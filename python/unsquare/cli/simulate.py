@@ -8,40 +8,52 @@ examples:
 """
 
 import argparse
+import math
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 import unsquare as us
-from unsquare._arrays import Array
-from unsquare._options import require_positive
+from unsquare._resources import require_memory
+from unsquare.cli.options import COUNT, SEED, within
+from unsquare.files import open_array
+from unsquare.files.containers import write_container
+from unsquare.files.safety import check_output
+from unsquare.files.stored import blaming, in_memory, sized
+from unsquare.photos import is_photo, read_photo
+from unsquare.stacks.items import Frames, framings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("image", metavar="IMAGE", help="a photo, or an array of one image or a stack of them")
     add("-o", "--output", required=True, type=Path, metavar="OUT", help=".h5 or .npz")
-    add("--n-masks", type=int, default=4, metavar="L", help="patterns an item; default: 4")
+    add("--n-masks", **COUNT, default=4, metavar="L", help="patterns an item; default: 4")
     add(
         "--mask-kind",
         choices=["quaternary", "octanary", "phase", "sign", "binary"],
         default="quaternary",
         help="default: quaternary (±1, ±i)",
     )
-    add("--photons", type=float, metavar="N", help="mean count a measurement; default: no noise")
+    add(
+        "--photons",
+        **within(1e-12, 1e15),
+        metavar="N",
+        help="mean count a measurement; default: no noise",
+    )
     add("--centered", action="store_true", help="put the zero frequency in the middle")
-    add("--seed", type=int, default=0, help="draws the masks and the noise; default: 0")
+    add("--seed", **SEED, default=0, help="draws the masks and the noise; default: 0")
     add("--force", action="store_true", help="replace OUT")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from unsquare.files.containers import write_container
-    from unsquare.files.safety import check_output
-    from unsquare.files.stored import blaming, sized
-
-    x, sources = _read_images(arguments.image)
-    check_output(arguments.output, sources, replace=arguments.force)
+    with ExitStack() as resources:
+        images = _open_images(arguments.image, resources)
+        check_output(arguments.output, images.stored.paths, replace=arguments.force)
+        _require_room(images, arguments.n_masks)
+        x = images.read()
     rng = np.random.default_rng(arguments.seed)
     A = us.CodedDiffraction.random(
         x.shape[-2:],
@@ -51,8 +63,6 @@ def run(arguments: argparse.Namespace) -> int:
         centered=arguments.centered,
     )
     noise = None
-    if arguments.photons is not None:
-        require_positive(arguments.photons, "--photons")
     with blaming(arguments.image):
         if not x.any():
             raise ValueError("is all zero, so it has no diffraction pattern")
@@ -66,16 +76,22 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _read_images(source: str) -> tuple[Array, tuple[Path, ...]]:
-    from unsquare.files import open_array
-    from unsquare.photos import is_photo, read_photo
-    from unsquare.stacks.items import framings
-
+def _open_images(source: str, resources: ExitStack) -> Frames:
     if is_photo(path := Path(source)):
         planes = read_photo(path)
-        return planes[0] if len(planes) == 1 else planes, (path,)
-    with ExitStack() as resources:
+        stored = in_memory(planes[0] if len(planes) == 1 else planes)
+        stored = replace(stored, label=source, paths=(path,))
+    else:
         stored = open_array(source, resources, "image")
-        if len(stored.shape) < 2:
-            raise ValueError(f"{stored.label}: has shape {stored.shape}, so it is not an image")
-        return next(framings(stored, 2, None)).read(), stored.paths
+    if len(stored.shape) < 2:
+        raise ValueError(f"{stored.label}: has shape {stored.shape}, so it is not an image")
+    return next(framings(stored, 2, None))
+
+
+def _require_room(images: Frames, n_masks: int) -> None:
+    """The images, their patterns, and the masks with a copy and one item's fields."""
+    stored = images.stored
+    patterns = math.prod(stored.shape) * (stored.dtype.itemsize + 4 * n_masks)
+    with blaming(stored.label):
+        size = patterns + 24 * n_masks * math.prod(images.shape)
+        require_memory(size, f"{sized(stored.shape)} values with --n-masks {n_masks}")

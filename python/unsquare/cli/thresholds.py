@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 import unsquare as us
-from unsquare._extras import require
-from unsquare._options import require_positive
+from unsquare.cli.options import LARGEST, within
+from unsquare.files.figures import check_figure, new_figure, save_figure
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,10 +31,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="gaussian",
         help="coded diffraction is orthogonal, with δ masks; default: gaussian",
     )
-    parser.add_argument("--gamma", type=float, help="the product's inner size over d; default: 1")
+    parser.add_argument(
+        "--gamma", **within(1e-6, math.inf), help="the product's inner size over d; default: 1"
+    )
     noise = parser.add_mutually_exclusive_group()
-    noise.add_argument("--sigma", type=float, help="Gaussian noise, over the mean intensity")
-    noise.add_argument("--photons", type=float, help="Poisson noise: the mean count")
+    noise.add_argument("--sigma", **within(0, 1e4), help="Gaussian noise, over the mean intensity")
+    noise.add_argument("--photons", **within(1e-12, LARGEST), help="Poisson noise: the mean count")
     parser.add_argument(
         "--plot",
         nargs="?",
@@ -46,6 +48,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.plot:
+        check_figure(arguments.plot)
     channel, noise = _channel(arguments)
     ensemble, matrix = arguments.ensemble, f"{arguments.ensemble} matrix".replace("gauss", "Gauss")
     if ensemble == "product":
@@ -82,10 +86,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _channel(arguments: argparse.Namespace) -> tuple[us.Channel, str]:
     if arguments.photons is not None:
-        require_positive(arguments.photons, "--photons")
         return us.PoissonNoise(1 / arguments.photons), f"mean photon count {arguments.photons:g}"
     if arguments.sigma:
-        require_positive(arguments.sigma, "--sigma")
         return us.GaussianNoise(arguments.sigma), f"Gaussian noise of σ = {arguments.sigma:g}"
     return us.Noiseless(), "no noise"
 
@@ -93,7 +95,7 @@ def _channel(arguments: argparse.Namespace) -> tuple[us.Channel, str]:
 def _plot(
     output: Path, title: str, channel: us.Channel, model: dict[str, Any], largest: float
 ) -> None:
-    figure = require("matplotlib.figure", "demo").Figure((7, 4.5), layout="constrained")
+    figure = new_figure((7, 4.5))
     least = 1.0 if model["ensemble"] in ("orthogonal", "unitary", "haar") else 0.0
     delta = np.linspace(least, largest, 301)[1:]
     best = us.theory.optimal_preprocess(channel, field=model["field"])
@@ -106,4 +108,4 @@ def _plot(
     axes.set(ylabel="Mean squared error, 1 − squared overlap", ylim=(-0.02, 1.02))
     axes.grid(alpha=0.3)
     axes.legend()
-    figure.savefig(output, dpi=120, format=output.suffix[1:] or "png")
+    save_figure(figure, output, dpi=120)

@@ -5,6 +5,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from unsquare.files.safety import atomically
+
 
 class Checkpoint:
     """Named ``results`` of a simulation with these settings. Without a path nothing is stored."""
@@ -36,7 +38,7 @@ class Checkpoint:
 
     def _save(self) -> None:
         if self._path is not None:
-            # A rename is atomic, so an interruption leaves the last complete file.
-            draft = self._path.with_name(self._path.name + ".part")
-            draft.write_text(json.dumps({"settings": self._settings, "results": self.results}))
-            draft.replace(self._path)
+            with atomically(self._path) as scratch:
+                scratch.write_text(
+                    json.dumps({"settings": self._settings, "results": self.results})
+                )

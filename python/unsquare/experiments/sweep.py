@@ -16,7 +16,8 @@ from numpy.typing import ArrayLike, DTypeLike
 from tqdm.auto import tqdm
 
 from unsquare._arrays import Array, numeric, standard_normal, working_dtype
-from unsquare._options import as_shape
+from unsquare._options import as_integer, as_level, as_precision, require_choice
+from unsquare._resources import require_memory
 from unsquare.channels import Channel
 from unsquare.compare import relative_error, squared_overlap
 from unsquare.errors import ConvergenceWarning
@@ -38,6 +39,7 @@ Estimator = Callable[[Operator, Array], Any]
 Draw = Callable[[int, int, np.random.Generator], OperatorLike]
 """draw(n, d, rng) returns a random operator."""
 
+_MEMORY_FOR_EACH_TRIAL = 128
 _DENSE: dict[str, Callable[..., Operator]] = {
     "gaussian": Dense.gaussian,
     "haar": Haar,
@@ -103,8 +105,7 @@ def sweep(
         time_limit: Start nothing new after this many seconds; what is left stays NaN.
         progress: Show a progress bar; a string is its label.
     """
-    if field not in ("complex", "real", "real-signal"):
-        raise ValueError(f'expected "complex", "real" or "real-signal" as field, not {field!r}')
+    require_choice(field, ("complex", "real", "real-signal"), "field")
     if not isinstance(estimators, Mapping) or not all(map(callable, estimators.values())):
         raise ValueError("expected estimators to map names to functions of (A, y)")
     if [d, n].count(None) + (signal is None) != 2:
@@ -116,10 +117,12 @@ def sweep(
         if given.dtype.kind == "c" and field != "complex":
             raise ValueError(f"field={field!r} needs a real signal, but got {given.dtype}")
         signals, d = len(given), given[0].size
-    if math.isnan(time_limit):
-        raise ValueError("expected a number of seconds as time_limit, but got NaN")
-    matrices, signals = as_shape((matrices, signals), "(matrices, signals)")
+    matrices, signals = as_integer(matrices, "matrices"), as_integer(signals, "signals")
     shapes = _shapes(deltas, n, d)
+    trials = len(estimators) * len(shapes) * matrices * signals
+    require_memory(_MEMORY_FOR_EACH_TRIAL * trials, f"the scores of {matrices:,} matrices")
+    if operator.index(seed) < 0:
+        raise ValueError(f"expected a seed of zero or more, but got {seed}")
     draw = _as_draw(ensemble, field, dtype)
     settings = {
         "seed": operator.index(seed),
@@ -128,10 +131,10 @@ def sweep(
         "noise": noise and f"{type(noise).__name__}{vars(noise)}",
         "signals": signals,
         "signal checksum": None if given is None else zlib.crc32(given.tobytes()),
-        "dtype": working_dtype(dtype, real=True).name,
+        "dtype": as_precision(dtype, real=True).name,
     }
     store = Checkpoint(checkpoint, settings)
-    deadline = time.monotonic() + time_limit
+    deadline = time.monotonic() + as_level(time_limit, "time_limit")
 
     def key(name: str, shape: tuple[int, int], matrix: int) -> str:
         return f"{name}, {shape[0]} x {shape[1]}, matrix {matrix}"
@@ -173,7 +176,7 @@ def _shapes(deltas: ArrayLike, n: int | None, d: int | None) -> list[tuple[int, 
     values = numeric(deltas, "deltas").ravel()
     if values.dtype.kind == "c" or not np.all((values > 0) & (values < math.inf)):
         raise ValueError(f"expected positive, finite deltas, but got {values}")
-    (size,) = as_shape(n or d or 0, "d or n")
+    size = as_integer(d, "d") if n is None else as_integer(n, "n")
     if n is None:
         return [(max(1, round(size * delta)), size) for delta in values.tolist()]
     return [(size, max(1, round(size / delta))) for delta in values.tolist()]
@@ -192,7 +195,9 @@ def _as_draw(ensemble: str | Draw, field: str, dtype: DTypeLike) -> Draw:
 
 
 def _on_sphere(rng: np.random.Generator, count: int, A: Operator, real: bool) -> Array:
-    x = standard_normal(rng, (count, A.shape[1]), working_dtype(A.dtype, real=real))
+    dtype = working_dtype(A.dtype, real=real)
+    require_memory(count * A.shape[1] * dtype.itemsize, f"{count:,} signals")
+    x = standard_normal(rng, (count, A.shape[1]), dtype)
     x *= math.sqrt(A.shape[1]) / np.linalg.norm(x, axis=1, keepdims=True)
     return x
 

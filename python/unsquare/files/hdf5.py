@@ -10,7 +10,7 @@ import numpy as np
 
 from unsquare._arrays import Array
 from unsquare._extras import require
-from unsquare.files.stored import Contents, Index, Stored, sized
+from unsquare.files.stored import Contents, Index, Stored, require_room, sized
 
 _COMPLEX_PARTS = [("real", "imag"), ("re", "im"), ("r", "i")]
 # HDF5 reads what was never written as zeros, so a few bytes can declare any array.
@@ -42,8 +42,9 @@ def open_hdf5(path: Path, resources: ExitStack, *, matlab: bool = False) -> Cont
 
 def _holds_numbers(dataset: Any) -> bool:
     numbers = dataset.dtype.kind in "biufc" or dataset.dtype.names in _COMPLEX_PARTS
-    # MATLAB stores text as integers, and an empty array as its shape.
-    disguised = dataset.attrs.get("MATLAB_class") == b"char" or "MATLAB_empty" in dataset.attrs
+    # MATLAB stores text and objects as integers, and an empty array as its shape.
+    marked = "MATLAB_empty" in dataset.attrs or "MATLAB_object_decode" in dataset.attrs
+    disguised = marked or dataset.attrs.get("MATLAB_class") == b"char"
     return bool(numbers and dataset.size and not disguised)
 
 
@@ -54,6 +55,8 @@ def _broken_link(link: Any) -> Stored:
 def _dataset(dataset: Any, matlab: bool) -> Stored:
     if not hasattr(dataset, "shape"):
         raise ValueError(f"it is a group, which holds {', '.join(dataset)}")
+    if not _holds_numbers(dataset):
+        raise ValueError("it is empty, or holds something other than numbers")
     matlab = matlab or "MATLAB_class" in dataset.attrs
     parts = dataset.dtype.names if dataset.dtype.names in _COMPLEX_PARTS else None
     dtype = np.result_type(dataset.dtype[0], np.complex64) if parts else dataset.dtype
@@ -63,6 +66,8 @@ def _dataset(dataset: Any, matlab: bool) -> Stored:
         raise ValueError(
             f"it declares {sized(dataset.shape)} values, but only {written:,} were written"
         )
+    if dataset.id.get_create_plist().get_nfilters():  # A compressed chunk is unpacked whole.
+        require_room(dataset.chunks, dataset.dtype.itemsize, "a chunk")
 
     def fetch(index: Index) -> Array:
         values: Array = dataset[index[::-1]].T if matlab else dataset[index]

@@ -1,7 +1,6 @@
-"""MATLAB files: v4 to v7 through SciPy, and v7.3, which is HDF5."""
+"""MATLAB files, of three formats. The field ``data.y`` is named ``data/y``, as v7.3 stores it."""
 
 import functools
-import math
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -10,35 +9,30 @@ from typing import Any
 import numpy as np
 
 from unsquare._arrays import Shape
-from unsquare._resources import require_memory
 from unsquare.files.hdf5 import open_hdf5
-from unsquare.files.stored import Contents, Stored, in_memory, sized
-
-_TYPES = {"double": "float64", "sparse": "float64", "single": "float32", "logical": "bool"} | {
-    f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
-}
+from unsquare.files.matlab5 import Variables
+from unsquare.files.stored import Contents, Stored, in_memory, require_room
 
 
 def open_matlab(path: Path, resources: ExitStack) -> Contents:
     import scipy.io
 
     file: Any = resources.enter_context(path.open("rb"))  # The stubs allow only names.
-    if scipy.io.matlab.matfile_version(file)[0] == 2:
+    generation = scipy.io.matlab.matfile_version(file)[0]
+    if generation == 2:
         return open_hdf5(path, resources, matlab=True)
+    if generation == 1:
+        return Variables(file)
 
-    def load(name: str, shape: Shape, kind: str) -> Stored:
-        dtype = np.dtype(_TYPES[kind])
-        require_memory(2 * math.prod(shape) * dtype.itemsize, f"an array of {sized(shape)}")
+    def load_v4(name: str, shape: Shape) -> Stored:
+        require_room(shape, 2 * 8)
         variable = scipy.io.loadmat(file, variable_names=[name])[name]
         values = variable.toarray() if hasattr(variable, "toarray") else variable
-        # MATLAB stores whole doubles as small integers, whose largest value would read as a gap.
-        # loadmat's own mat_dtype=True would drop imaginary parts.
-        if values.dtype.kind != "c":
-            values = values.astype(dtype, copy=False)
-        return replace(in_memory(values), matlab=True)
+        doubles = values.astype(np.result_type(values, float), copy=False)
+        return replace(in_memory(doubles), matlab=True)
 
     return {
-        name: functools.partial(load, name, shape, kind)
+        name: functools.partial(load_v4, name, shape)
         for name, shape, kind in scipy.io.whosmat(file)
-        if kind in _TYPES
+        if kind != "char"
     }

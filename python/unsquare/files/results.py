@@ -13,7 +13,7 @@ from unsquare._arrays import Array, DType, Shape
 from unsquare._extras import require
 from unsquare.files.npy import write_header
 from unsquare.files.safety import reserve
-from unsquare.files.stored import FileError, blaming, sized
+from unsquare.files.stored import FileError, blaming, require_room, sized
 
 FORMAT = "unsquare result"
 FORMAT_VERSION = 1
@@ -67,6 +67,8 @@ def read_result(path: Path, fields: list[str]) -> dict[str, Any] | None:
             raise ValueError("it is not a result of unsquare")
         if (version := file.attrs["format_version"]) > FORMAT_VERSION:
             raise ValueError(f"its format, version {version}, needs a newer unsquare")
+        for name in ("settings", "inputs", *fields):
+            require_room(file[name].shape, file[name].dtype.itemsize)
         found = {name: json.loads(file[name][()]) for name in ("settings", "inputs")}
         for name in fields:
             dataset = file[name].asstr() if file[name].dtype.kind == "O" else file[name]

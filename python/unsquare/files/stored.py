@@ -1,7 +1,7 @@
 """An array that stays in its file until a part of it is read."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +14,8 @@ from unsquare._resources import require_memory
 
 Index: TypeAlias = tuple[slice, ...]
 Fetch: TypeAlias = Callable[[Index], Array]
+
+_MOST_LISTED = 40
 
 
 class FileError(ValueError):
@@ -28,8 +30,13 @@ def blaming(label: object, doing: str = "") -> Iterator[None]:
     except (FileError, ImportError):
         raise
     except Exception as error:
-        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        raise FileError(f"{label}: {doing}{' '.join(cause.split())}") from error
+        cause = getattr(error, "strerror", None) or one_line(error)
+        raise FileError(f"{label}: {doing}{cause}") from error
+
+
+def one_line(error: Exception) -> str:
+    unnamed = "there is not enough memory" if isinstance(error, MemoryError) else repr(error)
+    return " ".join(str(error).splitlines()) or unnamed
 
 
 @dataclass(frozen=True)
@@ -39,29 +46,39 @@ class Stored:
     shape: Shape
     dtype: DType
     fetch: Fetch
-    """Takes a slice for each axis."""
+    """Takes a slice, with no step, for each axis."""
     label: str = ""
     name: str = ""
     """Its name within the file."""
     paths: tuple[Path, ...] = ()
     """Every file that holds a part of the array."""
     matlab: bool = False
+    pages: "Stored | None" = None
+    """For a folder of files with several pages each, all the pages as one run."""
+    sibling: Callable[[str], "Stored | None"] = lambda name: None
+    """Opens the array of that name in the same file and group, if there is one."""
 
     def read(self, index: Index | None = None) -> Array:
         """The slices, or else everything, in the machine's byte order."""
         index = index or (slice(None),) * len(self.shape)
         sizes = [len(range(size)[part]) for size, part in zip(self.shape, index, strict=True)]
         with blaming(self.label, "cannot be read: "):
-            require_memory(math.prod(sizes) * self.dtype.itemsize, f"an array of {sized(sizes)}")
+            require_room(sizes, self.dtype.itemsize)
             return np.asarray(self.fetch(index), self.dtype.newbyteorder("="))
 
 
-Contents: TypeAlias = dict[str, Callable[[], Stored]]
+Opener: TypeAlias = Callable[[], Stored]
+Contents: TypeAlias = dict[str, Opener]
 """What a reader finds in a file: for each array's name, a function that opens it."""
 
 
-def sized(shape: Shape | list[int]) -> str:
+def sized(shape: Sequence[int]) -> str:
     return " × ".join(map(str, shape)) or "1"
+
+
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
+    return ", ".join(names[:_MOST_LISTED]) + more
 
 
 def in_memory(array: Array) -> Stored:
@@ -72,19 +89,24 @@ def mapped(
     file: Path | IO[bytes], offset: int, shape: Shape, dtype: DType, order: Literal["C", "F"] = "C"
 ) -> Fetch:
     """Raw values. A map that stayed open would keep all that it had read in resident memory."""
-    return lambda index: np.array(np.memmap(file, dtype, "r", offset, shape, order)[index])
-
-
-def paged(read_page: Callable[[int], Array], lead: Shape) -> Fetch:
-    """Pages that are read whole, numbered along the leading axes."""
-    numbers = np.arange(math.prod(lead)).reshape(lead)
+    if order == "F":
+        transposed = mapped(file, offset, shape[::-1], dtype)
+        return lambda index: transposed(index[::-1]).T
+    rows, *row = shape or (1,)
 
     def fetch(index: Index) -> Array:
-        wanted = numbers[index[: len(lead)]]
-        pages = np.stack([read_page(int(page))[index[len(lead) :]] for page in wanted.flat])
-        return pages.reshape(wanted.shape + pages.shape[1:])
+        # Only the rows that are wanted, since a map counts against a cap on the address space.
+        first, stop, _ = (index[0] if index else slice(None)).indices(rows)
+        start = offset + first * math.prod(row) * dtype.itemsize
+        block = np.memmap(file, dtype, "r", start, (stop - first, *row))
+        return np.array(block[:, *index[1:]] if shape else block[0])
 
     return fetch
+
+
+def require_room(shape: Sequence[int], each: int, what: str = "an array") -> None:
+    """Refuse ``each`` bytes for every value, if that is more than the process can have."""
+    require_memory(math.prod(shape) * each, f"{what} of {sized(shape)}")
 
 
 def require_length(present: int, declared: int) -> None:

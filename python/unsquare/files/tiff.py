@@ -3,6 +3,7 @@
 import functools
 import logging
 import math
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -10,21 +11,31 @@ from typing import Any
 
 import numpy as np
 
-from unsquare._arrays import Shape
+from unsquare._arrays import Array, Shape
 from unsquare._extras import require
-from unsquare.files.stored import Contents, Stored, mapped, paged, require_length
+from unsquare.files.stored import Contents, Index, Stored, mapped, require_length, require_room
+
+_MEMORY_FOR_EACH_PAGE = 256
 
 
 def open_tiff(path: Path, resources: ExitStack) -> Contents:
     with _refusing_damage():
         file = resources.enter_context(require("tifffile", "files").TiffFile(path))
         len(file.pages)  # Follows the chain of pages to its end.
+        _require_room_for_planes(file.ome_metadata or "")
         series = file.series
         if len(series) > 1 and len({(part.shape, part.dtype) for part in series}) == 1:
             # Each call that appends to a file starts a series.
             pages = [page for part in series for page in part]
             return {"": lambda: _pages(pages, (len(series), *series[0].shape))}
     return {str(i): functools.partial(_series, path, part) for i, part in enumerate(series)}
+
+
+def _require_room_for_planes(ome: str) -> None:
+    """tifffile sets out a place for every plane that OME's metadata declares."""
+    for pixels in re.findall(r"Pixels\s[^>]*", ome):
+        counts = [int(count) for count in re.findall(r"\bSize[CTZ]\s*=\s*.(\d+)", pixels)]
+        require_room(counts, _MEMORY_FOR_EACH_PAGE, "a list of pages")
 
 
 @contextmanager
@@ -63,6 +74,21 @@ def _pages(pages: Sequence[Any], shape: Shape) -> Stored:
         require_length(page.parent.filehandle.size, int(end))
     require_length(sum(page.nbytes for page in pages), math.prod(shape) * pages[0].dtype.itemsize)
     split = next(i for i in range(len(shape) + 1) if math.prod(shape[:i]) == len(pages))
-    fetch = paged(lambda page: pages[page].asarray().reshape(shape[split:]), shape[:split])
+    require_room(shape[split:], pages[0].dtype.itemsize, "a page")
+    numbers = np.arange(len(pages)).reshape(shape[:split])
+
+    def fetch(index: Index) -> Array:
+        wanted = numbers[index[:split]]
+        parts = [_read(pages[int(i)]).reshape(shape[split:])[index[split:]] for i in wanted.flat]
+        return np.stack(parts).reshape(wanted.shape + parts[0].shape)
+
     paths = sorted({Path(page.parent.filehandle.path) for page in pages})
     return Stored(shape, pages[0].dtype, fetch, paths=tuple(paths))
+
+
+def _read(page: Any) -> Array:
+    with ExitStack() as cleanup:
+        if (handle := page.parent.filehandle).closed:  # As the other files of an OME set are.
+            handle.open()
+            cleanup.callback(handle.close)
+        return np.asarray(page.asarray())

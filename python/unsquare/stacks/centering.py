@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from unsquare._arrays import Array
+from unsquare.files.stored import FileError, blaming, sized
 from unsquare.operators import CodedDiffraction
 from unsquare.stacks.chunks import ChunkSolver
+from unsquare.stacks.inputs import Inputs
 
 _MOST_ITEMS = 3
 _TRIAL_PASSES = 300
@@ -23,10 +25,33 @@ def with_centering(A: CodedDiffraction, centered: bool) -> CodedDiffraction:
     return CodedDiffraction(A.masks, ndim=ndim, pattern_shape=A.pattern_shape, centered=centered)
 
 
-def decide_centering(
-    A: CodedDiffraction, options: dict[str, object], items: Iterable[dict[str, Array]]
-) -> bool:
+def known_centering(inputs: Inputs, centered: bool | None) -> tuple[bool | None, str | None]:
+    """Whether the patterns are centred, or None if that is still to be decided; and who says so."""
+    if not isinstance(inputs.A, CodedDiffraction):
+        if centered:
+            raise ValueError("--centered applies only to masks")
+        return None, None
+    if "masks" not in inputs.opened and centered is None:
+        centered = inputs.A.centered
+    if centered is not None:
+        return bool(centered), "given"
+    flag = inputs.opened["intensities"].sibling("centered")
+    if flag is None:
+        return None, "decided"
+    if math.prod(flag.shape) != 1:
+        raise FileError(f"{flag.label}: is {sized(flag.shape)}, not one true or false value")
+    return bool(flag.read().item()), "stored"
+
+
+def decide_centering(inputs: Inputs, options: dict[str, Any]) -> bool:
     """Whether the patterns are centred, if one of the first usable items shows it clearly."""
+    assert isinstance(inputs.A, CodedDiffraction)
+    items = (inputs.read(range(i, i + 1)) for i in range(inputs.patterns.count))
+    with blaming(inputs.opened["intensities"].label):
+        return _vote(inputs.A, options, items)
+
+
+def _vote(A: CodedDiffraction, options: dict[str, Any], items: Iterable[dict[str, Array]]) -> bool:
     # A start would favour the reading that it was made with.
     trial: dict[str, Any] = {"x0": None, "tol": 1e-3, "max_passes": _TRIAL_PASSES, "method": "auto"}
     plain, centred = (ChunkSolver(with_centering(A, c), options) for c in (False, True))

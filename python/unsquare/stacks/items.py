@@ -65,6 +65,9 @@ class Items:
     """Frames in groups of ``n_masks``, each read as an array of ``item_shape``."""
 
     def __init__(self, frames: Frames, item_shape: Shape, n_masks: int, mask_slowest: bool) -> None:
+        pages, mask_axis = frames.stored.pages, 0 if mask_slowest else 1
+        if pages and frames.stack_axes == (0, 1) and n_masks not in (1, frames.counts[mask_axis]):
+            frames = Frames(pages, (0,))  # A camera starts a new file wherever one is full.
         self.frames, self.item_shape = frames, item_shape
         self._n_masks, self._mask_slowest = n_masks, mask_slowest
         counts = frames.counts

@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from unsquare._arrays import Array
 from unsquare._extras import require
-from unsquare._resources import thread_count
+from unsquare._resources import require_memory, thread_count
 from unsquare.files.results import Fields, Results, Writer
 from unsquare.files.safety import atomically
 from unsquare.files.stored import FileError
@@ -24,13 +24,33 @@ from unsquare.stacks.local import Chunk, last_converged, solve_locally
 # About a tenth of a second's work, and ten megabytes.
 _CHUNK_VALUES = 2**21
 _FEWEST_CHUNKS = 8
+_TALLY_BYTES = 18  # A flag and a residual, in chunks and then joined.
 
 
-def default_chunk_size(solver: ChunkSolver, count: int) -> int:
-    """A whole number of the solver's blocks."""
-    block = solver.A.block_size(thread_count(solver.options.get("threads")))
-    wanted = min(_CHUNK_VALUES // max(solver.A.shape), count // _FEWEST_CHUNKS)
-    return block * max(1, wanted // block)
+def plan_chunks(
+    inputs: Inputs, options: Mapping[str, Any], journal: Journal, asked: int | None
+) -> int:
+    """How many items a new run takes at a time, if it fits in memory and on disk."""
+    A, count = inputs.A, inputs.patterns.count
+    block = A.block_size(thread_count(options["threads"]))
+    wanted = min(_CHUNK_VALUES // max(A.shape), count // _FEWEST_CHUNKS)
+    size = min(asked or block * max(1, wanted // block), count)
+    record = ChunkSolver(A, options).dtype.itemsize
+    item = A.shape[0] * inputs.patterns.frames.stored.dtype.itemsize + 2 * record
+    require_memory(size * item, f"a chunk of {size:,} items (see --chunk-size)")
+    _require_disk(journal, 2 * count * record - journal.size())
+    require_memory(count * _TALLY_BYTES, f"the outcomes of {count:,} items")
+    return size
+
+
+def _require_disk(journal: Journal, needed: int) -> None:
+    """The chunks and the output are on disk together at the end."""
+    free = shutil.disk_usage(journal.folder).free
+    if needed > free:
+        raise FileError(
+            f"{journal.output}: no space left: the run needs {needed / 1e6:,.1f} MB "
+            f"more, and the disk has {free / 1e6:,.1f} MB"
+        )
 
 
 @dataclass
@@ -54,32 +74,24 @@ class Job:
     def __init__(self, inputs: Inputs, solver: ChunkSolver, journal: Journal, size: int) -> None:
         self._inputs, self._solver, self._journal = inputs, solver, journal
         count = inputs.patterns.count
-        self._spans = [range(i, min(i + size, count)) for i in range(0, count, size)]
+        self._firsts = range(0, count, size)
         self._done = journal.checksums()
         self.kept = sum(min(size, count - first) for first in self._done)
         """How many items an earlier run finished."""
+        _require_disk(journal, (2 * count - self.kept) * solver.dtype.itemsize)
 
     def check_finished_chunks(self) -> None:
         """A file can change and keep its size and date."""
-        for span in self._spans:
-            if span.start in self._done and self._read(span).checksum != self._done[span.start]:
+        for first, expected in sorted(self._done.items()):
+            if self._read(first).checksum != expected:
                 raise FileError(
                     f"{self._journal.output}: cannot resume, since the input has changed among "
-                    f"items {span.start} to {span[-1]}; start again with --force in its place"
+                    f"items {first} to {self._span(first)[-1]}; "
+                    "start again with --force in its place"
                 )
 
-    def check_room(self) -> None:
-        """The chunks and the output are on disk together at the end."""
-        needed = (2 * self._inputs.patterns.count - self.kept) * self._solver.dtype.itemsize
-        free = shutil.disk_usage(self._journal.folder).free
-        if needed > free:
-            raise FileError(
-                f"{self._journal.output}: no space left: the run needs {needed / 1e6:,.1f} MB "
-                f"more, and the disk has {free / 1e6:,.1f} MB"
-            )
-
     def solve(self, *, scheduler: Any, warm_start: bool, progress: bool) -> None:
-        chunks = (self._read(span) for span in self._spans if span.start not in self._done)
+        chunks = (self._read(first) for first in self._firsts if first not in self._done)
         total, solver = self._inputs.patterns.count, self._solver
         if progress and total == 1 and scheduler is None:
             # The solver's own bar counts passes, where this one would stand still.
@@ -116,9 +128,12 @@ class Job:
                 raise FileError(f"{output}: exists and differs; add --force to replace it")
         return tally
 
-    def _read(self, span: range) -> Chunk:
-        arrays = self._inputs.read(span)
-        return Chunk(span.start, checksum(arrays), arrays)
+    def _span(self, first: int) -> range:
+        return range(first, min(first + self._firsts.step, self._firsts.stop))
+
+    def _read(self, first: int) -> Chunk:
+        arrays = self._inputs.read(self._span(first))
+        return Chunk(first, checksum(arrays), arrays)
 
     def _finished(self) -> Iterator[Fields]:
         dtype = self._solver.dtype

@@ -6,20 +6,12 @@ from typing import Any
 import numpy as np
 
 from unsquare._arrays import Array
-from unsquare._extras import require
 from unsquare.channels import Noiseless
-from unsquare.files.safety import atomically
-from unsquare.files.stored import FileError
+from unsquare.files.figures import new_figure, save_figure
 from unsquare.solvers.calibration import is_auto
 from unsquare.solvers.intensities import Intensities
 from unsquare.solvers.run import Iterate
 from unsquare.stacks.chunks import ChunkSolver
-
-
-def check_plot(path: Path) -> None:
-    formats = require("matplotlib.backend_bases", "demo").FigureCanvasBase.get_supported_filetypes()
-    if path.suffix[1:].lower() not in formats:
-        raise FileError(f"{path}: unknown format for a plot; try .png, .pdf or .svg")
 
 
 def draw(
@@ -43,7 +35,7 @@ def draw(
 
     solver.solve(**item, callback=watch)
     x = record["x"]
-    figure = require("matplotlib.figure", "demo").Figure((13, 7.5), layout="constrained")
+    figure = new_figure((13, 7.5))
     verdict = "converged" if record["converged"] else "did not converge"
     figure.suptitle(
         f"Item {number} {verdict}: residual {record['residual']:.2g}, "
@@ -74,8 +66,7 @@ def draw(
     stack.set(title="Every item", xlabel="Item", ylabel="Residual")
     stack.locator_params(axis="x", integer=True, min_n_ticks=1)
     stack.legend()
-    with atomically(path) as scratch:
-        figure.savefig(scratch, dpi=100, format=path.suffix[1:].lower())
+    save_figure(figure, path, dpi=100)
 
 
 def _amplitudes(solver: ChunkSolver, item: dict[str, Array], record: Any) -> Array:

@@ -10,20 +10,22 @@ from typing import Any
 import numpy as np
 
 from unsquare._arrays import Array
-from unsquare.files.opening import PICTURES, FileName, Source
+from unsquare._options import as_flag, as_integer
+from unsquare.files.figures import check_figure
+from unsquare.files.folders import PICTURES
+from unsquare.files.opening import FileName, Source
 from unsquare.files.results import choose_writer
 from unsquare.files.safety import check_output
-from unsquare.files.stored import FileError, blaming
+from unsquare.files.stored import FileError
 from unsquare.operators import CodedDiffraction, OperatorLike
-from unsquare.priors import Support
-from unsquare.solvers.calibration import is_auto
 from unsquare.solvers.reconstruct import reconstruct
-from unsquare.stacks.centering import decide_centering, with_centering
+from unsquare.stacks.centering import decide_centering, known_centering, with_centering
 from unsquare.stacks.chunks import ChunkSolver
-from unsquare.stacks.inputs import Inputs, Layout
-from unsquare.stacks.job import Job, Tally, default_chunk_size
+from unsquare.stacks.inputs import Inputs
+from unsquare.stacks.job import Job, Tally, plan_chunks
 from unsquare.stacks.journal import Journal
-from unsquare.stacks.plot import check_plot, draw
+from unsquare.stacks.layout import Layout
+from unsquare.stacks.plot import draw
 from unsquare.stacks.resume import describe_run, earlier_run, stamp
 
 
@@ -92,28 +94,31 @@ def reconstruct_files(
     options = _with_defaults(options)
     if warm_start and scheduler is not None:
         raise ValueError("--warm-start solves the items in turn, so it cannot use --scheduler")
-    if chunk_size is not None and chunk_size < 1:
-        raise ValueError(f"expected a chunk size of at least 1, but got {chunk_size}")
+    chunk_size = None if chunk_size is None else as_integer(chunk_size, "chunk_size")
+    resume, force = as_flag(resume, "resume"), as_flag(force, "force")
 
     with ExitStack() as resources:
-        inputs = Inputs(patterns, layout, resources)
-        inputs.set_operator(masks, matrix, operator)
-        options = _open_arrays(inputs, options, dark, support)
+        inputs = Inputs(patterns, layout, resources, masks=masks, matrix=matrix, operator=operator)
+        options = inputs.add_arrays(options, dark, support)
         count, batch = inputs.patterns.count, inputs.patterns.batch
         writer = choose_writer(output, count, inputs.A.signal_shape)
         _check_targets(inputs, output, plot, replace=force or resume)
 
-        centered, centering = _known_centering(inputs, centered)
+        centered, centering = known_centering(inputs, centered)
         header = describe_run(inputs, options | {"warm_start": warm_start}, centered, centering)
         journal = Journal(output)
         resources.enter_context(journal.locked())
         earlier, finished = earlier_run(journal, header, resume=resume, force=force)
-        if earlier is None and plot is not None:
-            check_output(Path(plot), [], replace=force)
         if earlier is not None:
             header = earlier
-        elif centering == "decided":
-            header["settings"]["centered"] = _decide(inputs, options)
+        else:
+            if plot is not None:
+                check_output(Path(plot), [], replace=force)
+            header["chunk_size"] = plan_chunks(inputs, options, journal, chunk_size)
+            header["replaces"] = stamp(output) if force else None
+            if centering == "decided":
+                header["settings"]["centered"] = decide_centering(inputs, options)
+            journal.begin(header)
         centered, centering = (header["settings"][name] for name in ("centered", "centering"))
         A = inputs.A
         if isinstance(A, CodedDiffraction):
@@ -124,13 +129,8 @@ def reconstruct_files(
             tally, resumed = Tally(), count
             tally.add(header)
         else:
-            if earlier is None:
-                header["chunk_size"] = chunk_size or default_chunk_size(solver, count)
-                header["replaces"] = stamp(output) if force else None
-                journal.begin(header)
             job = Job(inputs, solver, journal, header["chunk_size"])
             job.check_finished_chunks()
-            job.check_room()
             job.solve(scheduler=scheduler, warm_start=warm_start, progress=progress)
             replace = force or header["replaces"] == stamp(output)
             tally, resumed = job.publish(writer, header, replace=replace), job.kept
@@ -157,35 +157,6 @@ def _with_defaults(options: dict[str, Any]) -> dict[str, Any]:
     return {name: options.get(name, parameters[name].default) for name in names}
 
 
-def _open_arrays(
-    inputs: Inputs, options: dict[str, Any], dark: Source | None, support: Source | None
-) -> dict[str, Any]:
-    """The options that every chunk shares. Arrays that differ by item stay with the inputs."""
-    A, options = inputs.A, dict(options)
-    if dark is not None:
-        if options["background"] is not None:
-            raise ValueError("expected a dark image or a background, not both")
-        inputs.add_detector_array(dark, "dark")
-    elif np.ndim(options["background"]) > 0:
-        inputs.add_detector_array(options.pop("background"), "dark")
-    if options["valid"] is not None:
-        inputs.add_detector_array(options.pop("valid"), "valid")
-    for name, shape in (("exposure", (A.pattern_count,)), ("x0", A.signal_shape)):
-        if not isinstance(options[name], float | int | None) and not is_auto(options[name]):
-            inputs.add_item_array(options.pop(name), name, shape)
-    if support is not None:
-        if options["prior"] not in ("auto", "nonnegative"):
-            raise ValueError("a support goes with no prior but nonnegative")
-        inputs.add_item_array(support, "support", A.signal_shape, shared=True)
-        with blaming(inputs.opened["support"].label):
-            positive = options["prior"] == "nonnegative"
-            options["prior"] = Support(inputs.shared.pop("support"), nonnegative=positive)
-    for name in ("saturation", "background") if inputs.layout.amplitudes else ():
-        if options.get(name) is not None and not is_auto(options[name]):
-            options[name] = float(options[name]) ** 2
-    return options | inputs.shared
-
-
 def _check_targets(inputs: Inputs, output: Path, plot: FileName | None, *, replace: bool) -> None:
     sources = [path for stored in inputs.opened.values() for path in stored.paths]
     check_output(output, sources, replace=replace)
@@ -199,27 +170,6 @@ def _check_targets(inputs: Inputs, output: Path, plot: FileName | None, *, repla
                 f"{target}: would be read as one of that folder's frames; write it elsewhere"
             )
     if plot is not None:
-        check_plot(Path(plot))
-        check_output(Path(plot), sources, replace=replace)
+        check_figure(Path(plot), sources, replace=replace)
         if Path(plot).resolve() == output.resolve():
             raise FileError(f"{output}: cannot be both the output and the plot")
-
-
-def _known_centering(inputs: Inputs, centered: bool | None) -> tuple[bool | None, str | None]:
-    if not isinstance(inputs.A, CodedDiffraction):
-        if centered:
-            raise ValueError("--centered applies only to masks")
-        return None, None
-    if "masks" not in inputs.opened and centered is None:
-        centered = inputs.A.centered
-    if centered is not None:
-        return bool(centered), "given"
-    stored = inputs.stored_centering()
-    return stored, "decided" if stored is None else "stored"
-
-
-def _decide(inputs: Inputs, options: dict[str, Any]) -> bool:
-    assert isinstance(inputs.A, CodedDiffraction)
-    items = (inputs.read(range(i, i + 1)) for i in range(inputs.patterns.count))
-    with blaming(inputs.opened["intensities"].label):
-        return decide_centering(inputs.A, options, items)

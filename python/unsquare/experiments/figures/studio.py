@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from unsquare._arrays import Array
-from unsquare._extras import require
 from unsquare.experiments.sweep import Curve, Estimator, sweep
+from unsquare.files.figures import new_figure
 
 Choice = TypeVar("Choice")
 
@@ -33,9 +33,7 @@ class Studio:
     progress: bool = False
     complete: bool = True
     """False once the deadline has cut some work short."""
-    figure: Any = field(
-        default_factory=lambda: require("matplotlib.figure", "demo").Figure(layout="constrained")
-    )
+    figure: Any = field(default_factory=new_figure)
 
     def pick(self, quick: Choice, medium: Choice, paper: Choice) -> Choice:
         return {"quick": quick, "medium": medium, "paper": paper}[self.size]
