@@ -20,7 +20,11 @@ A = us.CodedDiffraction(MASKS)
 
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "worker_dashboard_address": None,
+    }
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as started:
         yield started
 
