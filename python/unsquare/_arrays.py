@@ -1,6 +1,7 @@
 """Checks and conversions for the arrays that users pass in."""
 
 import math
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +12,7 @@ DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
 Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
 
+_PIECE = 2**15
 _TYPES: dict[tuple[bool, bool], DType] = {
     (True, True): np.dtype(np.float32),
     (True, False): np.dtype(np.complex64),
@@ -81,6 +83,13 @@ def as_rows(array: Array, length: int, precision: DType) -> Array:
     dtype = working_dtype(precision, real=array.dtype.kind != "c")
     rows = np.ascontiguousarray(array, dtype).reshape(-1, length)
     return rows if rows.flags.aligned else rows.copy()
+
+
+def in_pieces(*arrays: Array) -> Iterator[list[Array]]:
+    """Matching flat slices, whose temporaries stay in cache. C-contiguous arrays give views."""
+    flat = [array.reshape(-1) for array in arrays]
+    for first in range(0, len(flat[0]), _PIECE):
+        yield [array[first : first + _PIECE] for array in flat]
 
 
 def rescaled(rows: Array) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from unsquare._arrays import Array, Seed, batch_shape, numeric, require_finite
+from unsquare._arrays import Array, Seed, batch_shape, in_pieces, numeric, require_finite
 from unsquare._options import as_generator
 from unsquare._resources import require_memory, thread_count
 from unsquare.channels import Channel
@@ -26,16 +26,19 @@ def measure(
     channel = as_channel(noise)
     signals = numeric(x, "x")
     batch = batch_shape(signals, A.signal_shape, "x")
-    require_memory(math.prod(batch) * A.shape[0] * A.real_dtype.itemsize, "the intensities")
+    count, workers = math.prod(batch), thread_count(threads)
+    step = min(count, A.block_size(workers))
+    require_memory((count + 2 * step) * A.shape[0] * A.real_dtype.itemsize, "the intensities")
     require_finite(signals, "x")
     signals = signals.reshape(-1, *A.signal_shape)
-    y = np.empty((len(signals), *A.measurement_shape), A.real_dtype)
-    rng = as_generator(seed)
-    step = A.block_size(thread_count(threads))
-    for first in range(0, len(y), step):
-        block = slice(first, first + step)
-        with np.errstate(over="ignore", invalid="ignore"):
-            y[block] = channel.sample(np.abs(A.forward(signals[block], threads=threads)), rng)
-        if not np.isfinite(y[block]).all():
-            raise ValueError(f"the intensities overflow {y.dtype}: scale x down or use double")
+    y, rng = np.empty((count, A.shape[0]), A.real_dtype), as_generator(seed)
+    with np.errstate(over="ignore", invalid="ignore"):
+        for first in range(0, count, step):
+            fields = A.forward(signals[first : first + step], threads=workers)
+            for z, out in in_pieces(fields, y[first : first + step]):
+                out[:] = channel.sample(np.abs(z), rng)
+                if not np.isfinite(out).all():
+                    raise ValueError(
+                        f"the intensities overflow {y.dtype}: scale x down or use double"
+                    )
     return y.reshape(batch + A.measurement_shape)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unsquare._arrays import Array, standard_normal, working_dtype
+from unsquare._arrays import Array, in_pieces, standard_normal, working_dtype
 from unsquare._options import require_positive
 from unsquare.channels.base import Channel
 
@@ -33,6 +33,14 @@ class GaussianNoise(Channel):
         if y.size <= 1024:
             return super().expected_intensity(y, mean, real=real)
         # m(y) is smooth on the scale of σ near zero, and nearly straight far from it.
-        ends = np.arcsinh(np.array([y.min(), y.max()], np.float64) / self.sigma)
-        knots = self.sigma * np.sinh(np.linspace(ends[0], ends[1], 1024))
-        return np.interp(y, knots, super().expected_intensity(knots, mean, real=real))
+        low, high = np.arcsinh(np.array([y.min(), y.max()], np.float64) / self.sigma)
+        grid, step = np.linspace(low, high, 1024, retstep=True)
+        values = super().expected_intensity(knots := self.sigma * np.sinh(grid), mean, real=real)
+        if step < 1e-9:
+            return np.full(y.shape, values[0])
+        slopes, intensity = np.diff(values) / np.diff(knots), np.empty(y.shape)
+        # As numpy.interp, whose search for the knot is ten times slower than this formula.
+        for piece, out in in_pieces(y, intensity):
+            at = np.clip((np.arcsinh(piece / self.sigma) - low) / step, 0, 1022).astype(np.intp)
+            out[:] = values.take(at) + slopes.take(at) * (piece - knots.take(at))
+        return intensity

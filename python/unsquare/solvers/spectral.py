@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from unsquare._arrays import Array, Seed, standard_normal, working_dtype
+from unsquare._arrays import Array, Seed, in_pieces, standard_normal, working_dtype
 from unsquare._options import as_flag, as_generator, as_number, require_choice, require_function
 from unsquare._resources import require_memory, thread_count
 from unsquare.channels import Channel
@@ -107,7 +107,10 @@ def spectral(
     intensities = Intensities(A, y, valid)
     n, d = A.shape
     dtype = working_dtype(A.dtype, real=real or A.is_real)
-    require_memory(7 * d * dtype.itemsize + 3 * n * A.real_dtype.itemsize, "the spectral method")
+    copies = 60 if method == "lamp" else 3  # ARPACK keeps over twenty sets of complex fields.
+    require_memory(
+        7 * d * dtype.itemsize + copies * n * A.real_dtype.itemsize, "the spectral method"
+    )
     failed = {"eigenvalue": math.nan, "passes": 0, "converged": False, "message": ""}
     run = Run(intensities.batch, A.signal_shape, dtype, failed, callback)
     given = None if x0 is None else run.starts(x0)
@@ -168,10 +171,8 @@ def _weights(
     """T(y) for each item, and zero where y is not valid."""
     if preprocess is None:
         weights = expected_intensities(A, block, channel)
-        function, flat = inverse() if optimal else mild(), weights.reshape(-1)
-        # In pieces, so that the temporaries stay in cache.
-        for first in range(0, len(flat), 2**16):
-            piece = flat[first : first + 2**16]
+        function = inverse() if optimal else mild()
+        for (piece,) in in_pieces(weights):
             piece[:] = function(piece)
         return weights
     weights = block.normalised(A.real_dtype)
