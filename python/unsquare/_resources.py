@@ -1,14 +1,19 @@
 """How many threads to use, and how much memory there is."""
 
 import functools
+import mmap
 import os
 import resource
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NoReturn
 
 from unsquare._options import as_integer
 from unsquare.errors import TooLargeError
+
+# For a thread's stack, and for libraries that end the process if a small allocation fails.
+_HEADROOM = 16 * 2**20
 
 
 def thread_count(threads: int | None) -> int:
@@ -46,7 +51,19 @@ def require_memory(size: int, what: str) -> None:
     cap = resource.getrlimit(resource.RLIMIT_AS)[0]
     limit = _installed_memory() if cap == resource.RLIM_INFINITY else min(cap, _installed_memory())
     if size > limit:
-        raise TooLargeError(
-            f"{what} would need about {size / 2**30:,.1f} GiB of memory; "
-            f"this process can have {limit / 2**30:,.1f} GiB"
-        )
+        _refuse(size, what, f"this process can have {_in_units(limit)}")
+    if cap != resource.RLIM_INFINITY:
+        # Only a request tells how much of a cap is left. Estimates run up to twice too high, and
+        # here one that is let through wrongly does no worse than raise MemoryError.
+        try:
+            mmap.mmap(-1, size // 2 + _HEADROOM, mmap.MAP_PRIVATE, mmap.PROT_READ).close()
+        except OSError:
+            _refuse(size + _HEADROOM, what, f"too little is left of a cap of {_in_units(cap)}")
+
+
+def _refuse(size: int, what: str, reason: str) -> NoReturn:
+    raise TooLargeError(f"{what} would need about {_in_units(size)} of memory; {reason}") from None
+
+
+def _in_units(size: int) -> str:
+    return f"{size / 2**30:,.1f} GiB" if size >= 2**30 else f"{size / 2**20:,.0f} MiB"

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from unsquare._arrays import Array, numeric, rescaled
 from unsquare._options import as_integer
+from unsquare._resources import require_memory
 
 
 def squared_overlap(a: ArrayLike, b: ArrayLike, *, ndim: int | None = None) -> Any:
@@ -46,6 +47,7 @@ def _flat_pair(first: ArrayLike, second: ArrayLike, ndim: int | None) -> tuple[A
         raise ValueError(f"expected signals of one shape, but got {a.shape} and {b.shape}")
     if ndim is not None and as_integer(ndim, "ndim") > a.ndim:
         raise ValueError(f"expected ndim from 1 to {a.ndim}, but got {ndim}")
+    require_memory(64 * a.size, "the comparison")
     shape = (-1,) if ndim is None else (*a.shape[: -int(ndim)], -1)
     a, b = (x.astype(np.result_type(x, np.float64), copy=False).reshape(shape) for x in (a, b))
     return a, b

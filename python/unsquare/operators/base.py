@@ -65,14 +65,14 @@ class Operator(LinearOperator, ABC):
 
     def forward(self, x: ArrayLike, *, threads: int | None = None) -> Array:
         """The fields Ax. Axes of ``x`` before ``signal_shape`` are a batch."""
-        batch, rows = self._batch(x, "x", self.signal_shape, self.shape[0])
+        batch, rows = self._batch(x, "x", self.signal_shape)
         return self.forward_rows(rows, thread_count(threads)).reshape(
             batch + self.measurement_shape
         )
 
     def backward(self, z: ArrayLike, *, threads: int | None = None) -> Array:
         """The adjoint Aᴴz. Axes of ``z`` before ``measurement_shape`` are a batch."""
-        batch, rows = self._batch(z, "z", self.measurement_shape, self.shape[1])
+        batch, rows = self._batch(z, "z", self.measurement_shape)
         return self.backward_rows(rows, thread_count(threads)).reshape(batch + self.signal_shape)
 
     @property
@@ -173,10 +173,11 @@ class Operator(LinearOperator, ABC):
         """How many items of a batch to solve together."""
         return max(1, min(1024, 2**21 // max(self.shape)))
 
-    def _batch(self, values: ArrayLike, name: str, shape: Shape, out: int) -> tuple[Shape, Array]:
+    def _batch(self, values: ArrayLike, name: str, shape: Shape) -> tuple[Shape, Array]:
         array = numeric(values, name)
         batch = batch_shape(array, shape, name)
-        require_memory(math.prod(batch) * out * self.dtype.itemsize, f"the product with {name}")
+        size = math.prod(batch) * max(self.shape)
+        require_memory(size * self.dtype.itemsize, f"the product with {name}")
         return batch, as_rows(array, math.prod(shape), self.dtype)
 
     def _matmat(self, x: Array) -> Array:

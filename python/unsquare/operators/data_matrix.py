@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from unsquare import _core
 from unsquare._arrays import Array, as_rows, real_numeric, require_finite
-from unsquare._resources import thread_count
+from unsquare._resources import require_memory, thread_count
 from unsquare.operators.base import Operator
 from unsquare.operators.external import OperatorLike, as_operator
 
@@ -29,6 +29,7 @@ class DataMatrix(Operator):
             raise ValueError(
                 f"expected weights of shape {A.measurement_shape} or flat, but got {array.shape}"
             )
+        require_memory(2 * A.shape[0] * A.real_dtype.itemsize, "the data matrix's weights")
         with np.errstate(over="ignore"):
             row = as_rows(array, A.shape[0], A.dtype)
         require_finite(row, "weights")

@@ -49,7 +49,8 @@ class Dense(Operator):
             raise ValueError(f"expected a signal_shape with {d} points, but got {shape}")
         super().__init__(shape, (n,), array.dtype)
         self.spatial = signal_shape is not None
-        require_memory(array.size * self.dtype.itemsize, f"a matrix of shape {array.shape}")
+        if array.dtype != self.dtype or not array.flags.forc:
+            require_memory(array.size * self.dtype.itemsize, f"a matrix of shape {array.shape}")
         self.matrix: Array = np.require(
             array, self.dtype, ["A", "F" if np.isfortran(array) else "C"]
         )

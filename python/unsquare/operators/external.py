@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from unsquare._arrays import Array, numeric, squared_norms, standard_normal, working_dtype
 from unsquare._options import as_shape
+from unsquare._resources import require_memory
 from unsquare.operators.base import Operator
 from unsquare.operators.dense import Dense, by_parts
 from unsquare.operators.pieces import sparse_pieces_of
@@ -46,6 +47,7 @@ class External(Operator):
         if len(shape := as_shape(source.shape, "the shape of A")) != 2:
             raise ValueError(f"expected A of shape (n, d), but got {shape}")
         n, d = shape
+        require_memory(48 * (n + d), f"an operator of shape {shape}")
         self._source = scipy.sparse.linalg.aslinearoperator(source)
         super().__init__((d,), (n,), self._source.dtype)
         self._sparse = source if hasattr(source, "tocoo") else None

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from unsquare._arrays import Array, DType, Seed, real_numeric, require_finite
-from unsquare._options import as_generator, as_integer, as_number
+from unsquare._options import as_generator, as_integer, as_number, as_precision
 from unsquare._resources import require_memory
 from unsquare.operators.dense import Dense
 from unsquare.operators.gram import Diagonalised, Gram, Identity
@@ -46,8 +46,9 @@ class ProductOfGaussians(Dense):
         n, d, gamma = as_integer(n, "n"), as_integer(d, "d"), as_number(gamma, "gamma")
         if not 0.5 < gamma * d < 2**63:
             raise ValueError(f"expected a gamma with gamma · d from 1 to 2**63, not {gamma}")
-        require_memory(16 * n * d, f"a matrix of shape {(n, d)}")
         inner, rng = round(gamma * d), as_generator(seed)
+        itemsize = as_precision(dtype, real=real).itemsize
+        require_memory((n * d + inner * (n + d)) * itemsize, f"a product of shape {(n, d)}")
         left, right = (
             Dense.gaussian(*shape, real=real, seed=rng, dtype=dtype).matrix
             for shape in ((n, inner), (inner, d))
@@ -78,7 +79,8 @@ class GivenSpectrum(Dense):
         if rank > n:
             raise ValueError(f"{n} rows allow at most {n} non-zero eigenvalues, but got {rank}")
         self.eigenvalues = values * (n / d)
-        require_memory(16 * d * (n + 3 * d), f"a matrix of shape {(n, d)} and its eigenvectors")
+        size = 3 * d * max(n, d) * as_precision(dtype, real=real).itemsize
+        require_memory(size, f"a matrix of shape {(n, d)} and its eigenvectors")
         rng = as_generator(seed)
         left = _orthonormal(n, rank, real, rng, dtype)
         left *= np.sqrt(self.eigenvalues[lit])
@@ -115,7 +117,10 @@ def tall_shape(n: int, d: int) -> tuple[int, int]:
 def _orthonormal(n: int, d: int, real: bool, rng: np.random.Generator, dtype: DTypeLike) -> Array:
     import scipy.linalg
 
-    require_memory(3 * 16 * n * d, f"the QR factors of a matrix of shape {(n, d)}")
+    require_memory(
+        3 * n * d * as_precision(dtype, real=real).itemsize,
+        f"the QR factors of a matrix of shape {(n, d)}",
+    )
     gaussian = Dense.gaussian(n, d, real=real, seed=rng, dtype=dtype).matrix
     q, r = scipy.linalg.qr(gaussian, mode="economic", check_finite=False)
     # LAPACK's choice of phases is not uniform; that of a positive diagonal in R is.

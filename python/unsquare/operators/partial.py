@@ -39,7 +39,7 @@ class PartialTransform(Operator):
 
     def __init__(self, n: int, d: int, *, seed: Seed = None, dtype: DTypeLike = float) -> None:
         n, d = tall_shape(n, d)
-        require_memory(160 * n, f"a transform of length {n}")
+        require_memory(160 * n + 100 * d, f"a transform of length {n}")
         super().__init__((d,), (n,), as_precision(dtype, real=self.real_transform))
         rng = as_generator(seed)
         self.columns: Array = rng.choice(n, d, replace=False)

@@ -74,7 +74,8 @@ def dominant(
     top = values.real.argmax()
     u = vectors[:, top]
     u = np.ascontiguousarray(u.real if x.dtype.kind == "f" else u, x.dtype)
-    x[:] = model.backward(model.j * u.view(start.dtype))
+    if (estimate := model.backward(model.j * u.view(start.dtype))).any():
+        x[:] = estimate
     # Any eigenvalue but a real one above 1 belongs to the bulk.
     value = complex(values[top])
     return value.real, passes, value.real > 1 and abs(value.imag) <= (1e-4 + 10 * tol) * value.real

@@ -12,7 +12,7 @@ import scipy.sparse.linalg
 from numpy.typing import ArrayLike
 
 from unsquare._arrays import Array, DType, as_rows, numeric
-from unsquare._resources import thread_count
+from unsquare._resources import require_memory, thread_count
 from unsquare.channels import Channel, Noiseless
 from unsquare.channels.choice import as_channel
 from unsquare.operators import Operator, OperatorLike, as_operator, data_matrix
@@ -116,7 +116,8 @@ def _linearise(source: OperatorLike, y: ArrayLike, noise: Channel | None) -> Lin
     A, channel = as_operator(source), as_channel(noise)
     intensities = Intensities(A, y, None)
     if intensities.batch:
-        raise ValueError(f"expected one item's intensities, but got a batch of {intensities.batch}")
+        raise ValueError(f"expected y of one item, but got a batch of {intensities.batch}")
+    require_memory(3 * A.shape[0] * A.real_dtype.itemsize, "the linearised matrix")
     (block,) = intensities.blocks(1, channel)
     return Linearised(A, expected_intensities(A, block, channel)[0] - 1, False, thread_count(None))
 

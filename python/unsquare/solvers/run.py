@@ -81,7 +81,7 @@ class Run:
         self._batch = batch
         self._signal_shape = signal_shape
         count, size = math.prod(batch), math.prod(signal_shape)
-        require_memory(count * size * dtype.itemsize, "the result")
+        require_memory(count * (size * dtype.itemsize + 8 * len(defaults)), "the result")
         self.x = np.zeros((count, size), dtype)
         self.fields = {
             name: np.full(
