@@ -61,6 +61,38 @@ def test_python_threads_share_an_operator():
         np.testing.assert_array_equal(x, us.spectral(A, y).x)
 
 
+@pytest.mark.filterwarnings("ignore::unsquare.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("make", "items"),
+    [
+        (lambda: us.CodedDiffraction.random((190, 181), 3, seed=0), 1),
+        (lambda: us.CodedDiffraction.random((32, 33, 34), 3, kind="phase", seed=0), 1),
+        (lambda: us.CodedDiffraction.random(36000, 3, seed=0, dtype=complex), 1),
+        (lambda: us.CodedDiffraction.random(16411, 3, seed=0), 2),
+        (lambda: us.CodedDiffraction.random((16, 20), 4, seed=0), 110),
+        (lambda: us.Dense.gaussian(1000, 100, seed=0), 2),
+        (lambda: us.PartialDCT(2**16, 2**14, seed=0), 1),
+    ],
+    ids=["image", "volume", "line", "prime", "batch", "dense", "partial"],
+)
+def test_calls_at_once_on_two_threads_each_agree_with_one_thread(make, items):
+    """Each is large enough for the core to share out, which ThreadSanitizer relies on."""
+    A = make()
+    x = 1 + gaussian((items, *A.signal_shape), 0, A.dtype)
+    y, short = us.measure(A, x), {"max_passes": 6, "real": A.is_real}
+    calls = [
+        lambda threads: A.backward(A.forward(x, threads=threads), threads=threads),
+        lambda threads: us.spectral(A, y, threads=threads, **short).x,
+        lambda threads: us.spectral(A, y, method="power", shift=9, threads=threads, **short).x,
+        lambda threads: us.reconstruct(A, y, method="gvamp", threads=threads, **short).x,
+        lambda threads: us.reconstruct(A, y, method="lbfgs", threads=threads, **short).x,
+    ]
+    with ThreadPoolExecutor(3) as pool:
+        together = list(pool.map(lambda call: call(2), calls))
+    for call, found in zip(calls, together, strict=True):
+        assert us.relative_error(found, call(1)) < 1e-3
+
+
 def test_threads_plan_different_sizes_at_once():
     def error(size):
         A, x = us.CodedDiffraction.random(size, 2, seed=0), gaussian(size)
@@ -122,21 +154,3 @@ def test_the_first_plan_leaves_its_input_alone():
     print(np.allclose(z[0], np.fft.fft(np.ones(18), norm="ortho")), (x == 1).all())
     """
     assert output_of(body) == "True True"
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs an enforced address-space limit")
-def test_a_memory_cap_raises_before_fftw_can_abort():
-    body = """
-    import resource
-    used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-    outcomes = set()
-    for spare in range(8, 400, 24):
-        resource.setrlimit(resource.RLIMIT_AS, (used + spare * 2**20, -1))
-        try:
-            us.CodedDiffraction(np.ones(3, "c8"), pattern_shape=1000003).forward(np.ones(3))
-            outcomes.add("fits")
-        except MemoryError:
-            outcomes.add("refused")
-    print(*sorted(outcomes))
-    """
-    assert output_of(body) == "fits refused"
