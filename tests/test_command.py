@@ -153,6 +153,13 @@ def test_detector_options():
     assert worst_error(solved(f"roots.npz {line} --dark roots.npz --amplitudes"), X) < EXACT
 
 
+def test_amplitudes_that_clip_at_the_largest_integer_are_saturated_and_not_gaps(capsys):
+    levels = np.minimum(np.round(5 * np.sqrt(Y)), 255).astype(np.uint8)
+    np.save("y.npy", levels)
+    assert worst_error(solved(f"y.npy {PLAIN} --amplitudes --saturation 255"), 5 * X) < 0.01
+    assert f"{(levels[0] == 255).sum()} measurements are saturated" in capsys.readouterr().out
+
+
 def test_arrays_for_each_item_are_streamed_with_it():
     valid = np.random.default_rng(2).random(Y.shape) > 0.1
     np.savez("a.npz", intensities=np.where(valid, Y, 7e5), valid=valid, x0=X)

@@ -36,6 +36,7 @@ class Inputs:
         self.opened: dict[str, Stored] = {}
         self._shared: dict[str, Array] = {}
         self._streamed: dict[str, Items] = {}
+        self._saturation: float | None = None
         stored = self._open(patterns, "intensities")
         if stored.dtype.kind == "c":
             raise FileError(f"{stored.label}: is complex, but patterns must be real")
@@ -58,6 +59,7 @@ class Inputs:
     ) -> dict[str, Any]:
         """The options that every chunk shares. Arrays that differ by item stay here."""
         A, options = self.A, dict(options)
+        self._saturation = options["saturation"]
         if dark is not None:
             if options["background"] is not None:
                 raise ValueError("expected a dark image or a background, not both")
@@ -147,8 +149,10 @@ class Inputs:
         if not squared and name != "background":
             return values
         converted = np.array(values, np.float64)
-        if values.dtype.kind in "iu":
-            converted[values == np.iinfo(values.dtype).max] = np.nan  # Detector gaps stay gaps.
+        # Detector gaps stay gaps, unless the largest integer is where the patterns saturate.
+        largest = np.iinfo(values.dtype).max if values.dtype.kind in "iu" else None
+        if largest is not None and (name != "y" or largest != self._saturation):
+            converted[values == largest] = np.nan
         return converted**2 if squared else converted
 
     def _sibling_operator(self) -> tuple[str, Stored]:

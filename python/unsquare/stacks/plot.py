@@ -36,6 +36,7 @@ def draw(
     solver.solve(**item, callback=watch)
     x = record["x"]
     figure = new_figure((13, 7.5))
+    figure.get_layout_engine().set(w_pad=0.2)  # Or square images push their labels off the edge.
     verdict = "converged" if record["converged"] else "did not converge"
     figure.suptitle(
         f"Item {number} {verdict}: residual {record['residual']:.2g}, "
