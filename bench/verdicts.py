@@ -1,10 +1,6 @@
-"""A seeded sweep of solvable, hopeless and mismatched problems: how often is the verdict wrong?"""
+"""Seeded problems, solvable, hopeless and mismatched, for the tests and the `verdicts` group."""
 
-import argparse
 import warnings
-from collections import Counter
-
-from timing import header, row  # isort: split
 
 import numpy as np
 import skimage.data
@@ -165,23 +161,3 @@ def trial(kind, seed):
     return result.converged, result.converged and true_error(
         A, result.x, x
     ) > 2 * result.error_estimate + 1e-3
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=40, help="for each kind of problem")
-    parser.add_argument("--first-seed", type=int, default=2000)
-    arguments = parser.parse_args()
-    seeds = range(arguments.first_seed, arguments.first_seed + arguments.trials)
-    for title, kinds in [("Solvable", SOLVABLE), ("Hard, hopeless or mismatched", DOUBTFUL)]:
-        header(title, "Problems", "Converged", "Converged but wrong")
-        total = Counter()
-        for kind in kinds:
-            converged, wrong = np.sum([trial(kind, seed) for seed in seeds], axis=0)
-            row(kind, str(len(seeds)), str(converged), str(wrong))
-            total.update(problems=len(seeds), converged=converged, wrong=wrong)
-        row("all", *map(str, total.values()))
-
-
-if __name__ == "__main__":
-    main()

@@ -1,0 +1,24 @@
+"""Each module here is a group: its ``rows(run)`` measures and yields rows. These are the titles."""
+
+GROUPS = {
+    "product": "One product D_n·v",
+    "operators": "Operators and `measure`",
+    "spectral": "`spectral`",
+    "image": "To a finished image",
+    "methods": "`reconstruct`: methods, channels, priors and operators",
+    "stacks": "Batches, files and Dask",
+    "theory": "Theory, the slowest of 14 channels and fields",
+    "command": "Import and the command, from launch to exit",
+    "memory": "Peak memory, beyond the masks and intensities",
+    "manners": "Beside other work",
+    "accuracy": "Accuracy at 512²",
+}
+
+# Slow, and not about speed on this machine, so they run only when named.
+STUDIES = {
+    "paper": "The paper's power iteration against Lanczos, 820 × 1280",
+    "tuning": "The peers' usual settings against a wide search",
+    "patterns": "Relative error against the number of patterns",
+    "verdicts": "Verdicts on seeded problems",
+    "ensembles": "Simulation against theory",
+}

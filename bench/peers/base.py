@@ -1,0 +1,45 @@
+"""What a peer supplies."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+import unsquare as us
+
+from ..signals import intensity
+
+Map = Callable[[np.ndarray], np.ndarray]
+Watcher = Callable[[int, np.ndarray], bool]
+
+
+@dataclass
+class Products:
+    forward: Map
+    backward: Map
+    consume: Map | None = None
+    """A quicker ``backward`` that overwrites its argument."""
+
+    def weighted(self, weights: np.ndarray, v: np.ndarray) -> np.ndarray:
+        z = self.forward(v)
+        z *= weights
+        return (self.consume or self.backward)(z)
+
+    def measure(self, x: np.ndarray, noise: us.Channel | None) -> np.ndarray:
+        y, rng = intensity(self.forward(x)), np.random.default_rng(1)
+        if isinstance(noise, us.GaussianNoise):
+            y += noise.sigma * rng.standard_normal(y.shape, y.dtype)
+        elif isinstance(noise, us.PoissonNoise):
+            np.multiply(rng.poisson(y / noise.gain), noise.gain, out=y)
+        return y
+
+
+class Recipe(NamedTuple):
+    """A solver and its settings, from the masks or matrix to x.
+
+    ``solve(iterations, watcher)`` shows each iterate to the watcher, if any, and stops on True.
+    """
+
+    settings: str
+    solve: Callable[[int, Watcher | None], np.ndarray]

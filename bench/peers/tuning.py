@@ -1,0 +1,54 @@
+"""A peer's quickest way to the goal, found with the truth in hand as no user could."""
+
+import math
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+import unsquare as us
+
+from ..signals import GOAL
+from .base import Recipe
+
+_MOST_ITERATIONS = 600
+
+
+class Tuned(NamedTuple):
+    seconds: float
+    recipe: Recipe
+    iterations: int
+
+    def __call__(self) -> np.ndarray:
+        return self.recipe.solve(self.iterations, None)
+
+    def __str__(self) -> str:
+        return f"{self.iterations} × {self.recipe.settings}"
+
+
+def tune(stages: list[list[Recipe]], truth: np.ndarray) -> Tuned | None:
+    """The quickest recipe of the first stage in which any reaches the goal."""
+    for recipes in stages:
+        best = None
+        for recipe in recipes:
+            best = _attempt(recipe, truth, best.seconds if best else math.inf) or best
+        if best:
+            return best
+    return None
+
+
+def _attempt(recipe: Recipe, truth: np.ndarray, allowed: float) -> Tuned | None:
+    found, seconds, resumed = None, 0.0, time.perf_counter()
+
+    def watch(iteration: int, x: np.ndarray) -> bool:
+        nonlocal found, seconds, resumed
+        seconds += time.perf_counter() - resumed
+        error = us.relative_error(x, truth) if np.isfinite(x).all() else math.inf
+        if error < GOAL and seconds < allowed:
+            found = Tuned(seconds, recipe, iteration)
+        resumed = time.perf_counter()
+        # An estimate that knows nothing of the truth has an error of √2.
+        return bool(found) or seconds > allowed or (iteration >= 15 and error > 1.3)
+
+    recipe.solve(_MOST_ITERATIONS, watch)
+    return found

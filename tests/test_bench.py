@@ -1,0 +1,98 @@
+"""The benchmarks run, give right answers and rank their gaps. Nothing here depends on a time."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read /proc")
+
+ROOT = Path(__file__).parents[1]
+
+
+def bench(store, *words):
+    line = [sys.executable, "-m", "bench", "--no-peers", "--store", store, *words]
+    return subprocess.run(line, cwd=ROOT, capture_output=True, text=True)
+
+
+def stored(folder):
+    return {path.stem: json.loads(path.read_text())["rows"] for path in folder.glob("*.json")}
+
+
+def tables(page):
+    """Each table's rows, as dictionaries by heading."""
+    found = []
+    for block in re.findall(r"(?:^\|.*\n)+", page.read_text("utf-8"), re.MULTILINE):
+        header, _, *rows = (line[2:-2].split(" | ") for line in block.splitlines())
+        found.append([dict(zip(header, row, strict=True)) for row in rows])
+    return found
+
+
+@pytest.fixture(scope="module")
+def quick(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bench")
+    done = bench(folder, "--quick")
+    assert done.returncode == 0, done.stderr
+    return folder
+
+
+def test_every_row_of_every_group_is_in_the_table(quick):
+    groups = stored(quick)
+    assert {"product", "operators", "spectral", "image", "methods", "stacks"} < set(groups)
+    assert all(groups.values())
+    table, _ = tables(quick / "benchmark-results.md")
+    shown = [row["Case"] for row in table if not row["Case"].startswith("**")]
+    assert sorted(shown) == sorted(row["case"] for rows in groups.values() for row in rows)
+    assert (quick / "images/benchmark-results.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("group", ["spectral", "image", "methods", "stacks"])
+def test_what_is_timed_is_a_right_answer(quick, group):
+    checked = [
+        (row["case"], figure)
+        for row in stored(quick)[group]
+        for figure in row["figures"]
+        if figure["name"] in ("error", "angle") and figure["at_most"]
+    ]
+    assert checked
+    for case, figure in checked:
+        assert figure["value"] <= figure["at_most"], case
+
+
+def test_gaps_are_ranked_and_a_rerun_keeps_the_other_groups(tmp_path):
+    def row(case, numpy, ffts, memory):
+        figures = [
+            {"name": "NumPy", "value": numpy, "at_least": 10},
+            {"name": "SciPy", "value": 4, "at_least": 3},
+            {"name": "deepinv", "value": float("inf"), "at_least": 1},
+            {"name": "FFT limit", "value": ffts, "at_most": 1.3},
+            {"name": "memory limit", "value": memory},
+        ]
+        return {"case": case, "seconds": 0.0025, "figures": figures}
+
+    rows = [row("a", 2, 1.2, 3), row("b", 12, 2.6, 1.5)]
+    group = {"name": "product", "setting": "an abacus", "seconds": 1, "rows": rows}
+    (tmp_path / "product.json").write_text(json.dumps(group))
+    done = bench(tmp_path, "--quick", "verdicts", "paper", "patterns", "ensembles")
+    assert done.returncode == 0, done.stderr
+
+    (_, a, b), gaps = tables(tmp_path / "benchmark-results.md")
+    assert (a["unsquare"], a["NumPy"], b["NumPy"]) == ("2.5 ms", "**2** (≥ 10)", "12 (≥ 10)")
+    assert a["deepinv"] == "fails"
+    assert [(gap["Gap"], gap["Figure"], gap["Worst case"], gap["Rows short"]) for gap in gaps] == [
+        ("5", "NumPy", "a", "1 of 2"),
+        ("3", "memory limit", "a", "2 of 2"),
+        ("2", "FFT limit", "b", "1 of 2"),
+    ]
+    (studies,) = tables(tmp_path / "benchmark-studies.md")
+    (solvable,) = (row for row in studies if row["Case"] == "solvable: all")
+    assert "converged but wrong 0 (≤ 0)" in solvable["Also"]
+
+
+def test_an_unknown_group_is_refused(tmp_path):
+    done = bench(tmp_path, "prodcut")
+    assert done.returncode == 2
+    assert "no group is named prodcut; choose among product" in done.stderr
