@@ -60,7 +60,7 @@ def methods(run: Run, A: us.CodedDiffraction, x: np.ndarray) -> Iterator[Row]:
         "gvamp": {},
         "lbfgs": {"solvephase": ("lbfgs", "constant", 0, 1)},
         "lbfgs-poisson": {},
-        "wirtinger": {"solvephase": ("wf", "constant")},
+        "wirtinger": {},
         "amp": {},
         "gradient": {},
         "projections": {"deepinv": (1,)},

@@ -19,7 +19,7 @@ from .product import product_calls
 def rows(run: Run) -> Iterator[Row]:
     for shape in run.few([(32, 32), (256, 256), (820, 1280)]):
         A = diffraction(run.shape(*shape))
-        name, peers = f"`CodedDiffraction`, {label(A.signal_shape)}", run.products(A)
+        name, peers = f"Masks of {label(A.signal_shape)}", run.products(A)
         yield building(run, name, A)
         yield from both_ways(run, name, A, peers)
         yield measuring(run, name, A, peers, None)
@@ -36,7 +36,7 @@ def rows(run: Run) -> Iterator[Row]:
         A = kind(n, n // 4, seed=0, dtype=np.float32)
         calls = product_calls(A, {} if kind is us.PartialHadamard else {"SciPy": scipy_partial(A)})
         require_agreement(calls)
-        yield timed(f"`{kind.__name__}`, {label(A.shape)}: D_n·v", run.race(calls))
+        yield timed(f"`{kind.__name__}`, n = {n:,}, δ = 4: D_n·v", run.race(calls))
 
 
 def building(run: Run, name: str, A: us.CodedDiffraction) -> Row:

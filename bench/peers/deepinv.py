@@ -118,6 +118,6 @@ def recipe(
 def recipes(masks: np.ndarray, y: np.ndarray, *, wide: bool = False) -> list[list[Recipe]]:
     """Settings to try, in stages."""
     if wide:
-        grid = product([0, 20, 40, 60, 80], [1.9, 1.6, 1.3], [False, True])
+        grid = product([0, 80, 60, 40, 20], [1.9, 1.6, 1.3], [False, True])
         return [[recipe(masks, y, step, power, fista=fista) for power, step, fista in grid]]
-    return [[recipe(masks, y, 1.9)], [recipe(masks, y, 1.9, steps) for steps in (40, 60)]]
+    return [[recipe(masks, y, 1.9)], [recipe(masks, y, 1.9, steps) for steps in (70, 40)]]

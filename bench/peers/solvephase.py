@@ -63,9 +63,9 @@ def recipes(model: np.ndarray, y: np.ndarray, *, wide: bool = False) -> list[lis
     """Settings to try, in stages. A constant start costs nothing, and is enough for a photo."""
     if wide:
         solvers = [("lbfgs", 1), ("lbfgs", 3), ("lbfgs", 10), ("raf", 0), ("taf", 0)]
-        starts = [("constant", 0), *product(["weighted", "optimal"], [20, 40, 60, 80, 100])]
+        starts = [("constant", 0), *product(["weighted", "optimal"], [100, 80, 60, 40, 20])]
         return [[recipe(model, y, name, *start, m) for start in starts for name, m in solvers]]
     return [
         [recipe(model, y, "lbfgs", "constant", memory=1)],
-        [recipe(model, y, "lbfgs", "weighted", steps, memory=1) for steps in (20, 60, 100)],
+        [recipe(model, y, "lbfgs", "weighted", steps, memory=1) for steps in (100, 60, 20)],
     ]

@@ -11,7 +11,7 @@ import unsquare as us
 from ..signals import GOAL
 from .base import Recipe
 
-_MOST_ITERATIONS = 600
+_MOST_ITERATIONS = 150
 
 
 class Tuned(NamedTuple):
@@ -27,7 +27,10 @@ class Tuned(NamedTuple):
 
 
 def tune(stages: list[list[Recipe]], truth: np.ndarray) -> Tuned | None:
-    """The quickest recipe of the first stage in which any reaches the goal."""
+    """The quickest recipe of the first stage in which any reaches the goal.
+
+    A recipe is given up once it is slower than the best so far, so the surest should come first.
+    """
     for recipes in stages:
         best = None
         for recipe in recipes:
