@@ -7,6 +7,8 @@ import shlex
 import socket
 import subprocess
 import sys
+import textwrap
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -123,3 +125,20 @@ def test_the_stub_matches_the_built_core():
 def test_the_typed_program_runs():
     program = runpy.run_path(str(Path(__file__).with_name("typed_program.py")))
     assert program["result"].converged
+
+
+@pytest.mark.parametrize("library", ["mkl", "torch"])
+def test_transforms_are_right_after_importing_a_library_with_mkl(library):
+    """MKL exports FFTW's symbols, and once it is loaded globally it serves the core's calls."""
+    if not find_spec(library):
+        pytest.skip(f"{library} is not installed")
+    code = f"""
+        import {library}, numpy as np, unsquare as us
+        x = np.random.default_rng(0).standard_normal(10007)  # A prime, so FFTW transforms it.
+        for dtype, bound in [(np.complex64, 1e-5), (np.complex128, 1e-12)]:
+            A = us.CodedDiffraction.random(x.shape, 2, seed=0, dtype=dtype)
+            expected = np.fft.fft(A.masks * x, norm="ortho")
+            assert np.linalg.norm(A.forward(x) - expected) < bound * np.linalg.norm(expected)
+    """
+    done = python(textwrap.dedent(code))
+    assert done.returncode == 0, done.stderr
