@@ -152,7 +152,8 @@ class Operator(LinearOperator, ABC):
         return Iterative(product, self.shape[1], dtype, thread_count(None))
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_kept": {}}
+        # From 1.18 SciPy keeps a module among the attributes, and its own method replaces that.
+        return cast(dict[str, Any], super().__getstate__()) | {"_kept": {}}
 
     def engine(self, items: int, threads: int) -> _core.Operator:
         """The core's pass x ↦ Aᴴ rule(Ax), for blocks of this many items.

@@ -51,9 +51,7 @@ class Dense(Operator):
         self.spatial = signal_shape is not None
         if array.dtype != self.dtype or not array.flags.forc:
             require_memory(array.size * self.dtype.itemsize, f"a matrix of shape {array.shape}")
-        self.matrix: Array = np.require(
-            array, self.dtype, ["A", "F" if np.isfortran(array) else "C"]
-        )
+        self.matrix: Array = np.require(array, self.dtype, ["A", "F" if array.flags.fnc else "C"])
         self.squared_norm = float(squared_norms(self.matrix.reshape(1, -1, order="A"))[0])
         if not math.isfinite(self.squared_norm):
             require_finite(self.matrix, "matrix")

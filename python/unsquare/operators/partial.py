@@ -87,7 +87,8 @@ class PartialTransform(Operator):
         return super().__getstate__() | {"_native": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
+        # SciPy has this method only from 1.18.
+        getattr(super(), "__setstate__", self.__dict__.update)(state)
         self._build()
 
 
