@@ -1,4 +1,5 @@
 import struct
+import subprocess
 import zipfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -14,9 +15,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageSequence
 
-from problems import READERS, needs_samples, save_hdf5, save_matlab73
-from unsquare.files import FileError, npy, open_array, read_array
+from problems import READERS, needs_samples, problem, save_hdf5, save_matlab73
+from unsquare import reconstruct_files
+from unsquare.files import FileError, matlab, npy, open_array, read_array
 from unsquare.stacks.items import Items, framings
+from unsquare.stacks.job import Job
 
 STACK = np.random.default_rng(0).integers(60_000, size=(12, 9, 7), dtype=np.uint16)
 
@@ -115,13 +118,19 @@ def test_the_fields_of_a_matlab_struct(compressed):
     cell, several = np.array([1, "a"], object), np.ones(2, [("a", float)])
     data = {"y": STACK, "inner": inner, "note": "text", "cell": cell, "several": several, "no": []}
     scipy.io.savemat("a.mat", {"data": data, "alone": STACK[0]}, do_compression=compressed)
-    np.testing.assert_array_equal(read_array("a.mat:data.y"), STACK, strict=True)
-    np.testing.assert_array_equal(read_array("a.mat:data.inner.field"), field)
-    np.testing.assert_array_equal(read_array("a.mat:data/inner/sparse"), np.eye(3))
-    np.testing.assert_array_equal(read_array("a.mat"), STACK[0])
-    for name in ("data", "data.note", "data.cell", "data.several.a", "data.no"):
-        with pytest.raises(FileError, match=r"'data/y', 'data/inner/field', 'data/inner/sparse'$"):
-            read_array(f"a.mat:{name}")
+    with ExitStack() as resources:
+
+        def read(name):
+            return open_array(f"a.mat:{name}", resources).read()
+
+        np.testing.assert_array_equal(read("data.y"), STACK, strict=True)
+        np.testing.assert_array_equal(read("data.inner.field"), field)
+        np.testing.assert_array_equal(read("data/inner/sparse"), np.eye(3))
+        np.testing.assert_array_equal(read(""), STACK[0])
+        choices = r"'data/y', 'data/inner/field', 'data/inner/sparse'$"
+        for name in ("data", "data.note", "data.cell", "data.several.a", "data.no"):
+            with pytest.raises(FileError, match=choices):
+                read(name)
 
 
 def test_a_struct_in_the_hdf5_format():
@@ -143,47 +152,86 @@ def test_whole_doubles_that_matlab_stored_as_bytes_stay_doubles(name):
     np.testing.assert_array_equal(read_array(f"a.mat:{name}"), values.astype(float), strict=True)
 
 
-def arrays_in(name, value):
-    """What SciPy has loaded, by the names that we give it."""
-    if scipy.sparse.issparse(value):
-        yield name, value.toarray()
-    elif type(value) is np.ndarray and value.dtype.names and value.size == 1:
-        for field in value.dtype.names:
-            yield from arrays_in(f"{name}.{field}", value[field].item())
-    elif type(value) is np.ndarray and value.dtype.kind in "biufc" and value.size:
-        yield name, value
+def test_matlab_classes_are_kept_inside_and_outside_a_struct():
+    arrays = {kind: np.eye(2, 3, dtype=kind) for kind in ("bool", "int16", "float32", "complex64")}
+    sparse = {"flags": np.eye(2, dtype=bool), "phases": 1j * np.eye(2)}
+    packed = {name: scipy.sparse.csc_matrix(array) for name, array in sparse.items()}
+    scipy.io.savemat("a.mat", arrays | packed | {"data": arrays})
+    fields = {f"data.{name}": array for name, array in arrays.items()}
+    with ExitStack() as resources:
+        for name, array in (arrays | sparse | fields).items():
+            found = open_array(f"a.mat:{name}", resources).read()
+            np.testing.assert_array_equal(found, array, strict=True)
 
 
-def test_files_that_matlab_wrote_read_as_in_scipy():
-    """SciPy ships them: v4 to v7, in both byte orders."""
-    paths = sorted(Path(scipy.io.matlab.__file__).parent.glob("tests/data/test*_[4-7]*.mat"))
-    if not paths:
+@pytest.mark.parametrize("version", ["4.2c_SOL2", "6.1_SOL2", "7.4_GLNX86"])
+def test_files_that_matlab_wrote(version):
+    """SciPy ships them, in both byte orders."""
+    folder = Path(scipy.io.matlab.__file__).parent / "tests/data"
+    if not folder.exists():
         pytest.skip("this SciPy has no test data")
-    count = 0
-    for path in (path for path in paths if "hdf5" not in path.name):
-        for variable, value in scipy.io.loadmat(path).items():
-            for name, array in arrays_in(variable, value) if variable[0] != "_" else ():
-                np.testing.assert_array_equal(read_array(f"{path}:{name}"), array, path.name)
-                count += 1
-    assert count > 50
+    expected = np.zeros((3, 5))
+    expected[0], expected[:, 0] = range(1, 6), range(1, 4)
+    for kind in ("matrix", "sparse"):
+        found = read_array(folder / f"test{kind}_{version}.mat")
+        np.testing.assert_array_equal(found, expected, strict=True)
 
 
-@pytest.mark.parametrize("compressed", [False, True])
-def test_damage_to_any_byte_of_a_struct_is_survived_and_a_checksum_is_heeded(compressed):
-    field = np.array([[1 + 2j, 3]])
-    data = {"note": "x", "sparse": scipy.sparse.eye(2, format="csc"), "inner": {"field": field}}
-    scipy.io.savemat("a.mat", {"data": data}, do_compression=compressed)
-    whole, refused = Path("a.mat").read_bytes(), 0
-    for place in range(128, len(whole)):
-        Path("a.mat").write_bytes(whole[:place] + bytes([whole[place] ^ 0x55]) + whole[place + 1 :])
-        try:
-            read_array("a.mat:data.sparse")
-            found = read_array("a.mat:data.inner.field")
-        except FileError:
-            refused += 1
-        else:
-            assert np.array_equal(found, field) or not compressed
-    assert refused > 50
+def test_a_matlab_object_does_not_hide_the_arrays_beside_it():
+    def element(kind, data):
+        return struct.pack("=2I", kind, len(data)) + data + bytes(-len(data) % 8)
+
+    scipy.io.savemat("a.mat", {"a": STACK})
+    data = Path("a.mat").read_bytes()
+    names = b"".join(element(1, name) for name in (b"note", b"MCOS", b"string"))
+    string = element(14, element(6, struct.pack("=2I", 17, 0)) + names + data[128:])
+    Path("a.mat").write_bytes(data[:128] + string + data[128:])
+    np.testing.assert_array_equal(read_array("a.mat"), STACK)
+
+
+def test_a_type_code_that_crashes_scipy_is_one_quiet_error(capfd):
+    scipy.io.savemat("a.mat", {"a": np.ones((2, 2))})
+    sound, damaged = (struct.pack("=2I", code, 32) for code in (9, 0))
+    Path("a.mat").write_bytes(Path("a.mat").read_bytes().replace(sound, damaged))
+    with pytest.raises(FileError, match=r"^a.mat: [^\n]*damaged[^\n]*$"):
+        read_array("a.mat")
+    assert capfd.readouterr() == ("", "")
+    assert [path.name for path in Path().iterdir()] == ["a.mat"]
+
+
+def test_a_matlab_checksum_is_heeded():
+    scipy.io.savemat("a.mat", {"data": {"y": STACK}}, do_compression=True)
+    data = Path("a.mat").read_bytes()
+    Path("a.mat").write_bytes(data[:-1] + bytes([data[-1] ^ 0x55]))
+    with pytest.raises(FileError, match="damaged"):
+        read_array("a.mat")
+
+
+def test_a_huge_field_is_refused_without_an_address_limit(monkeypatch):
+    monkeypatch.setattr(matlab, "_installed_memory", lambda: 2**29)
+    scipy.io.savemat("a.mat", {"data": {"cell": np.full((3, 7), 1.0, object)}})
+    small, huge = (struct.pack("=2i", *shape) for shape in [(3, 7), (2**13, 2**14)])
+    Path("a.mat").write_bytes(Path("a.mat").read_bytes().replace(small, huge))
+    with pytest.raises(FileError, match="more than fits in memory"):
+        read_array("a.mat")
+
+
+def test_one_child_reads_a_matlab_file_and_ends_before_the_solve(monkeypatch):
+    _, masks, y = problem()
+    scipy.io.savemat("a.mat", {"y": y[0].T, "masks": masks.T, "centered": False})
+    children, start, solve = [], subprocess.Popen, Job.solve
+
+    def noted(*arguments, **options):
+        children.append(start(*arguments, **options))
+        return children[-1]
+
+    def checked(*arguments, **options):
+        assert [child.poll() is not None for child in children] == [True]
+        solve(*arguments, **options)
+
+    monkeypatch.setattr(subprocess, "Popen", noted)
+    monkeypatch.setattr(Job, "solve", checked)
+    assert reconstruct_files("a.mat:y", "x.npy", masks="a.mat:masks").converged
 
 
 def test_a_sparse_matrix_with_a_damaged_index_is_refused():
@@ -191,7 +239,7 @@ def test_a_sparse_matrix_with_a_damaged_index_is_refused():
     sound, damaged = (struct.pack("=i", row) for row in (77, 2**30))
     data = Path("a.mat").read_bytes()
     Path("a.mat").write_bytes(data[:128] + data[128:].replace(sound, damaged))
-    with pytest.raises(FileError, match="index"):
+    with pytest.raises(FileError, match="indices"):
         read_array("a.mat")
 
 

@@ -3,11 +3,11 @@
 import functools
 import logging
 import math
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 
@@ -22,7 +22,8 @@ def open_tiff(path: Path, resources: ExitStack) -> Contents:
     with _refusing_damage():
         file = resources.enter_context(require("tifffile", "files").TiffFile(path))
         len(file.pages)  # Follows the chain of pages to its end.
-        _require_room_for_planes(file.ome_metadata or "")
+        if file.ome_metadata:
+            _require_room_for_planes(file.ome_metadata)
         series = file.series
         if len(series) > 1 and len({(part.shape, part.dtype) for part in series}) == 1:
             # Each call that appends to a file starts a series.
@@ -33,8 +34,8 @@ def open_tiff(path: Path, resources: ExitStack) -> Contents:
 
 def _require_room_for_planes(ome: str) -> None:
     """tifffile sets out a place for every plane that OME's metadata declares."""
-    for pixels in re.findall(r"Pixels\s[^>]*", ome):
-        counts = [int(count) for count in re.findall(r"\bSize[CTZ]\s*=\s*.(\d+)", pixels)]
+    for pixels in ElementTree.fromstring(ome).iterfind(".//{*}Pixels"):
+        counts = [int(pixels.get(f"Size{axis}", 1)) for axis in "CTZ"]
         require_room(counts, _MEMORY_FOR_EACH_PAGE, "a list of pages")
 
 

@@ -13,6 +13,7 @@ from unsquare._arrays import Array
 from unsquare._options import as_flag, as_integer
 from unsquare.files.figures import check_figure
 from unsquare.files.folders import PICTURES
+from unsquare.files.matlab import end_children
 from unsquare.files.opening import FileName, Source
 from unsquare.files.results import choose_writer
 from unsquare.files.safety import check_output
@@ -105,6 +106,7 @@ def reconstruct_files(
         _check_targets(inputs, output, plot, replace=force or resume)
 
         centered, centering = known_centering(inputs, centered)
+        end_children(resources)  # Every input is open by now.
         header = describe_run(inputs, options | {"warm_start": warm_start}, centered, centering)
         journal = Journal(output)
         resources.enter_context(journal.locked())
