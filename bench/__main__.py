@@ -52,7 +52,7 @@ def main() -> None:
     if not arguments.report:
         warnings.simplefilter("ignore", us.ConvergenceWarning)
         run = Run(quick=arguments.quick, with_peers=not arguments.no_peers)
-        setting = machine.describe(run.peers)
+        setting = machine.describe(run.peers) + ("; tiny sizes only" if run.quick else "")
         for name in arguments.groups or GROUPS:
             start, rows = time.perf_counter(), []
             for row in import_module(f"bench.groups.{name}").rows(run):

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import LogLocator, NullFormatter
 
+from .groups import GROUPS
 from .results import FFT_LIMIT, MEMORY_LIMIT, PEERS, Group, Row
 
 # Okabe and Ito's colours, each with a marker of its own.
@@ -25,7 +26,10 @@ def overview(groups: list[Group]) -> Canvas:
     products, others = [], []
     for group in groups:
         rows = [row for row in group.rows if any(f.name in PEERS for f in row.figures)]
-        (products if group.name == "product" else others).extend(rows)
+        if group.name == "product":
+            products = rows
+        elif rows:
+            others += [Row(GROUPS[group.name].partition(":")[0], None), *rows]
     height = 1.6 + 0.21 * max(len(products), len(others))
     canvas = Canvas(figsize=(14, height), dpi=100, layout="constrained")
     left, limits, right = canvas.subplots(1, 3, width_ratios=[2, 1, 2])
@@ -54,6 +58,8 @@ def _ratios(axes: Axes, rows: list[Row], names: tuple[str, ...], title: str, uni
                     axes.plot(target, place, "|", color=colour, markersize=11)
     axes.plot([], [], "|", color="0.3", markersize=11, label="target")
     axes.set_yticks(range(len(rows)), [row.case.replace("`", "") for row in rows], fontsize=8)
+    for text, row in zip(axes.get_yticklabels(), rows, strict=True):
+        text.set_fontweight("normal" if row.figures else "bold")
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_formatter(NullFormatter())

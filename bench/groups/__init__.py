@@ -9,7 +9,7 @@ GROUPS = {
     "stacks": "Batches, files and Dask",
     "theory": "Theory, the slowest of 14 channels and fields",
     "command": "Import and the command, from launch to exit",
-    "memory": "Peak memory, beyond the masks and intensities",
+    "memory": "Peak memory, beyond the user's own arrays",
     "manners": "Beside other work",
     "accuracy": "Accuracy at 512²",
 }

@@ -75,7 +75,7 @@ VANISHING = [
 
 
 def rows(run: Run) -> Iterator[Row]:
-    d, amp_d = (50, 64) if run.quick else (2000, 2560)
+    d, amp_d = (125, 64) if run.quick else (2000, 2560)
     for case in run.few(AMP):
         yield amp(amp_d, *case)
     for *model, cases in run.few(GVAMP):

@@ -15,16 +15,16 @@ from ..run import Run
 from ..signals import Shape, complex_photo, diffraction, label
 
 JOBS = {
-    "D_n·v": lambda A, y: us.data_matrix(A, y).forward(np.ones(A.signal_shape, A.dtype)),
-    "`spectral`": lambda A, y: us.spectral(A, y, tol=0.5),
-    "`reconstruct`": us.reconstruct,
+    "D_n·v": lambda A, x, y: us.data_matrix(A, y).forward(x),
+    "`spectral`": lambda A, x, y: us.spectral(A, y, tol=0.5),
+    "`reconstruct`": lambda A, x, y: us.reconstruct(A, y),
 }
 
 # The job, the side, the masks and the target: for a product, twice the masks plus the intensities.
 CASES = [
     ("`reconstruct`", 512, "quaternary", 40),
     ("`reconstruct`", 2048, "quaternary", 40),
-    ("`spectral`", 2048, "quaternary", 24),
+    ("`spectral`", 2048, "quaternary", None),
     ("D_n·v", 2048, "quaternary", 20),
     ("D_n·v", 2048, "phase", 20),
 ]
@@ -46,9 +46,10 @@ def resident(name: str) -> int:
 
 def bytes_a_measurement(job: str, shape: Shape, kind: str) -> float:
     masks = np.array(diffraction(shape, kind=kind).masks)
-    y = us.measure(us.CodedDiffraction(masks), complex_photo(shape))
+    x = complex_photo(shape)
+    y = us.measure(us.CodedDiffraction(masks), x)
     ctypes.CDLL(None).malloc_trim(0)  # Or the job would reuse what the preparation freed.
     Path("/proc/self/clear_refs").write_text("5")
     before = resident("VmRSS:")
-    JOBS[job](us.CodedDiffraction(masks), y)
+    JOBS[job](us.CodedDiffraction(masks), x, y)
     return (resident("VmHWM:") - before) / y.size
