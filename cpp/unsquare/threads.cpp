@@ -9,6 +9,7 @@
 #include <exception>
 #include <memory>
 #include <mutex>
+#include <system_error>
 #include <thread>
 #include <unsupported/Eigen/CXX11/ThreadPool>
 #include <vector>
@@ -81,9 +82,19 @@ class Loop {
   std::exception_ptr error_;
 };
 
+// If the system refuses a thread, loops go on with the threads that they have.
+struct TolerantEnvironment : Eigen::StlThreadEnvironment {
+  // NOLINTNEXTLINE(readability-identifier-naming): the name is Eigen's.
+  static EnvThread* CreateThread(std::function<void()> work) try {
+    return std::make_unique<EnvThread>(std::move(work)).release();
+  } catch (const std::system_error&) {
+    return nullptr;
+  }
+};
+
 struct Pool {
   std::atomic<size_t> waiting{0};  // Requests for help that no thread has taken yet.
-  Eigen::ThreadPool helpers;
+  Eigen::ThreadPoolTempl<TolerantEnvironment> helpers;
 
   explicit Pool(size_t size) : helpers(static_cast<int>(size)) {}
 };

@@ -43,6 +43,13 @@ auto* as_complex(T* values) {
   return reinterpret_cast<Fftw<T>::Complex*>(values);
 }
 
+// FFTW aborts the process if an allocation fails. Asking first for more than it will take turns
+// that into std::bad_alloc.
+void require_room(size_t bytes) {
+  void* volatile const room = ::operator new(bytes);
+  ::operator delete(room);
+}
+
 }  // namespace
 
 template <class T>
@@ -55,12 +62,8 @@ FftwPlan<T>::FftwPlan(const std::vector<size_t>& shape) {
   }
   const Buffer<T> input(2 * size);
   const Buffer<T> output(2 * size);
-  {
-    // FFTW aborts the process if an allocation fails. Asking first for more than its tables take
-    // turns that into std::bad_alloc.
-    const Buffer<T> tables(32 * size);
-    *static_cast<volatile T*>(tables.data()) = 0;
-  }
+  require_room(32 * size * sizeof(T));
+  if (size > 16384) room_to_run_ = 16 * size * sizeof(T);
   std::unique_lock lock(planner);
   // Estimated plans need no pause at the first call and give the same result in every run.
   auto* const plan = Fftw<T>::kPlan(static_cast<int>(axes.size()), axes.data(), 0, nullptr,
@@ -76,6 +79,7 @@ FftwPlan<T>::FftwPlan(const std::vector<size_t>& shape) {
 
 template <class T>
 void FftwPlan<T>::run(T* input, T* output) const {
+  if (room_to_run_ > 0) require_room(room_to_run_);
   Fftw<T>::kExecute(static_cast<Fftw<T>::Plan>(plan_.get()), as_complex(input), as_complex(output));
 }
 

@@ -18,6 +18,7 @@ class FftwPlan {
 
  private:
   std::shared_ptr<void> plan_;
+  size_t room_to_run_ = 0;  // Plans for large primes allocate whenever they run.
 };
 
 }  // namespace unsquare
