@@ -35,6 +35,10 @@ SMALL = [
     ((16, 16), None),
     ((17, 19), None),
     ((3, 107), None),
+    ((2, 64), None),
+    ((12, 32), None),
+    ((2, 3, 64), None),
+    ((11, 13), None),
     ((4, 5), (9, 5)),
     ((9, 11), (20, 41)),
     ((1, 1, 1), None),
@@ -58,6 +62,13 @@ LARGE = [
     ((50001,), (109 * 1000,)),
     ((30, 33, 35), (31, 40, 35)),
     ((64, 64, 3), None),
+    # Rows of whole packs: each first radix, a short last strip, long rows, a plane out of cache.
+    ((286, 256), None),
+    ((12, 320), None),
+    ((40, 7, 64), None),
+    ((8, 16384), None),
+    ((8, 5184), None),
+    ((1048, 576), None),
 ]
 
 
@@ -86,6 +97,7 @@ def check_against_numpy(A, masks, x):
     back = numpy_backward(masks, weights * z, A.centered)
     scale = x.size / np.linalg.norm(masks.astype(complex)) ** 2
     assert distance(A.forward(x), z) < tolerance(A.dtype)
+    assert distance(us.measure(A, x), np.abs(z) ** 2) < 2 * tolerance(A.dtype)
     assert distance(A.backward(weights * z), back) < tolerance(A.dtype)
     assert distance(us.data_matrix(A, weights).forward(x), scale * back) < tolerance(A.dtype)
 
@@ -94,7 +106,7 @@ def check_against_numpy(A, masks, x):
 @pytest.mark.parametrize(("shape", "pattern"), LARGE, ids=str)
 def test_large_products_match_numpy(shape, pattern, dtype):
     A = us.CodedDiffraction.random(
-        shape, 3, seed=0, dtype=dtype, pattern_shape=pattern, centered=shape[0] % 2 == 1
+        shape, 3, seed=0, dtype=dtype, pattern_shape=pattern, centered=shape[0] % 8 != 0
     )
     check_against_numpy(A, A.masks, gaussian(shape, 2, dtype))
 
@@ -128,6 +140,20 @@ def test_a_batch_equals_its_items_on_any_number_of_threads(shape):
     z = A.forward(x)
     for product, values in [(A.forward, x), (A.backward, z), (D.forward, x)]:
         np.testing.assert_array_equal(product(values)[1, 1], product(values[1, 1], threads=1))
+
+
+@pytest.mark.parametrize("n_masks", [2, 10, 18])
+@pytest.mark.parametrize("shape", [(136, 128), (130, 135), (16, 1100), (16411,)], ids=str)
+def test_threads_that_share_out_the_masks_add_up_to_the_same(shape, n_masks):
+    A = us.CodedDiffraction.random(shape, n_masks, seed=0)
+    check_against_numpy(A, A.masks, gaussian(shape, 2, np.complex64))
+
+
+@pytest.mark.parametrize("odd", [127, 128, -128, -129, 0.5, 1e-30, 1e15])
+def test_masks_are_kept_exactly_whether_or_not_they_fit_in_bytes(odd):
+    masks = np.ones((3, 64, 192), np.complex64)
+    masks[2, -1, -1] = 1j * odd
+    np.testing.assert_array_equal(us.CodedDiffraction(masks).masks, masks)
 
 
 @pytest.mark.parametrize("dtype", PRECISIONS)

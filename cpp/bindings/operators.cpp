@@ -95,17 +95,24 @@ Array<double> run_pass(const Operator<T>& self, const BoundRule<T>& rule, const 
   return as_array(sums);
 }
 
-// An operator's forward or backward, from `input` into `output`.
-template <class T, class Fast, bool Adjoint>
+enum class Map : uint8_t { kForward, kBackward, kAmplitudes };
+
+// One of an operator's maps, from `input` into `output`.
+template <class T, class Fast, Map Which>
 void transform(const Fast& self, const py::array& from, const py::array& into, size_t threads) {
-  const Rows<T> input(from, Adjoint ? self.measurements() : self.signal_size());
-  Rows<T> output(into, Adjoint ? self.signal_size() : self.measurements());
-  (Adjoint ? input : output).expect((Adjoint ? output : input).count(), false);
+  constexpr bool kAdjoint = Which == Map::kBackward;
+  const Rows<T> input(from, kAdjoint ? self.measurements() : self.signal_size());
+  Rows<T> output(into, kAdjoint ? self.signal_size() : self.measurements());
+  const Rows<T>& signals = kAdjoint ? output : input;
+  (kAdjoint ? input : output).expect(signals.count(), Which == Map::kAmplitudes);
   const std::vector<size_t> items = all_items(input.count());
-  const Block<T> block{input.data(), output.mutable_data(), input.real() || output.real(), items, 1,
-                       threads};
+  const Block<T> block{input.data(), output.mutable_data(), signals.real(), items, 1, threads};
   const py::gil_scoped_release released;
-  Adjoint ? self.backward(block) : self.forward(block);
+  if constexpr (Which == Map::kAmplitudes) {
+    self.amplitudes(block);
+  } else {
+    kAdjoint ? self.backward(block) : self.forward(block);
+  }
 }
 
 template <class T>
@@ -178,19 +185,22 @@ template <class T>
 void bind_operators_in(py::module_& module) {
   using namespace py::literals;
   precision_class<T, Operator<T>>(module, "Operator")
+      .def("packed_size", &Operator<T>::packed_size)
       .def("pack", pack<T>, "values"_a, "padding"_a, "threads"_a)
       .def("unpack", unpack<T>, "packed"_a, "threads"_a)
       .def("run_pass", run_pass<T>, "rule"_a, "x"_a, "out"_a, "scale"_a, "threads"_a);
   precision_class<T, Diffraction<T>, Operator<T>>(module, "Diffraction")
-      .def("forward", transform<T, Diffraction<T>, false>, "x"_a, "out"_a, "threads"_a)
-      .def("backward", transform<T, Diffraction<T>, true>, "z"_a, "out"_a, "threads"_a)
+      .def("forward", transform<T, Diffraction<T>, Map::kForward>, "x"_a, "out"_a, "threads"_a)
+      .def("backward", transform<T, Diffraction<T>, Map::kBackward>, "z"_a, "out"_a, "threads"_a)
+      .def("amplitudes", transform<T, Diffraction<T>, Map::kAmplitudes>, "x"_a, "out"_a,
+           "threads"_a)
       .def("light", light_of<T>, "scale"_a, "threads"_a)
       .def("masks", masks_of<T>);
   module.def("diffraction", diffraction<T>, "masks"_a.noconvert(), "pattern_shape"_a, "centered"_a,
              "threads"_a);
   precision_class<T, Partial<T>, Operator<T>>(module, "Partial")
-      .def("forward", transform<T, Partial<T>, false>, "x"_a, "out"_a, "threads"_a)
-      .def("backward", transform<T, Partial<T>, true>, "z"_a, "out"_a, "threads"_a);
+      .def("forward", transform<T, Partial<T>, Map::kForward>, "x"_a, "out"_a, "threads"_a)
+      .def("backward", transform<T, Partial<T>, Map::kBackward>, "z"_a, "out"_a, "threads"_a);
   module.def("partial", partial<T>, "axes"_a, "places"_a, "weights"_a.noconvert(), "rows"_a,
              "real"_a);
   module.def("dense", dense<T, T>, "matrix"_a.noconvert());

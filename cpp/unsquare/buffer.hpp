@@ -9,6 +9,8 @@
 #include <memory>
 #include <new>
 
+#include "unsquare/simd.hpp"
+
 namespace unsquare {
 
 // An uninitialised array of a trivial type. Throws std::bad_alloc if it does not fit.
@@ -18,7 +20,6 @@ class Buffer {
   Buffer() = default;
 
   explicit Buffer(size_t size) : size_(size) {
-    constexpr size_t kCacheLine = 64;
     constexpr size_t kHugePage = size_t{2} << 20U;
     if (size > std::numeric_limits<size_t>::max() / 2 / sizeof(T)) throw std::bad_alloc();
     // Strips cross many pages, so large arrays ask for huge ones.

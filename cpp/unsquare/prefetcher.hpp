@@ -12,6 +12,14 @@
 
 namespace unsquare {
 
+// Into the second-level cache. The address is a number because it may lie past the end of an array.
+UNSQUARE_INLINE void prefetch(uintptr_t address, size_t bytes) {
+  for (size_t offset = 0; offset < bytes; offset += kCacheLine) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void*>(address + offset), 0, 2);
+  }
+}
+
 // `pieces` runs of `bytes` bytes, `stride` bytes apart.
 struct Region {
   const void* start = nullptr;
@@ -27,6 +35,8 @@ class Prefetcher {
     if (count_ < regions_.size() && region.bytes > 0) regions_[count_++] = region;
   }
 
+  void clear() { next_ = end_ = current_ = piece_ = count_ = 0; }
+
   // Called for every `packs` packs that a stage transforms.
   UNSQUARE_INLINE void advance(size_t packs) {
     if (next_ >= end_) {
@@ -40,13 +50,9 @@ class Prefetcher {
       }
     }
     // Any faster than memory delivers, and the processor drops the requests.
-    constexpr size_t kLine = 64;
-    const size_t lines = ceil_div(packs * kVectorBytes / 2, kLine);
-    for (size_t line = 0; line < lines; ++line) {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): it may point past the end, as no pointer may.
-      __builtin_prefetch(reinterpret_cast<const void*>(next_ + line * kLine), 0, 2);
-    }
-    next_ += lines * kLine;
+    const size_t bytes = ceil_div(packs * kVectorBytes / 2, kCacheLine) * kCacheLine;
+    prefetch(next_, bytes);
+    next_ += bytes;
   }
 
  private:

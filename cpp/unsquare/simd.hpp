@@ -28,6 +28,8 @@ inline constexpr size_t kVectorBytes = 32;
 inline constexpr size_t kVectorBytes = 16;
 #endif
 
+inline constexpr size_t kCacheLine = 64;
+
 template <class T>
 inline constexpr size_t kLanes = kVectorBytes / sizeof(T);
 
@@ -65,6 +67,11 @@ struct Pack {
     return *this;
   }
   // NOLINTEND(*-use-equals-default, *-unhandled-self-assignment)
+
+  void set(size_t lane, std::complex<T> value) {
+    re[lane] = value.real();
+    im[lane] = value.imag();
+  }
 
   UNSQUARE_INLINE Pack operator+(const Pack& b) const { return {re + b.re, im + b.im}; }
   UNSQUARE_INLINE Pack operator-(const Pack& b) const { return {re - b.re, im - b.im}; }
@@ -149,6 +156,11 @@ UNSQUARE_INLINE V square_root(V value) {
   return value;
 }
 
+template <class V>
+UNSQUARE_INLINE auto is_number(V value) {
+  return value == value;  // NOLINT(misc-redundant-expression)
+}
+
 // Lane by lane; the bound is a vector or a scalar. NaN gives the bound.
 template <class V, class Bound>
 UNSQUARE_INLINE V at_least(V value, Bound bound) {
@@ -202,35 +214,49 @@ UNSQUARE_INLINE void store_pack(T* target, const Pack<T>& z, bool real, size_t a
 template <class T>
 using Tile = std::array<Vec<T>, kLanes<T>>;
 
+// Processors shuffle fastest within groups of 16 bytes, or with whole groups.
+inline constexpr size_t kGroups = kVectorBytes / 16;
+template <class T>
+inline constexpr size_t kGroupLanes = 16 / sizeof(T);
+
 // Replaces each pair of rows `Distance` apart by two shuffles of them.
-template <size_t Distance, class T, class Low, class High>
-UNSQUARE_INLINE void mix_rows(Tile<T>& tile, Low low, High high) {
-  unroll<kLanes<T> / 2>([&](auto pair) UNSQUARE_INLINE_LAMBDA {
+template <size_t Distance, class V, size_t N, class Low, class High>
+UNSQUARE_INLINE void mix_rows(std::array<V, N>& rows, Low low, High high) {
+  unroll<N / 2>([&](auto pair) UNSQUARE_INLINE_LAMBDA {
     constexpr size_t kRow = pair / Distance * 2 * Distance + pair % Distance;
-    const Vec<T> a = tile[kRow];
-    const Vec<T> b = tile[kRow + Distance];
-    tile[kRow] = shuffle(a, b, low);
-    tile[kRow + Distance] = shuffle(a, b, high);
+    const V a = rows[kRow];
+    const V b = rows[kRow + Distance];
+    rows[kRow] = shuffle(a, b, low);
+    rows[kRow + Distance] = shuffle(a, b, high);
   });
 }
 
-// First within groups of 16 bytes, then of whole groups: processors do those shuffles fastest.
-template <class T>
-UNSQUARE_INLINE void transpose(Tile<T>& tile) {
-  static constexpr size_t kGroup = 16 / sizeof(T);
+// Transposes each group of lanes with the same group of the neighbouring rows.
+template <class T, size_t N>
+UNSQUARE_INLINE void exchange_in_groups(std::array<Vec<T>, N>& rows) {
+  static constexpr size_t kGroup = kGroupLanes<T>;
   static constexpr auto kZip = [](size_t i) {
     return i / kGroup * kGroup + i % kGroup / 2 + i % 2 * kLanes<T>;
   };
-  static constexpr auto kEvenGroups = [](size_t i) { return i / kGroup * 2 * kGroup + i % kGroup; };
-  unroll<std::countr_zero(kLanes<T>)>([&](auto step) UNSQUARE_INLINE_LAMBDA {
-    constexpr size_t kDistance = size_t{1} << step;
-    if constexpr (kDistance < kGroup) {
-      mix_rows<kGroup / 2 / kDistance, T>(tile, kZip,
-                                          [](size_t i) { return kZip(i) + kGroup / 2; });
-    } else {
-      mix_rows<kDistance, T>(tile, kEvenGroups, [](size_t i) { return kEvenGroups(i) + kGroup; });
-    }
+  unroll<std::countr_zero(kGroup)>([&](auto step) UNSQUARE_INLINE_LAMBDA {
+    mix_rows<(kGroup / 2 >> step)>(rows, kZip, [](size_t i) { return kZip(i) + kGroup / 2; });
   });
+}
+
+// Transposes the whole groups of rows that are `Distance` apart.
+template <class T, size_t Distance = 1, size_t N>
+UNSQUARE_INLINE void exchange_groups(std::array<Vec<T>, N>& rows) {
+  static constexpr size_t kGroup = kGroupLanes<T>;
+  static constexpr auto kEven = [](size_t i) { return i / kGroup * 2 * kGroup + i % kGroup; };
+  unroll<std::countr_zero(kGroups)>([&](auto step) UNSQUARE_INLINE_LAMBDA {
+    mix_rows<(Distance << step)>(rows, kEven, [](size_t i) { return kEven(i) + kGroup; });
+  });
+}
+
+template <class T>
+UNSQUARE_INLINE void transpose(Tile<T>& tile) {
+  exchange_in_groups<T>(tile);
+  exchange_groups<T, kGroupLanes<T>>(tile);
 }
 
 template <class T>

@@ -38,12 +38,12 @@ template <class T>
 class Stage {
  public:
   explicit Stage(const StageShape& shape)
-      : radix_(shape.radix), stride_(shape.rest * shape.trailing) {
+      : radix_(shape.radix), stride_(shape.rest * shape.trailing), trailing_(shape.trailing) {
     if (shape.rest == 1) return;
-    twiddles_.reserve(stride_ * (radix_ - 1));
-    for (size_t offset = 0; offset < stride_; ++offset) {
+    twiddles_.reserve(shape.rest * (radix_ - 1));
+    for (size_t offset = 0; offset < shape.rest; ++offset) {
       for (size_t k = 1; k < radix_; ++k) {
-        twiddles_.push_back(root_of_unity<T>(offset / shape.trailing * k, radix_ * shape.rest));
+        twiddles_.push_back(root_of_unity<T>(offset * k, radix_ * shape.rest));
       }
     }
   }
@@ -63,10 +63,14 @@ class Stage {
     const size_t stride = stride_;
     const size_t radix = radix_;
     const auto sweep = [&](auto twiddled) UNSQUARE_INLINE_LAMBDA {
-      const std::complex<T>* const table = twiddles_.data();
+      // A twiddle serves a whole run of the axes after this one.
+      const size_t trailing = trailing_;
+      const size_t first_row = twiddled && offsets.begin > 0 ? offsets.begin / trailing : 0;
+      const std::complex<T>* const table = twiddles_.data() + first_row * (radix - 1);
       for (Pack<T>* block = data.data(); block < data.data() + data.size();
            block += radix * stride) {
-        const std::complex<T>* twiddle = twiddled ? table + offsets.begin * (radix - 1) : table;
+        const std::complex<T>* twiddle = table;
+        size_t left = (first_row + 1) * trailing - offsets.begin;
         for (Pack<T>* z = block + offsets.begin; z < block + offsets.end; ++z) {
           const auto turn = [&](bool wanted, size_t k, const Pack<T>& value)
                                 UNSQUARE_INLINE_LAMBDA {
@@ -76,7 +80,10 @@ class Stage {
           kernel([&](size_t j) UNSQUARE_INLINE_LAMBDA { return turn(Inverse, j, z[j * stride]); },
                  [&](size_t k, const Pack<T>& value)
                      UNSQUARE_INLINE_LAMBDA { z[k * stride] = turn(!Inverse, k, value); });
-          if (twiddled) twiddle += radix - 1;
+          if (twiddled && --left == 0) {
+            left = trailing;
+            twiddle += radix - 1;
+          }
         }
       }
     };
@@ -90,6 +97,7 @@ class Stage {
  private:
   size_t radix_;
   size_t stride_;
+  size_t trailing_;
   std::vector<std::complex<T>> twiddles_;
 };
 

@@ -16,7 +16,9 @@ struct SmallRadix {
   double cost;
 };
 
-constexpr std::array<SmallRadix, 10> kSmallRadices{{{12, 1.3},
+constexpr std::array<SmallRadix, 12> kSmallRadices{{{13, 2.2},
+                                                    {12, 1.3},
+                                                    {11, 2.0},
                                                     {10, 1.3},
                                                     {9, 1.45},
                                                     {8, 1.1},
@@ -49,7 +51,7 @@ Factors smooth_factors(size_t n, size_t first = 0) {
 }
 
 size_t rough_part(size_t n) {
-  for (const size_t prime : {2U, 3U, 5U, 7U}) {
+  for (const size_t prime : {2U, 3U, 5U, 7U, 11U, 13U}) {
     while (n % prime == 0) n /= prime;
   }
   return n;
@@ -59,7 +61,7 @@ size_t rough_part(size_t n) {
 std::vector<size_t> choose_radices(size_t n) {
   size_t rough = rough_part(n);
   std::vector<size_t> radices = smooth_factors(n / rough).radices;
-  for (size_t prime = 11; prime * prime <= rough; prime += 2) {
+  for (size_t prime = 17; prime * prime <= rough; prime += 2) {
     for (; rough % prime == 0; rough /= prime) radices.push_back(prime);
   }
   if (rough > 1) radices.push_back(rough);

@@ -28,6 +28,12 @@ class StripFft {
   size_t size() const { return size_; }
   // Packs of scratch that a transform needs.
   size_t scratch_size() const { return scratch_size_; }
+  // The length of the ranges of frequencies that the functions below hand out.
+  size_t piece() const {
+    size_t length = size_;
+    for (size_t level = 0; !is_piece(level, length); ++level) length = stages_[level]->stride();
+    return length;
+  }
   // For each position after `forward`, the row-major index of the frequency found there.
   std::vector<size_t> frequencies() const;
 
@@ -53,17 +59,20 @@ class StripFft {
   }
 
  private:
+  bool is_piece(size_t level, size_t length) const {
+    return length * sizeof(Pack<T>) <= 32768 || level + 1 >= stages_.size();
+  }
+
   // Depth first, until a block fits in the cache. `points` is called on the signal's side of the
   // stages and `frequencies` on the other.
   template <bool Forward, bool Backward, class Points, class Frequencies>
   void walk(Pack<T>* strip, size_t level, Range range, Work<T> work, Points points,
             const Frequencies& frequencies) const {
-    constexpr size_t kCachedPacks = 32768 / sizeof(Pack<T>);
     const std::span block(strip + range.begin, range.size());
     const auto run = [&](bool inverse, size_t i) {
       stages_[i]->run(inverse, block, {0, stages_[i]->stride()}, work);
     };
-    if (range.size() <= kCachedPacks || level + 1 >= stages_.size()) {
+    if (is_piece(level, range.size())) {
       if (Forward) points(range);
       for (size_t i = level; Forward && i < stages_.size(); ++i) run(false, i);
       frequencies(range);

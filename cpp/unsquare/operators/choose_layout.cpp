@@ -1,9 +1,12 @@
 #include "unsquare/operators/choose_layout.hpp"
 
 #include <algorithm>
+#include <numeric>
 
+#include "unsquare/operators/block_layout.hpp"
 #include "unsquare/operators/fftw_layout.hpp"
 #include "unsquare/operators/strip_layout.hpp"
+#include "unsquare/threads.hpp"
 
 namespace unsquare {
 namespace {
@@ -37,13 +40,29 @@ double merit(size_t rows, size_t width) {
   return lane_use<T>(rows, width) * (1 + 1 / (1 + longest / kCachedStrip));
 }
 
+// Null if the pattern cannot be cut into blocks, or into enough of them to occupy the cores.
+template <class T>
+std::unique_ptr<const Layout<T>> choose_blocks(const Geometry& geometry, size_t masks) {
+  const Shape& shape = geometry.pattern;
+  const size_t radix = std::gcd(shape.front(), 8U);
+  if (shape.size() == 1 || shape != geometry.signal || radix * masks < max_threads() ||
+      !BlockLayout<T>::suits(shape.back())) {
+    return nullptr;
+  }
+  if (radix == 8) return std::make_unique<BlocksOf<T, 8>>(geometry);
+  if (radix == 4) return std::make_unique<BlocksOf<T, 4>>(geometry);
+  if (radix == 2) return std::make_unique<BlocksOf<T, 2>>(geometry);
+  return nullptr;
+}
+
 }  // namespace
 
 template <class T>
-std::unique_ptr<const Layout<T>> choose_layout(const Geometry& given) {
+std::unique_ptr<const Layout<T>> choose_layout(const Geometry& given, size_t masks) {
   const Geometry geometry = squeezed(given);
   const size_t size = product(geometry.pattern);
   const bool folded = geometry.pattern.size() == 1;
+  if (auto blocks = choose_blocks<T>(geometry, masks)) return blocks;
   // The divisors of a single axis, or the places between several.
   size_t best = 0;
   size_t best_rows = 1;
@@ -63,7 +82,7 @@ std::unique_ptr<const Layout<T>> choose_layout(const Geometry& given) {
   return std::make_unique<ImageLayout<T>>(geometry, best);
 }
 
-template std::unique_ptr<const Layout<float>> choose_layout(const Geometry&);
-template std::unique_ptr<const Layout<double>> choose_layout(const Geometry&);
+template std::unique_ptr<const Layout<float>> choose_layout(const Geometry&, size_t);
+template std::unique_ptr<const Layout<double>> choose_layout(const Geometry&, size_t);
 
 }  // namespace unsquare

@@ -8,6 +8,6 @@
 namespace unsquare {
 
 template <class T>
-std::unique_ptr<const Layout<T>> choose_layout(const Geometry& given);
+std::unique_ptr<const Layout<T>> choose_layout(const Geometry& given, size_t masks);
 
 }  // namespace unsquare

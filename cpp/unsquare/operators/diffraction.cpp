@@ -12,11 +12,11 @@ namespace {
 
 // Masks that share a sweep share its reading and writing of the signal, but each needs a plane.
 template <class T>
-size_t choose_group(const typename Layout<T>::Sizes& sizes, size_t masks) {
+size_t choose_group(const Layout<T>& layout, size_t masks) {
   constexpr size_t kCachedBytes = size_t{5} << 20U;
-  const size_t plane_bytes = sizes.pattern_strips * sizes.pattern_stride * sizeof(Pack<T>);
+  const size_t plane_bytes = layout.plane_size() * sizeof(Pack<T>);
   const size_t cached = std::min<size_t>(4, kCachedBytes / plane_bytes);
-  const size_t to_occupy_threads = ceil_div(max_threads(), sizes.pattern_strips);
+  const size_t to_occupy_threads = ceil_div(max_threads(), layout.sizes().pattern_strips);
   return std::min(masks, std::max({cached, to_occupy_threads, size_t{masks >= 4 ? 2U : 1U}}));
 }
 
@@ -26,6 +26,22 @@ size_t choose_group(const typename Layout<T>::Sizes& sizes, size_t masks) {
 template <class T>
 class Diffraction<T>::Sweeps {
  public:
+  // Either may be null.
+  struct Signals {
+    const T* input;
+    T* output;
+    bool real;
+  };
+
+  // One sweep over the signal. It ends one group of masks and starts the next, which overwrites the
+  // planes while they are in cache.
+  struct Turn {
+    Signals signals;
+    Range ending;
+    Range starting;
+    bool add;  // Whether the output already holds the sum of other masks.
+  };
+
   Sweeps(const Diffraction& owner, size_t slot, size_t threads, T scale)
       : owner_(owner),
         layout_(*owner.layout_),
@@ -48,31 +64,33 @@ class Diffraction<T>::Sweeps {
 
   size_t threads() const { return threads_; }
 
-  // Memory for one signal's worth of output.
-  T* spare_output() {
-    if (space_->output.size() == 0) space_->output = Buffer<T>::zeros(2 * owner_.signal_size());
-    return space_->output.data();
+  // For each group of masks: spreads the input into the planes, calls middle(first mask, count),
+  // and collects the planes into the output.
+  template <class Middle>
+  void run(const Signals& signals, Middle middle) {
+    const Range masks{0, owner_.count_};
+    for (size_t number = 0; number < turns(masks); ++number) {
+      const Turn now = turn(signals, masks, number);
+      sweep(now, {0, sizes_.signal_strips});
+      if (now.starting.size() > 0) middle(now.starting.begin, now.starting.size());
+    }
   }
 
-  // For each group of masks in [begin, end): spreads the input into the planes, calls
-  // middle(first mask, count), and collects the planes into the output. Either signal may be null.
-  template <class Middle>
-  void run(size_t begin, size_t end, const T* input, T* output, bool real, Middle middle) {
-    // One sweep ends a group and starts the next, which overwrites the plane while it is in cache.
-    Group ending{begin, begin};
-    do {
-      const Group starting{ending.end, std::min(ending.end + owner_.group_, end)};
-      const Turn turn{output == nullptr ? Group{} : ending,
-                      input == nullptr ? Group{} : starting,
-                      input,
-                      output,
-                      real,
-                      ending.begin > begin};
-      parallel_for(sizes_.signal_strips, threads_,
-                   [&](size_t strip, size_t slot) { take(turn, strip, slot); });
-      if (!starting.empty()) middle(starting.begin, starting.end - starting.begin);
-      ending = starting;
-    } while (!ending.empty());
+  size_t turns(Range masks) const { return ceil_div(masks.size(), owner_.group_) + 1; }
+
+  Turn turn(const Signals& signals, Range masks, size_t number) const {
+    const auto group = [&](size_t index) {
+      const size_t begin = masks.begin + index * owner_.group_;
+      return Range{std::min(begin, masks.end), std::min(begin + owner_.group_, masks.end)};
+    };
+    return {signals, number == 0 ? Range{} : group(number - 1), group(number), number > 1};
+  }
+
+  void sweep(Turn turn, Range strips) {
+    if (turn.signals.input == nullptr) turn.starting = {};
+    if (turn.signals.output == nullptr) turn.ending = {};
+    parallel_for(strips.size(), threads_,
+                 [&](size_t i, size_t slot) { take(turn, strips.begin + i, slot); });
   }
 
   // Calls body(mask, strip, its values, work) on the planes of masks [first, first + count).
@@ -93,66 +111,40 @@ class Diffraction<T>::Sweeps {
   Pack<T>* packs(size_t slot) const { return &space_->strips[slot * strip_room()]; }
 
  private:
-  struct Group {
-    size_t begin = 0;
-    size_t end = 0;
-
-    bool empty() const { return begin == end; }
-  };
-
-  // One sweep over the signal.
-  struct Turn {
-    Group ending;
-    Group starting;
-    const T* input;
-    T* output;
-    bool real;
-    bool add;  // Whether an earlier group has written to the output.
-  };
-
   size_t strip_room() const { return sizes_.work + sizes_.signal_length; }
 
   void take(const Turn& turn, size_t strip, size_t slot) const {
     Prefetcher prefetcher = memory_of(turn, strip);
     const Work<T> work{packs(slot), prefetcher};
-    Pack<T>* const values = work.packs;
     // A lone mask works in place; a group keeps the signal's strip beside its work.
-    Pack<T>* const x = values + (owner_.group_ == 1 ? 0 : sizes_.work);
+    Pack<T>* const x = work.packs + (owner_.group_ == 1 ? 0 : sizes_.work);
 
     for (size_t mask = turn.ending.begin; mask < turn.ending.end; ++mask) {
-      const auto demodulate = [&](Range range) {
-        const bool add = mask > turn.ending.begin;
-        owner_.masks_.for_each(mask, strip, range, [=](size_t i, const Pack<T>& code) {
-          const Pack<T> term = values[i].template times<true>(code);
-          x[i] = add ? x[i] + term : term;
-        });
-      };
-      layout_.collect(strip, plane(mask), work, std::cref(demodulate));
+      layout_.collect(strip, plane(mask), owner_.masks_.codes(mask, strip), work,
+                      mask > turn.ending.begin, x);
     }
-    if (!turn.ending.empty()) layout_.write(strip, x, scale_, turn.add, turn.output, turn.real);
+    if (turn.ending.size() > 0)
+      layout_.write(strip, x, scale_, turn.add, turn.signals.output, turn.signals.real);
 
-    if (!turn.starting.empty()) layout_.read(strip, turn.input, turn.real, scale_, x);
+    if (turn.starting.size() > 0)
+      layout_.read(strip, turn.signals.input, turn.signals.real, scale_, x);
     for (size_t mask = turn.starting.begin; mask < turn.starting.end; ++mask) {
-      const auto modulate = [&](Range range) {
-        owner_.masks_.for_each(mask, strip, range, [=](size_t i, const Pack<T>& code) {
-          values[i] = x[i].template times<false>(code);
-        });
-      };
-      layout_.spread(strip, std::cref(modulate), work, plane(mask));
+      layout_.spread(strip, x, owner_.masks_.codes(mask, strip), work, plane(mask));
     }
   }
 
   // What `take` streams after its first transform has begun, then how the next strip begins.
   Prefetcher memory_of(const Turn& turn, size_t strip) const {
-    const bool ends = !turn.ending.empty();
-    const bool starts = !turn.starting.empty();
+    const bool ends = turn.ending.size() > 0;
+    const bool starts = turn.starting.size() > 0;
     Prefetcher prefetcher;
     for (size_t mask = turn.ending.begin; mask < turn.ending.end; ++mask) {
       if (mask > turn.ending.begin) prefetcher.add(layout_.plane_region(strip, plane(mask)));
       prefetcher.add(owner_.masks_.region(mask, strip));
     }
-    if (ends) prefetcher.add(layout_.signal_region(strip, turn.output, turn.real));
-    if (ends && starts) prefetcher.add(layout_.signal_region(strip, turn.input, turn.real));
+    if (ends) prefetcher.add(layout_.signal_region(strip, turn.signals.output, turn.signals.real));
+    if (ends && starts)
+      prefetcher.add(layout_.signal_region(strip, turn.signals.input, turn.signals.real));
     for (size_t mask = turn.starting.begin; mask < turn.starting.end; ++mask) {
       if (ends || mask > turn.starting.begin) prefetcher.add(owner_.masks_.region(mask, strip));
       if (!ends) prefetcher.add(layout_.plane_region(strip, plane(mask)));
@@ -161,7 +153,7 @@ class Diffraction<T>::Sweeps {
     if (ends) {
       prefetcher.add(layout_.plane_region(strip + 1, plane(turn.ending.begin)));
     } else if (starts) {
-      prefetcher.add(layout_.signal_region(strip + 1, turn.input, turn.real));
+      prefetcher.add(layout_.signal_region(strip + 1, turn.signals.input, turn.signals.real));
       prefetcher.add(owner_.masks_.region(turn.starting.begin, strip + 1));
     }
     return prefetcher;
@@ -181,18 +173,17 @@ Diffraction<T>::Diffraction(const T* masks, size_t count, const Geometry& geomet
     : Operator<T>(product(geometry.signal), count * product(geometry.pattern)),
       count_(count),
       pattern_size_(product(geometry.pattern)),
-      layout_(choose_layout<T>(geometry)),
+      layout_(choose_layout<T>(geometry, count)),
       masks_(*layout_, masks, count, this->signal_size(),
              useful_threads(threads, this->measurements())),
-      group_(choose_group<T>(sizes(), count)),
+      group_(choose_group(*layout_, count)),
       workspaces_(max_threads()) {
   // Claims the working memory now: a size that cannot fit fails here, and no call is slow.
   const size_t workers = item_threads(threads);
   const size_t shares = mask_shares(workers);
   std::deque<Sweeps> first_use;
   for (size_t share = 0; share < shares; ++share) {
-    Sweeps& sweeps = first_use.emplace_back(*this, share, workers / shares, 1);
-    if (share > 0) sweeps.spare_output();
+    first_use.emplace_back(*this, share, workers / shares, 1);
   }
 }
 
@@ -215,18 +206,17 @@ template <class T>
 template <class Visit>
 void Diffraction<T>::visit_patterns(size_t first, size_t count, size_t threads, Visit visit) const {
   // A few positions of every strip cover a few whole rows of the user's array, which stay in cache.
-  constexpr size_t kPositions = 8;
+  constexpr size_t kPositions = 16;
   const size_t length = sizes().pattern_length;
   const size_t bands = ceil_div(length, kPositions);
-  parallel_for(count * bands, threads, [&](size_t task, size_t /*slot*/) {
-    const size_t start = task % bands * kPositions;
-    Places<T> places;
+  parallel_for(bands, threads, [&](size_t band, size_t /*slot*/) {
+    const size_t start = band * kPositions;
+    const size_t positions = std::min(kPositions, length - start);
+    std::array<Places<T>, kPositions> places;
     for (size_t strip = 0; strip < sizes().pattern_strips; ++strip) {
-      for (size_t position = start; position < std::min(start + kPositions, length); ++position) {
-        layout_->locate(strip, position, places);
-        const size_t mask = first + task / bands;
-        for (size_t& place : places) place += place == kPadding ? 0 : mask * pattern_size_;
-        visit(mask, strip, position, places);
+      for (size_t i = 0; i < positions; ++i) layout_->locate(strip, start + i, places[i]);
+      for (size_t mask = first; mask < first + count; ++mask) {
+        for (size_t i = 0; i < positions; ++i) visit(mask, strip, start + i, places[i]);
       }
     }
   });
@@ -236,7 +226,8 @@ template <class T>
 void Diffraction<T>::visit_packs(size_t threads, const Operator<T>::Visitor& visit) const {
   visit_patterns(0, count_, useful_threads(threads, this->measurements()),
                  [&](size_t mask, size_t strip, size_t position, const Places<T>& places) {
-    visit(mask * packs_per_pattern() + strip * sizes().pattern_length + position, places);
+    visit(mask * packs_per_pattern() + strip * sizes().pattern_length + position,
+          mask * pattern_size_, places);
   });
 }
 
@@ -248,76 +239,113 @@ size_t Diffraction<T>::mask_shares(size_t threads) const {
 }
 
 template <class T>
-Sums Diffraction<T>::pass(const Block<T>& block, const Rule<T>& rule) const {
-  const size_t length = sizes().pattern_length;
-  const size_t strips = count_ * sizes().pattern_strips;
-  const size_t stride = this->signal_stride(block.real);
-  Sums sums = rule.no_sums(block.items.size() * strips);
+template <class Middle>
+void Diffraction<T>::run_shared(const Block<T>& block, size_t shares, Middle middle) const {
+  const size_t first = block.items[0] * this->signal_stride(block.real);
+  const typename Sweeps::Signals signals{block.input + first, block.output + first, block.real};
+  const auto part = [=](size_t count, size_t index) {
+    return Range{count * index / shares, count * (index + 1) / shares};
+  };
+  std::deque<Sweeps> sweeps;
+  for (size_t share = 0; share < shares; ++share) sweeps.emplace_back(*this, share, 1, block.scale);
 
-  const auto run = [&](Sweeps& sweeps, size_t index, size_t begin, size_t end, T* output) {
-    const size_t item = block.items[index];
-    const auto there_and_back = [&](size_t mask, size_t strip, Pack<T>* z, Work<T> work) {
-      const size_t number = mask * sizes().pattern_strips + strip;
-      rule.prefetch(work.prefetcher, item, number * length * kLanes<T>, length * kLanes<T>);
-      work.prefetcher.add({z + sizes().pattern_stride, length * sizeof(Pack<T>)});
-      const auto rewrite = [&](Range range) {
-        rule.apply({z + range.begin, range.size()}, item,
-                   (number * length + range.begin) * kLanes<T>,
-                   column(sums, index * strips + number));
-      };
-      layout_->round_trip(strip, z, work, std::cref(rewrite));
-    };
-    sweeps.run(
-        begin, end, block.input + item * stride, output, block.real,
-        [&](size_t first, size_t count) { sweeps.for_each_strip(first, count, there_and_back); });
+  // All add to the one output, so they go round its parts, each at a different one.
+  const size_t strips = sizes().signal_strips;
+  for (size_t number = 0; number < sweeps[0].turns(part(count_, 0)); ++number) {
+    const size_t rounds = number == 0 ? 1 : shares;
+    for (size_t round = 0; round < rounds; ++round) {
+      parallel_for(shares, shares, [&](size_t share, size_t /*slot*/) {
+        auto turn = sweeps[share].turn(signals, part(count_, share), number);
+        turn.add = turn.add || round > 0;
+        sweeps[share].sweep(
+            turn, number == 0 ? Range{0, strips} : part(strips, (share + round + 1) % shares));
+        if (round + 1 == rounds) middle(sweeps[share], turn.starting.begin, turn.starting.size());
+      });
+    }
+  }
+}
+
+template <class T>
+void Diffraction<T>::apply_to_strip(const Rule<T>& rule, size_t item, size_t mask, size_t strip,
+                                    Pack<T>* z, Work<T> work, double* sums) const {
+  const size_t length = sizes().pattern_length;
+  const size_t first = mask * packs_per_pattern() + strip * length;
+  const auto fetch = [&](Range of_rule, Range of_next_strip) {
+    rule.prefetch(work.prefetcher, item, (first + of_rule.begin) * kLanes<T>,
+                  of_rule.size() * kLanes<T>);
+    work.prefetcher.add(
+        {z + sizes().pattern_stride + of_next_strip.begin, of_next_strip.size() * sizeof(Pack<T>)});
+  };
+  if (!sizes().long_strips) fetch({0, length}, {0, length});
+  const auto rewrite = [&](Range range) {
+    if (sizes().long_strips) {
+      work.prefetcher.clear();
+      fetch({range.end, std::min(range.end + range.size(), length)},
+            layout_->streamed() ? range : Range{});
+    }
+    rule.apply({z + range.begin, range.size()}, item, (first + range.begin) * kLanes<T>, sums);
+  };
+  layout_->round_trip(strip, z, work, std::cref(rewrite));
+}
+
+template <class T>
+Sums Diffraction<T>::pass(const Block<T>& block, const Rule<T>& rule) const {
+  const size_t strips = sizes().pattern_strips;
+  Sums sums = rule.no_sums(block.items.size() * count_ * strips);
+  const auto apply = [&](size_t index, Sweeps& sweeps, size_t first, size_t count) {
+    sweeps.for_each_strip(first, count, [&](size_t mask, size_t strip, Pack<T>* z, Work<T> work) {
+      apply_to_strip(rule, block.items[index], mask, strip, z, work,
+                     column(sums, (index * count_ + mask) * strips + strip));
+    });
   };
 
   const size_t shares = mask_shares(item_threads(block.threads));
   if (shares > 1 && block.items.size() == 1) {
-    T* const output = block.output + block.items[0] * stride;
-    std::deque<Sweeps> sweeps;
-    for (size_t share = 0; share < shares; ++share)
-      sweeps.emplace_back(*this, share, 1, block.scale);
-    parallel_for(shares, shares, [&](size_t share, size_t /*slot*/) {
-      run(sweeps[share], 0, count_ * share / shares, count_ * (share + 1) / shares,
-          share == 0 ? output : sweeps[share].spare_output());
-    });
-    parallel_for(shares, shares, [&](size_t part, size_t /*slot*/) {
-      const size_t first = stride * part / shares;
-      const size_t last = stride * (part + 1) / shares;
-      for (size_t share = 1; share < shares; ++share) {
-        std::transform(output + first, output + last, sweeps[share].spare_output() + first,
-                       output + first, std::plus{});
-      }
-    });
+    run_shared(block, shares, std::bind_front(apply, 0));
   } else {
     for_each_item(block, [&](Sweeps& sweeps, size_t index) {
-      run(sweeps, index, 0, count_, block.output + block.items[index] * stride);
+      const size_t first = block.items[index] * this->signal_stride(block.real);
+      sweeps.run({block.input + first, block.output + first, block.real},
+                 std::bind_front(apply, index, std::ref(sweeps)));
     });
   }
   return sum_parts(sums, block.items.size());
 }
 
 template <class T>
-void Diffraction<T>::forward(const Block<T>& block) const {
+template <class Put>
+void Diffraction<T>::for_each_field(const Block<T>& block, Put put) const {
   for_each_item(block, [&](Sweeps& sweeps, size_t index) {
     const size_t item = block.items[index];
-    T* const fields = block.output + item * 2 * this->measurements();
-    const auto unpack = [&](size_t mask, size_t strip, size_t position, const Places<T>& places) {
-      const Pack<T>& z = sweeps.plane(mask)[strip * sizes().pattern_stride + position];
-      for (size_t lane = 0; lane < kLanes<T>; ++lane) {
-        if (places[lane] == kPadding) continue;
-        fields[2 * places[lane]] = z.re[lane];
-        fields[2 * places[lane] + 1] = z.im[lane];
-      }
-    };
-    sweeps.run(0, count_, block.input + item * this->signal_stride(block.real), nullptr, block.real,
+    sweeps.run({block.input + item * this->signal_stride(block.real), nullptr, block.real},
                [&](size_t first, size_t count) {
       sweeps.for_each_strip(first, count, [&](size_t, size_t strip, auto* z, auto work) {
         layout_->forward(strip, z, work);
       });
-      visit_patterns(first, count, sweeps.threads(), unpack);
+      visit_patterns(first, count, sweeps.threads(),
+                     [&](size_t mask, size_t strip, size_t position, const Places<T>& places) {
+        put(item * this->measurements() + mask * pattern_size_,
+            sweeps.plane(mask)[strip * sizes().pattern_stride + position], places);
+      });
     });
+  });
+}
+
+template <class T>
+void Diffraction<T>::forward(const Block<T>& block) const {
+  auto* const fields = reinterpret_cast<std::complex<T>*>(block.output);
+  for_each_field(block, [=](size_t origin, const Pack<T>& z, const Places<T>& places) {
+    std::array<std::complex<T>, kLanes<T>> values;
+    store_pack(reinterpret_cast<T*>(values.data()), z, false, kLanes<T>);
+    scatter_lanes(values, places, fields + origin);
+  });
+}
+
+template <class T>
+void Diffraction<T>::amplitudes(const Block<T>& block) const {
+  for_each_field(block, [=](size_t origin, const Pack<T>& z, const Places<T>& places) {
+    scatter_lanes(std::bit_cast<std::array<T, kLanes<T>>>(square_root(z.norm())), places,
+                  block.output + origin);
   });
 }
 
@@ -325,17 +353,13 @@ template <class T>
 void Diffraction<T>::backward(const Block<T>& block) const {
   for_each_item(block, [&](Sweeps& sweeps, size_t index) {
     const size_t item = block.items[index];
-    const T* const fields = block.input + item * 2 * this->measurements();
     const auto pack = [&](size_t mask, size_t strip, size_t position, const Places<T>& places) {
-      Pack<T>& z = sweeps.plane(mask)[strip * sizes().pattern_stride + position];
-      for (size_t lane = 0; lane < kLanes<T>; ++lane) {
-        const bool padding = places[lane] == kPadding;
-        z.re[lane] = padding ? 0 : fields[2 * places[lane]];
-        z.im[lane] = padding ? 0 : fields[2 * places[lane] + 1];
-      }
+      const T* fields = block.input + 2 * (item * this->measurements() + mask * pattern_size_);
+      sweeps.plane(mask)[strip * sizes().pattern_stride + position] = {
+          gather_lanes<2>(fields, places, T{0}), gather_lanes<2>(fields + 1, places, T{0})};
     };
-    sweeps.run(0, count_, nullptr, block.output + item * this->signal_stride(block.real),
-               block.real, [&](size_t first, size_t count) {
+    sweeps.run({nullptr, block.output + item * this->signal_stride(block.real), block.real},
+               [&](size_t first, size_t count) {
       visit_patterns(first, count, sweeps.threads(), pack);
       sweeps.for_each_strip(first, count, [&](size_t, size_t strip, auto* z, auto work) {
         layout_->backward(strip, z, work);
@@ -349,8 +373,9 @@ void Diffraction<T>::copy_masks(T* masks) const {
   const Buffer<Pack<T>> values(sizes().signal_length);
   for (size_t mask = 0; mask < count_; ++mask) {
     for (size_t strip = 0; strip < sizes().signal_strips; ++strip) {
-      masks_.for_each(mask, strip, {0, values.size()},
-                      [&](size_t i, const Pack<T>& code) { values[i] = code; });
+      masks_.codes(mask, strip).visit([&](auto code) {
+        for (size_t i = 0; i < values.size(); ++i) values[i] = code(i);
+      });
       layout_->write(strip, values.data(), 1, false, masks + mask * this->signal_stride(false),
                      false);
     }
@@ -362,8 +387,9 @@ void Diffraction<T>::sum_light(T scale, T* light, size_t threads) const {
   parallel_for(sizes().signal_strips, item_threads(threads), [&](size_t strip, size_t /*slot*/) {
     const auto total = Buffer<Pack<T>>::zeros(sizes().signal_length);
     for (size_t mask = 0; mask < count_; ++mask) {
-      masks_.for_each(mask, strip, {0, total.size()},
-                      [&](size_t i, const Pack<T>& code) { total[i].re += (code * scale).norm(); });
+      masks_.codes(mask, strip).visit([&](auto code) {
+        for (size_t i = 0; i < total.size(); ++i) total[i].re += (code(i) * scale).norm();
+      });
     }
     layout_->write(strip, total.data(), 1, false, light, true);
   });

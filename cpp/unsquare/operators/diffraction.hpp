@@ -23,6 +23,8 @@ class Diffraction final : public Operator<T> {
   // The fields, interleaved complex and in the user's order, are the block's output or input.
   void forward(const Block<T>& block) const;
   void backward(const Block<T>& block) const;
+  // Only their moduli.
+  void amplitudes(const Block<T>& block) const;
 
   size_t mask_count() const { return count_; }
   void copy_masks(T* masks) const;
@@ -33,15 +35,19 @@ class Diffraction final : public Operator<T> {
   struct Workspace {
     Buffer<Pack<T>> planes;  // One for each mask of a group.
     Buffer<Pack<T>> strips;  // For each thread: a signal's strip, then the layout's work.
-    Buffer<T> output;        // The sum over this workspace's share of the masks.
   };
   class Sweeps;
 
   void visit_packs(size_t threads, const Operator<T>::Visitor& visit) const override;
 
   // Calls visit(mask, strip, position, places) for every pack of masks [first, first + count).
+  // The places are within that mask's pattern.
   template <class Visit>
   void visit_patterns(size_t first, size_t count, size_t threads, Visit visit) const;
+
+  // Calls put(where a pattern starts in the output, a pack of its fields, their places in it).
+  template <class Put>
+  void for_each_field(const Block<T>& block, Put put) const;
 
   // Calls body(sweeps, index into block.items), sharing out either the items or their strips.
   template <class Body>
@@ -50,11 +56,18 @@ class Diffraction final : public Operator<T> {
   // Threads that take whole masks exchange no planes, which pays while a plane fits in cache.
   // Returns how many such shares to make of one item's masks.
   size_t mask_shares(size_t threads) const;
+  // `Sweeps::run` for one item in such shares, with middle(sweeps, first mask, count).
+  template <class Middle>
+  void run_shared(const Block<T>& block, size_t shares, Middle middle) const;
+
+  // The second sweep on one strip, the rule, and the way back.
+  void apply_to_strip(const Rule<T>& rule, size_t item, size_t mask, size_t strip, Pack<T>* z,
+                      Work<T> work, double* sums) const;
 
   size_t cost() const { return sizes().cost * this->measurements(); }
   size_t item_threads(size_t threads) const { return useful_threads(threads, cost()); }
   size_t packs_per_pattern() const { return sizes().pattern_strips * sizes().pattern_length; }
-  size_t plane_size() const { return sizes().pattern_strips * sizes().pattern_stride; }
+  size_t plane_size() const { return layout_->plane_size(); }
   const Layout<T>::Sizes& sizes() const { return layout_->sizes(); }
 
   size_t count_;

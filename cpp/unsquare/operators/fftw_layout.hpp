@@ -48,15 +48,14 @@ class FftwLayout final : public Layout<T> {
     }
   }
 
-  void spread(size_t strip, const OnRange& fill, Work<T> work, Pack<T>* plane) const override {
-    fill({0, length()});
-    std::copy_n(work.packs, length(), plane + strip * length());
+  void spread(size_t strip, const Pack<T>* x, Codes<T> mask, Work<T> /*work*/,
+              Pack<T>* plane) const override {
+    mask.modulate({0, length()}, x, plane + strip * length());
   }
 
-  void collect(size_t strip, const Pack<T>* plane, Work<T> work,
-               const OnRange& use) const override {
-    std::copy_n(plane + strip * length(), length(), work.packs);
-    use({0, length()});
+  void collect(size_t strip, const Pack<T>* plane, Codes<T> mask, Work<T> /*work*/, bool add,
+               Pack<T>* x) const override {
+    mask.demodulate({0, length()}, plane + strip * length(), add, x);
   }
 
   void forward(size_t /*strip*/, Pack<T>* values, Work<T> work) const override {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "unsquare/fft/stage.hpp"
+#include "unsquare/operators/codes.hpp"
 #include "unsquare/operators/operator.hpp"
 #include "unsquare/simd.hpp"
 
@@ -66,10 +67,15 @@ class Layout {
     size_t pattern_stride;  // From one strip of a plane to the next.
     size_t work;            // What any function below may use of its `work`.
     size_t cost = 1;        // The time for each value, in units of the fastest layout's.
+    // Prefetching for a whole strip of the pattern would push that strip out of the cache.
+    bool long_strips = false;
   };
 
   virtual ~Layout() = default;
   const Sizes& sizes() const { return sizes_; }
+  size_t plane_size() const { return sizes_.pattern_strips * sizes_.pattern_stride; }
+  // Whether planes come from main memory. Prefetching cached ones only makes cores fight over them.
+  bool streamed() const { return plane_size() * sizeof(Pack<T>) > (size_t{4} << 20U); }
 
   // values = scale · the signal's strip, with zeros in the lanes that lie outside it.
   virtual void read(size_t strip, const T* signal, bool real, T scale, Pack<T>* values) const = 0;
@@ -77,11 +83,12 @@ class Layout {
   virtual void write(size_t strip, const Pack<T>* values, T scale, bool add, T* signal,
                      bool real) const = 0;
 
-  // The first sweep and its adjoint. The signal's side of them is at the start of `work`, where
-  // `fill` is asked to put each range of it, or `use` is told that one is ready.
-  virtual void spread(size_t strip, const OnRange& fill, Work<T> work, Pack<T>* plane) const = 0;
-  virtual void collect(size_t strip, const Pack<T>* plane, Work<T> work,
-                       const OnRange& use) const = 0;
+  // The first sweep, from mask · x, and its adjoint, which adds to x if `add`. Both may overwrite
+  // an x that lies at the start of `work`.
+  virtual void spread(size_t strip, const Pack<T>* x, Codes<T> mask, Work<T> work,
+                      Pack<T>* plane) const = 0;
+  virtual void collect(size_t strip, const Pack<T>* plane, Codes<T> mask, Work<T> work, bool add,
+                       Pack<T>* x) const = 0;
 
   // The second sweep and its adjoint; `values` is that strip of the plane.
   virtual void forward(size_t strip, Pack<T>* values, Work<T> work) const = 0;

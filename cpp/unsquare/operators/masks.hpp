@@ -1,9 +1,9 @@
 // An operator's masks, stored in the order that its sweeps read them.
 #pragma once
 
-#include <algorithm>
-#include <cmath>
+#include <atomic>
 #include <cstdint>
+#include <span>
 
 #include "unsquare/buffer.hpp"
 #include "unsquare/operators/layout.hpp"
@@ -19,58 +19,53 @@ class Masks {
   // `values` holds `count` interleaved complex masks of `points` values each.
   Masks(const Layout<T>& layout, const T* values, size_t count, size_t points, size_t threads)
       : strips_(layout.sizes().signal_strips), length_(layout.sizes().signal_length) {
-    const bool small = std::all_of(values, values + 2 * count * points, [](T value) {
-      return std::abs(value) <= INT8_MAX && static_cast<T>(static_cast<int>(value)) == value;
-    });
-    if (small) {
-      bytes_ = Buffer<BytePack>(count * strips_ * length_);
-    } else {
-      full_ = Buffer<Pack<T>>(count * strips_ * length_);
-    }
-    const Buffer<Pack<T>> staging(small ? threads * length_ : 0);
-    parallel_for(count * strips_, threads, [&](size_t task, size_t slot) {
-      Pack<T>* const strip = small ? &staging[slot * length_] : &full_[task * length_];
+    const auto read = [&](size_t task, Pack<T>* strip) {
       layout.read(task % strips_, values + task / strips_ * 2 * points, false, 1, strip);
-      for (size_t i = 0; small && i < length_; ++i) {
-        bytes_[task * length_ + i] = {narrow(strip[i].re), narrow(strip[i].im)};
-      }
+    };
+    bytes_ = Buffer<BytePack<T>>(count * strips_ * length_);
+    const Buffer<Pack<T>> staging(threads * length_);
+    std::atomic<bool> small = true;
+    parallel_for(count * strips_, threads, [&](size_t task, size_t slot) {
+      if (!small) return;
+      read(task, &staging[slot * length_]);
+      if (!narrow({&staging[slot * length_], length_}, &bytes_[task * length_])) small = false;
     });
+    if (small) return;
+    bytes_ = {};
+    full_ = Buffer<Pack<T>>(count * strips_ * length_);
+    parallel_for(count * strips_, threads,
+                 [&](size_t task, size_t /*slot*/) { read(task, &full_[task * length_]); });
   }
 
   Region region(size_t mask, size_t strip) const {
     const size_t first = (mask * strips_ + strip) * length_;
     return full_.size() > 0 ? Region{&full_[first], length_ * sizeof(Pack<T>)}
-                            : Region{&bytes_[first], length_ * sizeof(BytePack)};
+                            : Region{&bytes_[first], length_ * sizeof(BytePack<T>)};
   }
 
-  // Calls body(i, value) over a range of one strip of one mask.
-  template <class Body>
-  UNSQUARE_INLINE void for_each(size_t mask, size_t strip, Range range, Body body) const {
+  Codes<T> codes(size_t mask, size_t strip) const {
     const size_t first = (mask * strips_ + strip) * length_;
-    if (full_.size() > 0) {
-      const Pack<T>* const values = &full_[first];
-      for (size_t i = range.begin; i < range.end; ++i) body(i, values[i]);
-    } else {
-      const BytePack* const values = &bytes_[first];
-      for (size_t i = range.begin; i < range.end; ++i)
-        body(i, Pack<T>{widen<T>(values[i].re), widen<T>(values[i].im)});
-    }
+    return full_.size() > 0 ? Codes<T>{&full_[first], nullptr} : Codes<T>{nullptr, &bytes_[first]};
   }
 
  private:
-  struct BytePack {
-    Bytes<T> re, im;
-  };
-
-  static Bytes<T> narrow(Vec<T> value) {
-    return __builtin_convertvector(__builtin_convertvector(value, Vec<int32_t, kLanes<T>>),
-                                   Bytes<T>);
+  // Returns whether the bytes are exact.
+  static bool narrow(std::span<const Pack<T>> values, BytePack<T>* bytes) {
+    Vec<T> inexact{};
+    const auto to_bytes = [&](Vec<T> value) UNSQUARE_INLINE_LAMBDA {
+      const auto whole = __builtin_convertvector(at_most(at_least(value, T{INT8_MIN}), T{INT8_MAX}),
+                                                 Vec<int32_t, kLanes<T>>);
+      inexact = __builtin_convertvector(whole, Vec<T>) == value ? inexact : Vec<T>{} + 1;
+      return __builtin_convertvector(whole, Bytes<T>);
+    };
+    for (const Pack<T>& value : values) *bytes++ = {to_bytes(value.re), to_bytes(value.im)};
+    return sum_lanes(inexact) == 0;
   }
 
   size_t strips_;
   size_t length_;
   Buffer<Pack<T>> full_;
-  Buffer<BytePack> bytes_;
+  Buffer<BytePack<T>> bytes_;
 };
 
 }  // namespace unsquare

@@ -1,12 +1,11 @@
 // The one primitive that solvers are built from: the pass x ↦ Aᴴ rule(Ax).
 #pragma once
 
-#include <array>
 #include <functional>
-#include <limits>
 #include <span>
 #include <vector>
 
+#include "unsquare/operators/places.hpp"
 #include "unsquare/rules/rule.hpp"
 #include "unsquare/simd.hpp"
 
@@ -23,17 +22,13 @@ struct Block {
   size_t threads;
 };
 
-// For each lane of a pack, the index of its measurement in the user's order.
-template <class T>
-using Places = std::array<size_t, kLanes<T>>;
-inline constexpr size_t kPadding = std::numeric_limits<size_t>::max();
-
 // An operator visits its measurements in an order of its own, padded to whole packs. Whatever a
 // rule reads for each measurement is put in that packed order once.
 template <class T>
 class Operator {
  public:
-  using Visitor = std::function<void(size_t pack, const Places<T>&)>;
+  // The places count from the measurement `origin`.
+  using Visitor = std::function<void(size_t pack, size_t origin, const Places<T>&)>;
 
   Operator(size_t signal_size, size_t measurements)
       : signal_size_(signal_size), measurements_(measurements) {}
@@ -47,18 +42,14 @@ class Operator {
   virtual Sums pass(const Block<T>& block, const Rule<T>& rule) const = 0;
 
   void pack(const T* values, T padding, T* packed, size_t threads) const {
-    visit_packs(threads, [=](size_t pack, const Places<T>& places) {
-      for (size_t lane = 0; lane < kLanes<T>; ++lane) {
-        packed[pack * kLanes<T> + lane] = places[lane] == kPadding ? padding : values[places[lane]];
-      }
+    visit_packs(threads, [=](size_t pack, size_t origin, const Places<T>& places) {
+      store(packed + pack * kLanes<T>, gather_lanes<1>(values + origin, places, padding));
     });
   }
 
   void unpack(const T* packed, T* values, size_t threads) const {
-    visit_packs(threads, [=](size_t pack, const Places<T>& places) {
-      for (size_t lane = 0; lane < kLanes<T>; ++lane) {
-        if (places[lane] != kPadding) values[places[lane]] = packed[pack * kLanes<T> + lane];
-      }
+    visit_packs(threads, [=](size_t pack, size_t origin, const Places<T>& places) {
+      scatter_lanes(packed + pack * kLanes<T>, places, values + origin);
     });
   }
 
@@ -69,7 +60,7 @@ class Operator {
       for (size_t lane = 0; lane < kLanes<T>; ++lane) {
         places[lane] = first + lane < measurements_ ? first + lane : kPadding;
       }
-      visit(first / kLanes<T>, places);
+      visit(first / kLanes<T>, 0, places);
     }
   }
 

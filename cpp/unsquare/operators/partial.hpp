@@ -68,9 +68,9 @@ class Partial final : public Operator<T> {
 
   void visit_packs(size_t threads, const Operator<T>::Visitor& visit) const override {
     const Operator<T>& transform = transform_;
-    transform.visit_packs(threads, [&](size_t pack, Places<T> places) {
+    transform.visit_packs(threads, [&](size_t pack, size_t /*origin*/, Places<T> places) {
       for (size_t& place : places) place = place == kPadding ? place : rows_[place];
-      visit(pack, places);
+      visit(pack, 0, places);
     });
   }
 

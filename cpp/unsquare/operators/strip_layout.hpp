@@ -19,8 +19,10 @@ struct Side {
 template <class T>
 class StripLayout : public Layout<T> {
  public:
-  void spread(size_t strip, const OnRange& fill, Work<T> work, Pack<T>* plane) const final {
+  void spread(size_t strip, const Pack<T>* x, Codes<T> mask, Work<T> work,
+              Pack<T>* plane) const final {
     Pack<T>* const line = work.packs;
+    const auto fill = [&](Range range) { mask.modulate(range, x, line); };
     if (padded_rows()) {
       fill({0, row_places_.size()});
       pad(line, row_places_, row_fft_.size(), /*gathered=*/true);
@@ -38,8 +40,10 @@ class StripLayout : public Layout<T> {
     });
   }
 
-  void collect(size_t strip, const Pack<T>* plane, Work<T> work, const OnRange& use) const final {
+  void collect(size_t strip, const Pack<T>* plane, Codes<T> mask, Work<T> work, bool add,
+               Pack<T>* x) const final {
     Pack<T>* const line = work.packs;
+    const auto use = [&](Range range) { mask.demodulate(range, line, add, x); };
     size_t done = 0;
     row_fft_.backward(line, work.after(row_room()), [&](Range range) {
       for (; done < range.end; done += kWidth) {
