@@ -46,11 +46,20 @@ Array<double> dot_arrays(const py::array& a, const py::array& b, size_t threads)
   });
 }
 
+Array<double> norms_of_rows(const py::array& values, size_t threads) {
+  return with_rows({values}, [&](const auto& rows) {
+    const std::vector<size_t> items = all_items(rows[0].count());
+    const py::gil_scoped_release released;
+    return squared_norms(rows[0].data(), items, rows[0].length(), threads);
+  });
+}
+
 }  // namespace
 
 void bind_vectors(py::module_& module) {
   using namespace py::literals;
   module.def("combine", combine_arrays, "out"_a, "terms"_a, "weights"_a, "threads"_a);
+  module.def("squared_norms", norms_of_rows, "values"_a, "threads"_a);
   module.def("dots", dot_arrays, "a"_a, "b"_a, "threads"_a);
 }
 

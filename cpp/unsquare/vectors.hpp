@@ -70,6 +70,23 @@ Eigen::ArrayXXd combine(T* output, std::span<const T* const> terms, const double
   return norms;
 }
 
+// In double precision throughout, so that single-precision values cannot overflow.
+template <class T>
+Eigen::ArrayXXd squared_norms(const T* values, std::span<const size_t> items, size_t length,
+                              size_t threads) {
+  return sweep_vectors<T, 1, Vec<double>>(items, length, threads, [=](size_t /*item*/) {
+    return [=](size_t at, size_t n, auto& totals) UNSQUARE_INLINE_LAMBDA {
+      using Parts = std::array<Vec<T, kLanes<double>>, kLanes<T> / kLanes<double>>;
+      Vec<double> sum{};
+      for (const auto& part : std::bit_cast<Parts>(load(values + at, n))) {
+        const auto value = __builtin_convertvector(part, Vec<double>);
+        sum += value * value;
+      }
+      totals[0] += sum;
+    };
+  });
+}
+
 // The real part of each item's scalar product.
 template <class T>
 Eigen::ArrayXXd dots(const T* a, const T* b, std::span<const size_t> items, size_t length,

@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from unsquare import _core
+
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
@@ -105,6 +107,13 @@ def rescaled(rows: Array) -> tuple[Array, Array]:
 
 def squared_norms(rows: Array) -> Array:
     """‖row‖² for each row, summed in double precision without a copy."""
+    if (
+        rows.dtype in _TYPES.values()
+        and rows.flags.c_contiguous
+        and rows.flags.aligned
+        and rows.size
+    ):
+        return _core.squared_norms(rows, 1)[:, 0]
     if rows.dtype.kind == "c" and rows.strides[1] == rows.itemsize:
         rows = rows.view(rows.real.dtype)
     parts = (rows.real, rows.imag) if rows.dtype.kind == "c" else (rows,)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from unsquare._arrays import Array, Seed, batch_shape, in_pieces, numeric, require_finite
+from unsquare._arrays import Array, Seed, as_rows, batch_shape, in_pieces, numeric, require_finite
 from unsquare._options import as_generator
 from unsquare._resources import require_memory, thread_count
 from unsquare.channels import Channel
@@ -34,9 +34,10 @@ def measure(
     y, rng = np.empty((count, A.shape[0]), A.real_dtype), as_generator(seed)
     with np.errstate(over="ignore", invalid="ignore"):
         for first in range(0, count, step):
-            fields = A.forward(signals[first : first + step], threads=workers)
-            for z, out in in_pieces(fields, y[first : first + step]):
-                out[:] = channel.sample(np.abs(z), rng)
+            rows = as_rows(signals[first : first + step], A.shape[1], A.dtype)
+            amplitudes = A.amplitude_rows(rows, workers)
+            for amplitude, out in in_pieces(amplitudes, y[first : first + step]):
+                out[:] = channel.sample(amplitude, rng)
                 if not np.isfinite(out).all():
                     raise ValueError(
                         f"the intensities overflow {y.dtype}: scale x down or use double"

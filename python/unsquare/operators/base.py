@@ -63,6 +63,10 @@ class Operator(LinearOperator, ABC):
     def backward_rows(self, z: Array, threads: int) -> Array:
         """Aᴴz for each row z."""
 
+    def amplitude_rows(self, x: Array, threads: int) -> Array:
+        """|Ax| for each row x."""
+        return np.asarray(np.abs(self.forward_rows(x, threads)))
+
     def forward(self, x: ArrayLike, *, threads: int | None = None) -> Array:
         """The fields Ax. Axes of ``x`` before ``signal_shape`` are a batch."""
         batch, rows = self._batch(x, "x", self.signal_shape)
@@ -142,14 +146,24 @@ class Operator(LinearOperator, ABC):
 
     def make_gram(self, dtype: DType) -> Gram:
         """Override this where AᴴA is known. ``dtype`` is that of the signals."""
+        return self.iterative_gram(dtype, probes=max(1, min(8, 2**18 // self.shape[1])))
+
+    def iterative_gram(self, dtype: DType, probes: int) -> Gram:
+        """AᴴA known only by its products, and its spectrum from that many random signals."""
         # A proxy, or the operator and its Gram would keep each other alive.
         A, scale = weakref.proxy(self), self.unit_scale
+        unchanged = _core.weights_rule(np.ones((1, A.engine(1, 1).packed_size()), self.real_dtype))
 
         def product(x: Array, threads: int) -> Array:
-            image = A.backward_rows(A.forward_rows(x * scale, threads), threads) * scale
-            return np.ascontiguousarray(image.real if dtype.kind == "f" else image, dtype)
+            image = np.empty_like(x)
+            A.engine(len(x), threads).run_pass(unchanged, x, image, scale, threads)
+            return image
 
-        return Iterative(product, self.shape[1], dtype, thread_count(None))
+        return Iterative(product, (probes, self.shape[1]), dtype, thread_count(None))
+
+    def for_items(self, count: int) -> "Operator":
+        """This operator, or a form of it that takes less preparing if the items are few."""
+        return self
 
     def __getstate__(self) -> dict[str, Any]:
         # From 1.18 SciPy keeps a module among the attributes, and its own method replaces that.

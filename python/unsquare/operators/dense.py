@@ -28,6 +28,8 @@ from unsquare.operators.pieces import pieces_of
 _BLAS_ITEMS = 4
 # Above this many unknowns, the d³ of a factorisation outweighs many solves by conjugate gradients.
 _LARGEST_FACTORISED = 2500
+# Above this many, it outweighs a few such solves, unless the matrix is ill-conditioned.
+_LARGEST_ALWAYS_FACTORISED = 1000
 
 
 class Dense(Operator):
@@ -92,15 +94,29 @@ class Dense(Operator):
                 signal_shape=shape,
             )
         if self.real_dtype == np.float32:
-            spectrum = other.gram(real=self.is_real).eigenvalues
-            if n >= d and spectrum[-1] > 1e3 * spectrum[0]:
+            gram = other.gram(real=self.is_real)
+            spectrum, short = gram.eigenvalues, round(gram.lit_share * d) < min(n, d) / 2
+            if short or (n >= d and spectrum[-1] > 1e3 * spectrum[0]):
                 other = Dense(
                     other.matrix.astype(working_dtype(float, real=self.is_real)), signal_shape=shape
                 )
         return other, weights
 
+    def for_items(self, count: int) -> Operator:
+        n, d = self.shape
+        slow = type(self).make_gram is Dense.make_gram and d > _LARGEST_ALWAYS_FACTORISED
+        if not slow or count >= _BLAS_ITEMS or n < 3 * d:
+            return self
+        shape = self.signal_shape if self.spatial else None
+        plain = self.keep("unfactorised", lambda: _Unfactorised(self.matrix, signal_shape=shape))
+        gram = plain.gram(real=self.is_real)
+        easy = gram.lit_share == 1 and gram.eigenvalues[-1] < 15 * gram.eigenvalues[0]
+        return plain if easy else self
+
     def count_pieces(self) -> int:
         # Fewer than three intensities do not fix the phase of an unknown.
+        if len(self.matrix) >= 3 and self.matrix[:3].all():
+            return 1
         seen = np.count_nonzero(self.matrix, axis=0)
         loose = np.count_nonzero((seen > 0) & (seen < min(3, len(self.matrix))))
         return pieces_of(self.matrix) + int(loose)
@@ -111,12 +127,15 @@ class Dense(Operator):
             return super().make_gram(dtype)
         if self.is_real and dtype.kind == "c":
             return self.gram(real=True)
+        require_memory(8 * 16 * d * d, f"the eigenvectors of a matrix of {d} columns")
         # In double precision whatever the matrix's: forming AᴴA squares its condition number.
-        product = np.zeros((d, d), working_dtype(float, real=self.is_real))
-        step = max(d, 2**20 // d)
+        wide = working_dtype(float, real=self.is_real)
+        step, product = max(d, 2**22 // d), np.zeros((d, d), wide)
         for first in range(0, n, step):
-            rows = self.matrix[first : first + step].astype(product.dtype) * self.unit_scale
-            product += rows.conj().T @ rows
+            rows = np.multiply(
+                self.matrix[first : first + step], self.unit_scale, dtype=wide, order="C"
+            )
+            product += _column_products(rows)
         values, vectors = np.linalg.eigh(product.real if dtype.kind == "f" else product)
         rotation = Dense(np.ascontiguousarray(vectors.conj().T, dtype))
         return Diagonalised(values, rotation.engine, self.real_dtype)
@@ -125,6 +144,21 @@ class Dense(Operator):
         if items < _BLAS_ITEMS and self.matrix.flags.c_contiguous:
             return _core.dense(self.matrix)
         return super().engine(items, threads)
+
+
+class _Unfactorised(Dense):
+    def make_gram(self, dtype: DType) -> Gram:
+        return self.iterative_gram(dtype, probes=1)
+
+
+def _column_products(rows: Array) -> Array:
+    """rowsᴴ rows. NumPy halves the work of such a product, but only for real arrays."""
+    parts = rows.view(np.float64)
+    products: Array = parts.T @ parts
+    if rows.dtype.kind == "f":
+        return products
+    real, imaginary = products[::2], products[1::2]
+    return np.asarray(real[:, ::2] + imaginary[:, 1::2] + 1j * (real[:, 1::2] - imaginary[:, ::2]))
 
 
 def by_parts(product: Callable[[Array], Array], rows: Array, *, real_map: bool) -> Array:

@@ -137,6 +137,11 @@ class CodedDiffraction(Operator):
         self._native.forward(x, z, threads)
         return z
 
+    def amplitude_rows(self, x: Array, threads: int) -> Array:
+        amplitudes = np.empty((len(x), self.shape[0]), self.real_dtype)
+        self._native.amplitudes(x, amplitudes, threads)
+        return amplitudes
+
     def backward_rows(self, z: Array, threads: int) -> Array:
         x = np.empty((len(z), self.shape[1]), self.dtype)
         self._native.backward(z.astype(self.dtype, copy=False), x, threads)

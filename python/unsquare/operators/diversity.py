@@ -36,9 +36,10 @@ def _measure(A: Operator, real: bool) -> float:
     # The amplitude loss's gradient is Aᴴg for g = z − c z/|z|, which this c leaves uncorrelated.
     engine = A.engine(probes, threads)
     level = math.pi / 2 if real and A.is_real else 4 / math.pi
-    y = engine.pack(np.full((probes, n), level, A.real_dtype), np.nan, threads)
+    y = np.full((probes, engine.packed_size()), level, A.real_dtype)
     back = np.empty_like(x)
     loss = engine.run_pass(_core.gradient_rule("amplitude", y), x, back, scale, threads)[:, 0]
+    loss -= level * (y.shape[1] - n)  # The padding, where z is zero.
     stiffness = (scale / A.unit_scale) ** 2
     along = dots(x, back, threads)
     combine(back, (1, back), (-along / size, image), threads=threads)

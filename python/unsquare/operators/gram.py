@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from unsquare import _core
-from unsquare._arrays import Array, DType, standard_normal
+from unsquare._arrays import Array, DType, Shape, standard_normal
 from unsquare._vectors import column, combine, dots
 
 Engines = Callable[[int, int], _core.Operator]
@@ -32,6 +32,8 @@ class Gram(ABC):
 
     smooth = False
     """Whether G only multiplies x by a function that varies slowly, or by one."""
+    costly = False
+    """Whether `solve` takes several passes."""
 
     def mean(self, function: Callable[[Array], Array]) -> Array:
         """The mean over all eigenvalues of a function that is taken as zero on the dark ones."""
@@ -110,15 +112,14 @@ class Iterative(Gram):
     """Known by its products: Lanczos quadrature gives the spectrum, conjugate gradients solve."""
 
     def __init__(
-        self, product: Callable[[Array, int], Array], size: int, dtype: DType, threads: int
+        self, product: Callable[[Array, int], Array], probes: Shape, dtype: DType, threads: int
     ) -> None:
         self._product = product
-        probes = max(1, min(8, 2**18 // size))
-        v = standard_normal(np.random.default_rng(0), (probes, size), dtype)
+        v = standard_normal(np.random.default_rng(0), probes, dtype)
         v /= column(np.sqrt(dots(v, v, threads)), v)
         before = np.zeros_like(v)
-        steps = min(size, 30)
-        tridiagonal = np.zeros((probes, steps + 1, steps + 1))
+        steps = min(v.shape[1], 30)
+        tridiagonal = np.zeros((len(v), steps + 1, steps + 1))
         for k in range(steps):
             w = product(v, threads)
             tridiagonal[:, k, k] = alpha = dots(v, w, threads)
@@ -131,6 +132,7 @@ class Iterative(Gram):
         dark = nodes < 100 * np.finfo(dtype).eps * nodes.max()
         super().__init__(np.where(dark, 0, nodes).ravel(), vectors[:, 0].ravel() ** 2 + 1e-300)
         self.smooth = bool(np.abs(nodes - 1).max() < 10 * np.finfo(dtype).eps)
+        self.costly = not self.smooth
 
     def solve(self, q: Array, p: Array, rhs: Array, x: Array, threads: int) -> Array:
         residual = np.empty_like(x)
