@@ -22,7 +22,7 @@ def through(rule_for, fields, y):
 
 
 def posterior(name, level, y, omega, variance, real):
-    steps = np.array([[0, 0, 1, variance, level]])
+    steps = np.array([[1, 0, 0, 1, variance, level]])
 
     def rule(packed):
         return _core.message_rule(name, packed, np.tile(0 * np.nan_to_num(packed), 3), steps, real)

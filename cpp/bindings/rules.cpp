@@ -8,6 +8,7 @@
 #include "unsquare/rules/bands.hpp"
 #include "unsquare/rules/loss.hpp"
 #include "unsquare/rules/message.hpp"
+#include "unsquare/rules/start.hpp"
 #include "unsquare/rules/weights.hpp"
 
 namespace unsquare::bindings {
@@ -25,6 +26,25 @@ BoundRule<T> weights_rule(const Array<T>& packed) {
   const Packed<const T> view{weights.data(), shared ? 0 : weights.length()};
   return {std::make_unique<Weights<T>>(view), packed, weights.length(),
           shared ? std::nullopt : std::optional(weights.count())};
+}
+
+template <class T>
+BoundRule<T> start_rule(const Array<T>& packed, T offset, const Array<double>& centres) {
+  const Rows<T> y = rows_of(packed);
+  Rows<double>(centres, 1).expect(y.count(), true);
+  const Packed<const T> view{y.data(), y.length()};
+  return {std::make_unique<StartWeights<T>>(view, offset, centres.data()),
+          py::make_tuple(packed, centres), y.length(), y.count()};
+}
+
+template <class T>
+Array<double> sums_for_start(const Array<T>& packed, T offset, size_t threads) {
+  const Rows<T> y = rows_of(packed);
+  const std::vector<size_t> items = all_items(y.count());
+  return as_array([&] {
+    const py::gil_scoped_release released;
+    return start_sums(y.data(), offset, items, y.length(), threads);
+  }());
 }
 
 template <class T>
@@ -89,6 +109,8 @@ void bind_rules_in(py::module_& module) {
   using namespace py::literals;
   precision_class<T, BoundRule<T>>(module, "Rule");
   module.def("weights_rule", weights_rule<T>, "packed"_a.noconvert());
+  module.def("start_rule", start_rule<T>, "y"_a.noconvert(), "offset"_a, "centres"_a);
+  module.def("start_sums", sums_for_start<T>, "y"_a.noconvert(), "offset"_a, "threads"_a);
   module.def("bands_rule", bands_rule<T>, "bands"_a.noconvert(), "gains"_a.noconvert());
   module.def("gradient_rule", gradient_rule<T>, "loss"_a, "y"_a.noconvert(),
              "saturated"_a = py::none());

@@ -25,10 +25,14 @@ UNSQUARE_INLINE Vec<T> phase_doubt(Vec<T> kappa, bool real) {
                             1.1813396, 1.1267178, 0.1557444,  -0.7688065, -1.4543136};
   const Vec<T> t = 4 / (4 + kappa);
   const Vec<T> u = 2 * t - 1;
-  Vec<T> fit{};
-  unroll<kFit.size()>([&](auto i)
-                          UNSQUARE_INLINE_LAMBDA { fit = fit * u + static_cast<T>(kFit[i]); });
-  return t + t * (1 - t) * fit;
+  // Odd and even powers apart, which halves the wait for the result.
+  Vec<T> odd = Vec<T>{} + static_cast<T>(kFit[0]);
+  Vec<T> even = Vec<T>{} + static_cast<T>(kFit[1]);
+  unroll<kFit.size() / 2 - 1>([&](auto i) UNSQUARE_INLINE_LAMBDA {
+    odd = odd * (u * u) + static_cast<T>(kFit[2 * i + 2]);
+    even = even * (u * u) + static_cast<T>(kFit[2 * i + 3]);
+  });
+  return t + t * (1 - t) * (odd * u + even);
 }
 
 // The moments when the amplitude's posterior is a peak at r with this curvature (Laplace's method).

@@ -59,7 +59,7 @@ class Gradient final : public Rule<T> {
     std::array<Vec<T>, kSums> totals{};
     for (Pack<T>& value : z) {
       const Vec<T> measured = load(measurements);
-      const auto valid = measured == measured;  // NOLINT(misc-redundant-expression)
+      const auto valid = is_number(measured);
       const Vec<T> y = valid ? measured : Vec<T>{};
       Vec<T> intensity = valid ? value.norm() : Vec<T>{};
       if (saturated != nullptr) [[unlikely]] {

@@ -2,11 +2,12 @@
 //
 // The message to the channel is ω, with variance V, and the posterior mean is (1 + s) ω with a real
 // gain s. Every Onsager and damping term of the next message is a multiple of ω or of sω, so
-//     ω ← z + (keep + keep_gain · s) ω,   then   s ← posterior(y, ω, V),   z ← (1 + reach · s) ω
+//     ω ← push · z + (keep + keep_gain · s) ω,   s ← posterior(y, ω, V),   z ← (1 + reach · s) ω
 // is the whole step, and three numbers for each measurement are its whole state.
 #pragma once
 
-#include <limits>
+#include <algorithm>
+#include <array>
 #include <vector>
 
 #include "unsquare/channels/phase.hpp"
@@ -16,7 +17,7 @@
 namespace unsquare {
 
 struct MessageStep {
-  double keep, keep_gain, reach, variance, noise;
+  double push, keep, keep_gain, reach, variance, noise;
 };
 
 template <class T>
@@ -33,17 +34,18 @@ struct GivenPosterior : Setting<T> {
   }
 };
 
-// The sums, over the measurements, are of V less the posterior variance, and of |sω|².
+// The sums, over the measurements, are of V less the posterior variance, |sω|² and s|ω|².
 template <class T, class Posterior>
 class Message final : public Rule<T> {
  public:
   Message(MessageState<T> state, std::vector<MessageStep> steps, bool real)
       : state_(state), steps_(std::move(steps)), real_(real) {}
 
-  size_t sum_count() const override { return 2; }
+  size_t sum_count() const override { return 3; }
 
   void apply(std::span<Pack<T>> z, size_t item, size_t first, double* sums) const override {
     const MessageStep& step = steps_[item];
+    const auto push = static_cast<T>(step.push);
     const auto keep = static_cast<T>(step.keep);
     const auto keep_gain = static_cast<T>(step.keep_gain);
     const auto reach = static_cast<T>(step.reach);
@@ -55,29 +57,47 @@ class Message final : public Rule<T> {
     T* const gains = state_.gain.at(item, first);
     Vec<T> falls{};
     Vec<T> moves{};
-    for (size_t i = 0, at = 0; i < z.size(); ++i, at += kLanes<T>) {
-      const Pack<T> before{load(real + at), load(imaginary + at)};
-      const Pack<T> omega = z[i] + before * (keep + keep_gain * load(gains + at));
-      const Vec<T> modulus = at_least(square_root(omega.norm()), T{1e-15});
-      const Vec<T> measured = load(y + at);
-      const auto valid = measured == measured;  // NOLINT(misc-redundant-expression)
-      Moments<T> moments = posterior(valid ? measured : Vec<T>{}, modulus);
-      if (saturated != nullptr) [[unlikely]] {
-        moments = either<T>(load(saturated + at) != 0, [&] {
-          return at_least_as_bright(measured, modulus, posterior);
-        }, [&] { return moments; });
-      }
-      const Vec<T> move = valid ? moments.modulus - modulus : Vec<T>{};
-      const Vec<T> gain = move / modulus;
-      falls += valid ? posterior.variance - moments.variance : Vec<T>{};
-      moves += move * move;
-      store(real + at, omega.re);
-      store(imaginary + at, omega.im);
-      store(gains + at, gain);
-      z[i] = omega * (1 + reach * gain);
+    Vec<T> outward{};
+    // In three short loops over a few packs: the processor cannot overlap the turns of a long one.
+    constexpr size_t kRun = 16;
+    std::array<Vec<T>, kRun> moduli, shifts;
+    for (size_t done = 0; done < z.size(); done += kRun) {
+      const auto for_each = [&](auto body) UNSQUARE_INLINE_LAMBDA {
+        for (size_t i = 0; i < std::min(kRun, z.size() - done); ++i) {
+          body(z[done + i], moduli[i], shifts[i], (done + i) * kLanes<T>);
+        }
+      };
+      for_each([&](Pack<T>& omega, Vec<T>& modulus, Vec<T>&, size_t at) UNSQUARE_INLINE_LAMBDA {
+        const Pack<T> before{load(real + at), load(imaginary + at)};
+        const Pack<T> next = omega * push + before * (keep + keep_gain * load(gains + at));
+        omega = next;
+        store(real + at, next.re);
+        store(imaginary + at, next.im);
+        modulus = at_least(square_root(next.norm()), T{1e-15});
+      });
+      for_each([&](Pack<T>&, Vec<T> modulus, Vec<T>& move, size_t at) UNSQUARE_INLINE_LAMBDA {
+        const Vec<T> measured = load(y + at);
+        const auto valid = is_number(measured);
+        Moments<T> moments = posterior(valid ? measured : Vec<T>{}, modulus);
+        if (saturated != nullptr) [[unlikely]] {
+          moments = either<T>(load(saturated + at) != 0, [&] {
+            return at_least_as_bright(measured, modulus, posterior);
+          }, [&] { return moments; });
+        }
+        move = valid ? moments.modulus - modulus : Vec<T>{};
+        falls += valid ? posterior.variance - moments.variance : Vec<T>{};
+      });
+      for_each([&](Pack<T>& omega, Vec<T> modulus, Vec<T> move, size_t at) UNSQUARE_INLINE_LAMBDA {
+        const Vec<T> gain = move / modulus;
+        moves += move * move;
+        outward += move * modulus;
+        store(gains + at, gain);
+        omega = omega * (1 + reach * gain);
+      });
     }
     sums[0] += sum_lanes(falls);
     sums[1] += sum_lanes(moves);
+    sums[2] += sum_lanes(outward);
   }
 
   void prefetch(Prefetcher& prefetcher, size_t item, size_t first, size_t count) const override {

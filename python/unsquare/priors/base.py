@@ -33,8 +33,8 @@ class Prior(ABC):
 
     real = False
     """Whether the prior says that x is real."""
-    damping = 0.8
-    """The share of each new message that G-VAMP takes."""
+    damping = 1.0
+    """The largest share of each new message that G-VAMP may take."""
 
     @abstractmethod
     def denoiser(self, signals: Signals, units: Array) -> Denoiser:

@@ -25,6 +25,8 @@ class LearnedSpectrum(Prior):
         bands = bands_of(signals.shape, working_dtype(signals.dtype, real=False))
         power = np.ones((len(units), len(bands.sizes)))
         calls = np.zeros(len(units), int)
+        # The variance and the mean gain of the step before.
+        earlier, passed = np.full(len(units), np.inf), np.zeros(len(units))
         scatter = np.sqrt((2 if signals.real else 1) / bands.sizes)
         share = bands.sizes / bands.sizes.sum()
 
@@ -42,19 +44,28 @@ class LearnedSpectrum(Prior):
 
         def denoise(noisy: Array, variance: Array, out: Array, items: Array) -> Array:
             noise = variance[:, np.newaxis]
-            if not calls[items].all():
-                learn(bands.filter(noisy, power[items], out, signals.threads), noise, items)
+            # The power is that of the step before, which lets one pass both filter and measure;
+            # unless that step's noise hid much that now shows.
+            stale = (variance < earlier[items] / 3) & (passed[items] < 0.1)
+            if stale.any():
+                periodogram = bands.filter(noisy, power[items], out, signals.threads)
+                learn(periodogram[stale], noise[stale], items[stale])
             calls[items] += 1
-            # The power is that of the step before, which lets one pass both filter and measure.
             gains = power[items] / (power[items] + noise)
             mean: Array = (gains * share).sum(axis=1)
-            # For a white signal the filter is a mere factor; but keep looking.
+            # For a white signal the filter is a mere factor; but keep looking. Nor is it worth its
+            # pass while it removes next to nothing from a noise that is falling fast anyway.
             white = ((power[items] - 1) ** 2 * share).sum(axis=1) < 0.01
-            if np.all(white) and np.all(calls[items] % 6):
-                combine(out, (mean, noisy), threads=signals.threads)
+            idle = (mean > 0.95) & (variance < 0.6 * earlier[items])
+            plain = idle | (white & (calls[items] % 6 > 0))
+            earlier[items], passed[items], factor = variance, mean, 1 / (1 + variance)
+            if plain.all():
+                combine(out, (factor, noisy), threads=signals.threads)
             else:
-                learn(bands.filter(noisy, gains, out, signals.threads), noise, items)
-            return mean
+                gains[plain] = factor[plain, np.newaxis]
+                periodogram = bands.filter(noisy, gains, out, signals.threads)
+                learn(periodogram[~plain], noise[~plain], items[~plain])
+            return np.where(plain, factor, mean)
 
         return denoise
 

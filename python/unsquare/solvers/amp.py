@@ -36,8 +36,8 @@ def amp(
     onsager, damping = np.zeros(count), _damping(problem)
     passes, settled, running = np.ones(count, int), np.zeros(count, bool), max_passes > 1
     while running.any():
-        step = [np.zeros(count), -onsager, reach, variance]
-        fall, moved = noise.posterior_pass(problem, message, x, move, step) / (n * variance)
+        step = [np.ones(count), np.zeros(count), -onsager, reach, variance]
+        fall, moved, _ = noise.posterior_pass(problem, message, x, move, step) / (n * variance)
         passes += running
 
         # g is also `moved`, the mean of |ẑ − ω|² / V. That form keeps a weak signal, and the

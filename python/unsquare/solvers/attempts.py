@@ -6,31 +6,26 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unsquare._arrays import Array, standard_normal
-from unsquare._vectors import combine, dots
 from unsquare.compare import squared_overlap
-from unsquare.operators import CodedDiffraction
-from unsquare.priors import Prior, Sparse
 from unsquare.solvers.amp import amp
 from unsquare.solvers.descent import METHODS, descend
 from unsquare.solvers.gvamp import gvamp
 from unsquare.solvers.noise import Noise
-from unsquare.solvers.problem import Outcome, Problem, Watch
-from unsquare.solvers.starts import Start, given_start, random_rows, scaled_start, spectral_start
+from unsquare.solvers.problem import Outcome, Plan, Problem, Watch
+from unsquare.solvers.starts import (
+    Start,
+    given_start,
+    leave_real_axis,
+    random_rows,
+    scaled_start,
+    spectral_start,
+)
 from unsquare.solvers.verdict import LARGE, Candidate, Verdict, compare, distance, examine
 
 METHOD_NAMES = ["auto", "gvamp", "amp", *METHODS]
 
 # The most passes that one of several attempts may take.
 _ATTEMPT_PASSES = 400
-
-
-@dataclass(frozen=True)
-class Plan:
-    method: str
-    prior: Prior | None
-    tol: float
-    max_passes: int
-    entropy: int
 
 
 def solve(
@@ -41,9 +36,21 @@ def solve(
         start = spectral_start(problem, plan.prior, plan.entropy, most=plan.max_passes // 2)
     else:
         start = given_start(problem, x0)
-    candidates: list[Candidate] = []
     passes = start.passes + 1
-    budget, told = plan.max_passes - passes, _shifted(watch, np.arange(len(problem)), start.passes)
+
+    def alone(row: int) -> _Item:
+        rows = np.array([row])
+        return _Item(problem.subset(rows), noise.subset(rows), plan, int(passes[row]), watch, rows)
+
+    if _descent_is_cheaper(problem, noise, plan):
+        item = alone(0)
+        quick = item.descend(start.x.copy(), limit=min(item.left // 2, _ATTEMPT_PASSES))
+        passes[0] = item.passes
+        if quick.exact and quick.verdict is Verdict.BELIEVED:
+            return [quick], passes
+
+    candidates: list[Candidate] = []
+    budget, told = plan.max_passes - passes, _shifted(watch, np.arange(len(problem)), passes - 1)
     if plan.method in ("auto", "gvamp"):
         limit = np.minimum(budget, 2 * _ATTEMPT_PASSES) if plan.method == "auto" else budget
         outcome = gvamp(
@@ -57,32 +64,19 @@ def solve(
             watch=told,
         )
         candidates = examine(
-            problem,
-            outcome,
-            noise,
-            "gvamp",
-            plan.tol,
-            own_start=x0 is None,
-            anchored=start.anchored,
+            problem, outcome, noise, "gvamp", plan, own_start=x0 is None, anchored=start.anchored
         )
         passes += outcome.passes
     elif plan.method == "amp":
         outcome = amp(problem, start.x, noise, plan.tol, budget, told)
-        candidates = examine(problem, outcome, noise, "amp", plan.tol)
+        candidates = examine(problem, outcome, noise, "amp", plan)
         passes += outcome.passes
-    # One pattern shows neither where mask · x lies nor which way up, and sparsity tells neither.
-    blind = isinstance(plan.prior, Sparse) and isinstance(problem.A, CodedDiffraction)
-    if blind and problem.A.pattern_count == 1 and not problem.signals.real and candidates:
-        for candidate in candidates:
-            candidate.verdict, candidate.error = Verdict.AMBIGUOUS, 1.0
-        return candidates, passes
     for row in range(len(problem)):
         if candidates[row:] and candidates[row].verdict is Verdict.BELIEVED:
             continue
-        rows = np.array([row])
-        item = _Item(problem.subset(rows), noise.subset(rows), plan, int(passes[row]), watch, rows)
+        item = alone(row)
         if plan.method in METHODS:
-            candidates.append(item.descend(start.x[rows], plan.method, plan.max_passes))
+            candidates.append(item.descend(start.x[[row]], plan.method, plan.max_passes))
         if candidates[row].verdict is not Verdict.BELIEVED:
             candidates[row] = item.rescue(candidates[row])
         passes[row] = item.passes
@@ -92,6 +86,12 @@ def solve(
         if best.verdict is not Verdict.BELIEVED and not own:
             best.error = max(best.error, 1.0)
     return candidates, passes
+
+
+def _descent_is_cheaper(problem: Problem, noise: Noise, plan: Plan) -> bool:
+    """Whether L-BFGS may well reach an exact fit, in one pass a step where G-VAMP takes ten."""
+    plain = plan.method == "auto" and plan.prior is None and noise.name == "noiseless"
+    return plain and len(problem) == 1 and problem.gram.costly and problem.redundancy[0] >= 1.75
 
 
 def _shifted(watch: Watch | None, rows: Array, passes: Array) -> Watch | None:
@@ -126,7 +126,7 @@ class _Item:
             not automatic or (hopeless and unknowns >= LARGE)
         ):
             return first
-        if first.verdict is Verdict.SPLIT:
+        if first.verdict in (Verdict.SPLIT, Verdict.AMBIGUOUS):
             return first
         candidates, best = [first], first
         # Small problems have spurious minima that several starts find, and passes there are cheap.
@@ -237,10 +237,7 @@ class _Item:
             best.verdict = Verdict.UNCERTAIN
 
     def _scaled(self, x: Array, variance: float = 0.0) -> Start:
-        if self.problem.A.is_real and not self.problem.signals.real:
-            nudge = random_rows(self.problem, self.plan.entropy + 1)
-            share = 0.3 * np.sqrt(dots(x, x, 1) / dots(nudge, nudge, 1))
-            combine(x, (1, x), (share, nudge), threads=1)
+        leave_real_axis(self.problem, x, self.plan.entropy)
         return scaled_start(self.problem, x, np.array([variance]), np.zeros(1, int))
 
     def _watch(self) -> Watch | None:
@@ -248,4 +245,4 @@ class _Item:
 
     def _examine(self, outcome: Outcome, method: str) -> Candidate:
         self.passes += int(outcome.passes[0]) + 1
-        return examine(self.problem, outcome, self.noise, method, self.plan.tol)[0]
+        return examine(self.problem, outcome, self.noise, method, self.plan)[0]

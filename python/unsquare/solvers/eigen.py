@@ -38,14 +38,21 @@ class DataMatrices:
         self, x: Array, shift: float | None, tol: float, max_passes: int, monitor: Monitor | None
     ) -> Eigenpairs:
         """The same by the paper's iteration on D_n + shift · I."""
-        shifts, spent = self._safe_shifts(x) if shift is None else (np.full(len(x), shift), 0)
-        pairs = self._solve(x, shifts.tolist(), tol, max_passes, monitor)
+        spent: Array | int = 0
+        if shift is None:
+            shifts, spent = self._safe_shifts(x, min(20, max(1, max_passes // 2)))
+        else:
+            shifts = np.full(len(x), shift)
+        # D_n + αI must not vanish, as it would for T = 0 and α = 0.
+        shifts = np.where(self._packed.any(axis=1) | (shifts != 0), shifts, 1.0)
+        left = max(1, max_passes - int(np.max(spent)))
+        pairs = self._solve(x, shifts.tolist(), tol, left, monitor)
         pairs.passes += spent
         # Otherwise the iteration has found the most negative eigenvalue.
         pairs.converged &= pairs.value + shifts > 0
         return pairs
 
-    def _safe_shifts(self, x: Array) -> tuple[Array, Array | int]:
+    def _safe_shifts(self, x: Array, passes: int) -> tuple[Array, Array | int]:
         """Shifts that make the top eigenvalue the largest in modulus, and their cost in passes.
 
         Half of |λ_min| would do, so a rough estimate of the whole of it is safe.
@@ -53,7 +60,7 @@ class DataMatrices:
         if self._packed.min() >= 0:
             return np.zeros(len(x)), 0
         np.negative(self._packed, out=self._packed)
-        bottom = self.lanczos(x.copy(), 0, 20)
+        bottom = self.lanczos(x.copy(), 0, passes)
         np.negative(self._packed, out=self._packed)
         # The margin keeps D_n + αI from vanishing when all its eigenvalues are equal.
         return 1.01 * np.maximum(bottom.value, 0), bottom.passes

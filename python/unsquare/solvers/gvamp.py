@@ -17,6 +17,8 @@ from unsquare.solvers.problem import Outcome, Problem, Rows, Watch
 
 # The error counts as settled by comparing its means over two runs of this many iterations.
 _WINDOW = 8
+# Below this variance the errors evolve linearly, and only that of the norm of x needs damping.
+_CLOSE = 0.03
 
 
 @dataclass
@@ -26,18 +28,20 @@ class State(Rows):
     items: Array
     passes: Array
     x: Array
-    # The next message to the channel is ω ← A·push + (keep + keep_gain · s) ω, where the last
-    # posterior mean was ẑ = (1 + s) ω. The core holds ω and s in `message`.
+    # The next message to the channel is ω ← push · A signal + (keep + keep_gain · s) ω, where the
+    # last posterior mean was ẑ = (1 + s) ω. The core holds ω and s in `message`.
     message: Array
+    signal: Array
     push: Array
     keep: Array
     keep_gain: Array
-    back: Array  # Aᴴω for that message, known by linearity.
+    back: Array  # Aᴴω / δ for that message, known by linearity.
     variance: Array  # Of z about ω.
     excess: Array  # The variance of noise on z that the channel does not account for.
-    # The channel's message to the linear step is r = ω + reach · (ẑ − ω).
+    # The channel's message to the linear step is r = (1 + shift) ω + reach · (ẑ − ω).
     reach: Array
-    data: Array  # Aᴴr
+    shift: Array
+    data: Array  # Aᴴr / δ
     r_variance: Array
     # The prior's message to the linear step: its precision, and that times its mean.
     precision: Array
@@ -64,15 +68,18 @@ def gvamp(
     watch: Watch | None = None,
 ) -> Outcome:
     """Iterate from the message ω = A · start, which has that variance. ``start`` is overwritten."""
-    eta = min(damping, noise.damping, (prior or Prior).damping)
+    damping = min(damping, (prior or Prior).damping)
     denoise = prior.denoiser(problem.signals, problem.units) if prior else None
     state = _begin(problem, start, variance, has_field=bool(prior) and not problem.gram.smooth)
     count = len(problem)
     running, outcome = np.ones(count, bool), None
     while True:
-        _channel_step(problem, state, noise)
-        signal, fitted, x_variance = _signal_step(problem, state, denoise)
-        size = _next_message(problem, state, signal, fitted, eta)
+        # Far from x, a longer step than this would make the norm of x oscillate.
+        close = (state.variance + state.excess < _CLOSE) & (state.passes > 0)
+        eta = np.where(close, damping, min(damping, 1.6 / noise.stiffness))
+        _channel_step(problem, state, noise, close)
+        state.signal, fitted, x_variance = _signal_step(problem, state, denoise)
+        size = _next_message(problem, state, fitted, eta)
         # The norm of x swings about its limit, and the variances know nothing of that.
         swing = np.minimum((size / state.size - 1) ** 2 / 25, 100 * x_variance)
         state.size, error = size, np.sqrt(x_variance / (size + x_variance) + swing)
@@ -104,15 +111,17 @@ def _begin(problem: Problem, start: Array, variance: Array, *, has_field: bool) 
     return State(
         items=np.arange(count),
         passes=np.zeros(count, int),
-        x=problem.zeros(),
+        x=start,
         message=problem.zeros(3 * problem.y.shape[1], real=True),
-        push=start,
+        signal=start,
+        push=np.ones(count),
         keep=np.zeros(count),
         keep_gain=np.zeros(count),
-        back=problem.delta * problem.gram.multiply(start, problem.threads),
+        back=problem.gram.multiply(start, problem.threads).copy(),
         variance=np.array(variance, float),
         excess=np.zeros(count),
         reach=np.full(count, 2.0),
+        shift=np.zeros(count),
         data=problem.zeros(),
         r_variance=np.ones(count),
         precision=np.ones(count),
@@ -123,12 +132,14 @@ def _begin(problem: Problem, start: Array, variance: Array, *, has_field: bool) 
     )
 
 
-def _channel_step(problem: Problem, s: State, noise: Noise) -> None:
+def _channel_step(problem: Problem, s: State, noise: Noise, close: Array) -> None:
     """The one pass of an iteration: make ω, take the posterior, and apply the adjoint to r."""
     n = problem.A.shape[0]
     total = np.minimum(s.variance + s.excess, 1)
-    step = [s.keep, s.keep_gain, s.reach, total]
-    fall, moved = noise.posterior_pass(problem, s.message, s.push, s.data, step) / (n * total)
+    step = [s.push, s.keep, s.keep_gain, s.reach, total]
+    fall, moved, outward = noise.posterior_pass(problem, s.message, s.signal, s.data, step) / (
+        n * total
+    )
     s.passes += 1
 
     # For a true variance, 1 − α is also `moved`, the mean of |ẑ − ω|² over that variance. Half of
@@ -136,8 +147,16 @@ def _channel_step(problem: Problem, s: State, noise: Noise) -> None:
     alpha = np.clip(np.minimum(1 - fall, np.maximum(1 - moved / 2, 0.5)), 1e-3, 1 - 1e-6)
     # The pass had to use the last reach; the new one follows by linearity.
     growth = 1 / (1 - alpha) / s.reach
-    combine(s.data, (1 - growth, s.back), (growth, s.data), threads=problem.threads)
     s.reach = 1 / (1 - alpha)
+    # The part of ẑ − ω that only rescales ω would overshoot at that reach.
+    stiffness = noise.stiffness / (2 if problem.real_field else 1)
+    s.shift = close * s.reach * (1 / stiffness - 1) * outward * total
+    combine(
+        s.data,
+        (1 - growth + s.shift, s.back),
+        (growth / problem.delta, s.data),
+        threads=problem.threads,
+    )
 
     # So the two measure the variance, and what the prediction lacks is noise. While the variance
     # is large that measurement is unstable, and the prediction stands.
@@ -156,25 +175,25 @@ def _signal_step(
     Returns the signal that best predicts z, the share of it that the data determine, and the
     variance of x.
     """
-    threads, delta, gram = problem.threads, problem.delta, problem.gram
+    threads, gram = problem.threads, problem.gram
     p = problem.oversampling / s.r_variance  # δP, for each independent measurement.
 
     def fit() -> Array:
         """Into s.x. Returns its variance, leaving out what is not lit."""
+        target = np.empty_like(s.x)
         prior_term = [(1, s.field)] if s.field.size else []
-        combine(s.push, (p / delta, s.data), *prior_term, threads=threads)
-        s.passes += gram.solve(s.precision, p, s.push, s.x, threads)
+        combine(target, (p, s.data), *prior_term, threads=threads)
+        s.passes += gram.solve(s.precision, p, target, s.x, threads)
         return gram.mean(lambda value: 1 / (s.precision[:, None] + p[:, None] * value))
 
-    def apply(denoise: Denoiser, precision: Array) -> None:
-        """From s.push, which is x plus noise of that precision, into s.x."""
-        alpha = np.maximum(denoise(s.push, 1 / precision, s.x, s.items), 1e-4)
+    def apply(denoise: Denoiser, noisy: Array, precision: Array) -> None:
+        """From x plus noise of that precision, into s.x."""
+        alpha = np.maximum(denoise(noisy, 1 / precision, s.x, s.items), 1e-4)
         s.precision = np.maximum(precision * (1 / alpha - 1), 1e-3)
 
     if denoise is not None and gram.smooth:
         # The prior is put on x times the smooth light on it, for which the linear step is trivial.
-        combine(s.push, (1 / delta, gram.whiten(s.data)), threads=threads)
-        apply(denoise, p)
+        apply(denoise, gram.whiten(s.data), p)
         variance = 1 / (p + s.precision)
         fit_of_z = gram.whiten(s.x)
         if fit_of_z is s.x:
@@ -192,29 +211,27 @@ def _signal_step(
     if denoise is not None:
         variance += (1 - gram.lit_share) / s.precision
         added = np.maximum(1 / variance - s.precision, 1e-9)
-        combine(s.push, (1 / (variance * added), s.x), (-1 / added, s.field), threads=threads)
-        apply(denoise, added)
-        combine(s.field, (s.precision + added, s.x), (-added, s.push), threads=threads)
+        noisy = np.empty_like(s.x)
+        combine(noisy, (1 / (variance * added), s.x), (-1 / added, s.field), threads=threads)
+        apply(denoise, noisy, added)
+        combine(s.field, (s.precision + added, s.x), (-added, noisy), threads=threads)
         variance = fit()
     return s.x, gram.lit_share - s.precision * variance, variance
 
 
-def _next_message(problem: Problem, s: State, signal: Array, fitted: Array, eta: float) -> Array:
+def _next_message(problem: Problem, s: State, fitted: Array, eta: Array) -> Array:
     """ω ← η (Ax − α r)/(1 − α) + (1 − η) ω, for the next pass to carry out. Returns mean |x|²."""
     threads = problem.threads
     s.freedom = alpha = np.clip(fitted / problem.oversampling, 0, 0.99)
-    gain = eta / (1 - alpha)
-    onsager = -gain * alpha
-    size = combine(s.push, (gain, signal), threads=threads) / gain**2
-    if signal is not s.x:
-        size = dots(s.x, s.x, threads)
-    s.keep, s.keep_gain = 1 - eta + onsager, onsager * s.reach
-    image = problem.gram.multiply(s.push, threads)
-    combine(s.back, (problem.delta, image), (1 - eta, s.back), (onsager, s.data), threads=threads)
+    s.push = eta / (1 - alpha)
+    onsager = -s.push * alpha
+    s.keep, s.keep_gain = 1 - eta + onsager * (1 + s.shift), onsager * s.reach
+    image = problem.gram.multiply(s.signal, threads)
+    combine(s.back, (s.push, image), (1 - eta, s.back), (onsager, s.data), threads=threads)
     # The old and the new error are nearly parallel, so it is their sizes that mix.
     deviation = eta * np.sqrt(s.r_variance * alpha / (1 - alpha)) + (1 - eta) * np.sqrt(s.variance)
     s.variance = np.clip(deviation**2, _least_variance(s), 1)
-    return np.asarray(size / s.x.shape[1])
+    return np.asarray(dots(s.x, s.x, threads) / s.x.shape[1])
 
 
 def _least_variance(s: State) -> float:

@@ -6,9 +6,9 @@ import numpy as np
 
 from unsquare._arrays import Array, working_dtype
 from unsquare.compare import relative_error
-from unsquare.solvers.attempts import Plan, solve
+from unsquare.solvers.attempts import solve
 from unsquare.solvers.noise import Noise
-from unsquare.solvers.problem import Problem
+from unsquare.solvers.problem import Plan, Problem
 from unsquare.solvers.verdict import Candidate, Verdict
 
 _TRIAL_PASSES = 150

@@ -23,30 +23,29 @@ class Noise:
     channel: Channel | None = None
 
     @property
-    def damping(self) -> float:
-        """Along x itself the likelihood is twice as stiff as on average, and under Gaussian noise
-        four times: a longer step than this would make the norm of x oscillate."""
-        return 0.8 if self.name in ("noiseless", "poisson") else 0.4
+    def stiffness(self) -> float:
+        """How much stiffer the likelihood of a complex z is along x itself than on average."""
+        return 2 if self.name in ("noiseless", "poisson") else 4
 
     def subset(self, rows: Array) -> Self:
         return replace(self, level=self.level[rows])
 
     def posterior_pass(
-        self, problem: Problem, message: Array, push: Array, out: Array, step: list[Array]
+        self, problem: Problem, message: Array, signal: Array, out: Array, step: list[Array]
     ) -> Array:
-        """Update the message by ``step`` (keep, keep_gain, reach, variance) and take its posterior.
+        """Update ω by ``step`` (push, keep, keep_gain, reach, variance) and take its posterior.
 
-        Returns the sums of how far the variance fell, and of |ẑ − ω|².
+        Returns the sums of how far the variance fell, of |ẑ − ω|², and of (ẑ − ω) · ω.
         """
 
         def run(y: Array, x: Array, step: list[Array]) -> Array:
-            steps = np.column_stack([*step, self.level])
+            steps = np.array([*step, self.level]).T
             rule = _core.message_rule(
                 self.name, y, message, steps, problem.real_field, problem.saturated
             )
             return problem.run_pass(rule, x, out)
 
-        sums = run(problem.y, push, step)
+        sums = run(problem.y, signal, step)
         if self.channel is None:
             return sums
         # That pass only made ω. A second one, which leaves ω alone, applies the posterior.
@@ -59,12 +58,13 @@ class Noise:
             modulus, variance = self.channel.posterior(
                 y[valid] * mean,
                 moduli[row, valid] * unit,
-                step[3][row] * mean,
+                step[-1][row] * mean,
                 real=problem.real_field,
             )
-            means[row, valid], falls[row] = modulus / unit, np.sum(step[3][row] - variance / mean)
-        still = [np.ones(len(problem)), np.zeros(len(problem)), *step[2:]]
-        return np.asarray(run(means, np.zeros_like(push), still) + np.outer([1, 0], falls))
+            means[row, valid], falls[row] = modulus / unit, np.sum(step[-1][row] - variance / mean)
+        zero = np.zeros(len(problem))
+        still = [zero, zero + 1, zero, *step[3:]]
+        return np.asarray(run(means, signal, still) + np.outer([1, 0, 0], falls))
 
 
 def given_noise(channel: Channel, mean: Array) -> Noise:

@@ -11,11 +11,11 @@ from unsquare.channels import Channel
 from unsquare.operators import Operator
 from unsquare.operators.diversity import diversity
 from unsquare.priors import Signals
-from unsquare.solvers.attempts import Plan, solve
+from unsquare.solvers.attempts import solve
 from unsquare.solvers.intensities import Block
 from unsquare.solvers.messages import explain
 from unsquare.solvers.noise import Noise, given_noise, learned_noise
-from unsquare.solvers.problem import Problem, Rows, Watch
+from unsquare.solvers.problem import Plan, Problem, Rows, Watch
 from unsquare.solvers.run import fix_phase, unit_rows
 from unsquare.solvers.verdict import Verdict
 
@@ -53,15 +53,19 @@ class Pipeline:
         solved = replace(self, real=True, plan=brief, report=None)._run(block, None)
         solved.x = solved.x.astype(working_dtype(self.A.dtype, real=False))
         solved.error_estimate = np.maximum(solved.error_estimate, np.sqrt(solved.residual))
-        solved.message[:] = (
-            "Converged to a real signal, which fits exactly. Pass real=True if x is real."
-        )
+        solved.message += " x is real and fits exactly: pass real=True if it is known to be real."
         rest = np.flatnonzero(~(solved.converged & (solved.residual < max(self.plan.tol, 1e-5))))
         if len(rest) > 0:
             spent = solved.passes[rest]
-            solved.put(rest, self._run(block.take(rest), None if x0 is None else x0[rest]))
+            start = None if x0 is None else x0[rest]
+            solved.put(rest, self._after(spent)._run(block.take(rest), start))
             solved.passes[rest] += spent
         return solved
+
+    def _after(self, spent: Array) -> "Pipeline":
+        """With what is left of the budget."""
+        left = max(1, self.plan.max_passes - int(spent.max()))
+        return replace(self, plan=replace(self.plan, max_passes=left))
 
     def _run(self, block: Block, x0: Array | None) -> Solved:
         """Solve with the operator's better conditioned equivalent, if it has one."""
@@ -75,7 +79,9 @@ class Pipeline:
         x = solved.x / column(original.units, solved.x)
         solved.residual = np.sqrt(original.gradient(x, np.empty_like(x))[0] / original.moments[0])
         if len(rows) > 0:
-            again = self._solve(self.A, block.take(rows), self.channel, solved.x[rows] + 1e-30)
+            again = self._after(solved.passes[rows])._solve(
+                self.A, block.take(rows), self.channel, solved.x[rows] + 1e-30
+            )
             solved.passes[rows] += again.passes
             again.passes = solved.passes[rows]
             better = again.converged | (

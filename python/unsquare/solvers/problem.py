@@ -10,11 +10,10 @@ import numpy as np
 
 from unsquare import _core
 from unsquare._arrays import Array
-from unsquare._vectors import dots
 from unsquare.operators import Operator
 from unsquare.operators.diversity import diversity
 from unsquare.operators.gram import Gram
-from unsquare.priors import Signals
+from unsquare.priors import Prior, Signals
 from unsquare.solvers.intensities import Block
 
 
@@ -45,8 +44,8 @@ class Problem:
     @cached_property
     def moments(self) -> tuple[Array, Array]:
         """The means of y and of y², with negative values taken as zero."""
-        y = np.fmax(self.y, 0)
-        return y.sum(axis=1) / self.count, dots(y, y, self.threads) / self.count
+        first, second, *_ = _core.start_sums(self.y, 1, self.threads).T / self.count
+        return first, second
 
     @cached_property
     def saturated_count(self) -> Array:
@@ -72,7 +71,7 @@ class Problem:
     def threads(self) -> int:
         return self.signals.threads
 
-    @property
+    @cached_property
     def gram(self) -> Gram:
         """AᴴA / δ."""
         return self.A.gram(real=self.signals.real)
@@ -85,7 +84,7 @@ class Problem:
     def delta(self) -> float:
         return self.A.shape[0] / self.A.shape[1]
 
-    @property
+    @cached_property
     def scale(self) -> float:
         """What A is multiplied by."""
         return self.A.unit_scale * math.sqrt(self.delta)
@@ -95,7 +94,7 @@ class Problem:
         """What takes each x to the user's units."""
         return np.asarray(np.sqrt(self.mean) * self.scale)
 
-    @property
+    @cached_property
     def real_field(self) -> bool:
         return self.signals.real and self.A.is_real
 
@@ -104,7 +103,7 @@ class Problem:
         """Real numbers in z for each in x: δ, or twice that for a real x with complex fields."""
         return self.delta * (2 if self.signals.real and not self.A.is_real else 1)
 
-    @property
+    @cached_property
     def oversampling(self) -> float:
         """The same, counting only the measurements that tell something new."""
         return self.nominal_oversampling * diversity(self.A, self.signals.real)
@@ -139,6 +138,17 @@ class Problem:
         return np.asarray(
             self.run_pass(_core.gradient_rule(loss, self.y, self.saturated), x, out) / self.count
         )
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a problem is to be solved."""
+
+    method: str
+    prior: Prior | None
+    tol: float
+    max_passes: int
+    entropy: int
 
 
 class Rows:

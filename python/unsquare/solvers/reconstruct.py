@@ -14,10 +14,11 @@ from unsquare.channels import Channel, Noiseless, PoissonNoise
 from unsquare.channels.choice import as_channel
 from unsquare.operators import OperatorLike, as_operator
 from unsquare.priors import PriorLike, as_prior
-from unsquare.solvers.attempts import METHOD_NAMES, Plan
+from unsquare.solvers.attempts import METHOD_NAMES
 from unsquare.solvers.calibration import calibrated, is_auto
 from unsquare.solvers.intensities import Intensities
 from unsquare.solvers.pipeline import Pipeline
+from unsquare.solvers.problem import Plan
 from unsquare.solvers.run import Callback, Run, as_limits
 from unsquare.solvers.verdict import LARGE
 
@@ -104,6 +105,7 @@ def reconstruct(
     intensities = Intensities(A, y, valid, saturation=saturation, **known)
     if isinstance(channel, PoissonNoise) and (background is not None or exposure is not None):
         channel = None  # The corrected values are no longer counts, so their noise is learned.
+    A = A.for_items(intensities.count)
     n, d = A.shape
     require_memory((5 * n + 20 * d) * A.real_dtype.itemsize, "a reconstruction")
     chosen = as_prior(prior, A.signal_shape, spatial=A.spatial)

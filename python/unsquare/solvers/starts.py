@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from unsquare import _core
 from unsquare._arrays import Array
-from unsquare._vectors import column, combine, dots
+from unsquare._vectors import combine, dots
 from unsquare.priors import Prior
 from unsquare.solvers.eigen import Eigenpairs, top_eigenvectors_of
 from unsquare.solvers.problem import Problem
@@ -15,6 +16,8 @@ from unsquare.solvers.problem import Problem
 Map = Callable[[Array], Array]
 
 _SUBSPACE_PASSES = 5
+# A start with this much squared overlap has found the signal.
+_ANCHORING = 0.25
 
 
 @dataclass
@@ -29,26 +32,12 @@ def spectral_start(
     problem: Problem, prior: Prior | None, entropy: int, *, most: int, thorough: bool = False
 ) -> Start:
     """The top eigenvector in the prior's subspace if it stands out there, and else the paper's."""
-    threads = problem.threads
-    passes, overlap = np.zeros(len(problem), int), np.zeros(len(problem))
-    x = random_rows(problem, entropy)
     project = prior.subspace(problem.signals) if prior and not thorough else None
-    if project is not None:
-        size = dots(x, x, threads)
-        x = project(x)
-        share = dots(x, x, threads) / size
-        matrix = _DataMatrix(problem, 1.0)
-        # Dividing by uneven light keeps x smooth only if the light is.
-        level = problem.gram.whiten if problem.gram.smooth else lambda v: v
-        most_there = max(1, min(_SUBSPACE_PASSES, most // 2))
-        pairs = matrix.top(x, level, lambda v: project(level(v)), 0, most_there)
-        x, value = level(x), pairs.value / problem.delta
-        spread, slope = matrix.spread, matrix.slope
-        del matrix
-        # The eigenvalue grows with the squared overlap, from the edge of the bulk.
-        edge = 2 * spread * np.sqrt(share / problem.nominal_oversampling)
-        passes, overlap = pairs.passes, np.where(value > 2 * edge, value / slope, 0)
-    anchored = overlap > 0.25
+    if project is None:
+        x, passes, overlap = problem.zeros(), np.zeros(len(problem), int), np.zeros(len(problem))
+    else:
+        x, passes, overlap = _search_subspace(problem, project, entropy, max(1, most // 2))
+    anchored = overlap > _ANCHORING
     rest = np.flatnonzero(~anchored)
     if len(rest) > 0:
         part = problem.subset(rest)
@@ -60,17 +49,51 @@ def spectral_start(
             .passes
         )
         x[rest], overlap[rest] = whiten(found), 0.6
-    if problem.A.is_real and not problem.signals.real:
-        # The eigenvector is real, and so would every iterate be.
-        other = problem.gram.whiten(random_rows(problem, entropy + 1))
-        combine(
-            x,
-            (1, x),
-            (0.3 * np.sqrt(_power(problem, x) / _power(problem, other)), other),
-            threads=threads,
-        )
+    leave_real_axis(problem, x, entropy)
     start = scaled_start(problem, x, 1 - np.minimum(overlap, 0.7), passes)
     return replace(start, anchored=anchored)
+
+
+def _search_subspace(
+    problem: Problem, project: Map, entropy: int, most: int
+) -> tuple[Array, Array, Array]:
+    """Starts in that space, their passes, and their squared overlaps with the signals."""
+    threads, (n, d) = problem.threads, problem.A.shape
+    # Dividing by uneven light keeps x smooth only if the light is.
+    level = problem.gram.whiten if problem.gram.smooth else lambda v: v
+    matrix = _DataMatrix(problem, 1.0)
+
+    # Most images hold much of a constant, and then one step of the power iteration is enough.
+    constant = np.ones((len(problem), d), problem.signals.dtype)
+    image = np.empty_like(constant)
+    matrix.apply(level, level, constant, image)
+    overlap = matrix.overlap(dots(constant, image, threads) / d, edge=3 / np.sqrt(n))
+    x, passes = project(image), np.ones(len(problem), int)
+    del constant, image
+
+    rows = np.flatnonzero(overlap <= _ANCHORING)
+    if len(rows) > 0 and most > 1:
+        part = problem.subset(rows)
+        matrix = matrix if part is problem else _DataMatrix(part, 1.0)
+        found = random_rows(part, entropy)
+        size = dots(found, found, threads)
+        found = project(found)
+        share = dots(found, found, threads) / size
+        pairs = matrix.top(
+            found, level, lambda v: project(level(v)), 0, min(_SUBSPACE_PASSES, most - 1)
+        )
+        edge = 2 * np.sqrt(share / problem.nominal_oversampling)
+        x[rows], overlap[rows] = found, matrix.overlap(pairs.value, edge)
+        passes[rows] += pairs.passes
+    return level(x), passes, overlap
+
+
+def leave_real_axis(problem: Problem, x: Array, entropy: int) -> None:
+    """Under a real matrix, every iterate from a real start would be real."""
+    if problem.A.is_real and not problem.signals.real:
+        other = problem.gram.whiten(random_rows(problem, entropy + 1))
+        share = 0.3 * np.sqrt(_power(problem, x) / _power(problem, other))
+        combine(x, (1, x), (share, other), threads=problem.threads)
 
 
 def given_start(problem: Problem, x: Array) -> Start:
@@ -107,30 +130,31 @@ class _DataMatrix:
 
     def __init__(self, problem: Problem, offset: float) -> None:
         self._problem = problem
-        positive, second = problem.moments
-        threads, count = problem.threads, problem.count
-        missing = np.isnan(problem.y) if np.any(count < problem.y.shape[1]) else slice(0)
-        weights = np.fmax(problem.y, 0)
-        weights += offset
-        np.divide(-1 - offset, weights, out=weights)
-        weights[missing] = 0
-        centre = weights.sum(axis=1) / count
-        weights -= column(centre, weights)
-        weights[missing] = 0
-        self._rule = _core.weights_rule(weights)
-        self.spread = np.sqrt(dots(weights, weights, threads) / count)
+        sums = _core.start_sums(problem.y, offset, problem.threads)
+        positive, second, centre, square = sums.T / problem.count
+        self._rule = _core.start_rule(problem.y, offset, centre[:, np.newaxis])
+        self._spread = np.sqrt(np.maximum(square - centre**2, 0))
         # The eigenvalue of a perfect overlap, if E[|z|² | y] is linear in y.
         contrast = 2 if problem.real_field else 1
         # Σ weights · (y + offset) is known, because each raw weight is −(1 + offset)/(y + offset).
         covariance = -(1 + offset) - centre * (positive + offset)
-        self.slope = np.maximum(covariance * contrast / np.maximum(second - 1, contrast), 1e-9)
+        self._slope = np.maximum(covariance * contrast / np.maximum(second - 1, contrast), 1e-9)
+
+    def apply(self, before: Map, after: Map, v: Array, out: Array) -> None:
+        """out = after(D · before(v))."""
+        self._problem.run_pass(self._rule, before(v), out)
+        if (mapped := after(out)) is not out:
+            out[:] = mapped
 
     def top(self, x: Array, before: Map, after: Map, tol: float, max_passes: int) -> Eigenpairs:
-        """Turn x into the top eigenvectors of v ↦ after(D · before(v))."""
-
-        def product(v: Array, out: Array) -> None:
-            self._problem.run_pass(self._rule, before(v), out)
-            if (mapped := after(out)) is not out:
-                out[:] = mapped
-
+        """Turn x into the top eigenvectors of that map."""
+        product = partial(self.apply, before, after)
         return top_eigenvectors_of(product, x, tol, max_passes, self._problem.threads)
+
+    def overlap(self, value: Array, edge: Array | float) -> Array:
+        """The squared overlap that a Rayleigh quotient shows, if it is twice what chance gives.
+
+        ``edge`` is the most that chance gives, in standard deviations of T.
+        """
+        value = value / self._problem.delta
+        return np.where(value > 2 * edge * self._spread, value / self._slope, 0)

@@ -8,9 +8,11 @@ import numpy as np
 
 from unsquare._arrays import Array
 from unsquare.compare import relative_error
+from unsquare.operators import CodedDiffraction
+from unsquare.priors import Sparse
 from unsquare.solvers.fit import Fit, least_squares_error
 from unsquare.solvers.noise import Noise
-from unsquare.solvers.problem import Outcome, Problem
+from unsquare.solvers.problem import Outcome, Plan, Problem
 
 # The relative residual that the best fit to unrelated intensities stays below.
 _CHANCE = 0.3
@@ -71,7 +73,7 @@ def examine(
     outcome: Outcome,
     noise: Noise,
     method: str,
-    tol: float,
+    plan: Plan,
     *,
     own_start: bool = True,
     anchored: Array | bool = False,
@@ -81,7 +83,7 @@ def examine(
     outcome.x[~finite] = 0
     fit = Fit.of(problem, outcome.x, is_intensity=noise.channel is None)
     residual = fit.residual
-    exact = residual <= max(3 * tol, 1e-5)
+    exact = residual <= max(3 * plan.tol, 1e-5)
 
     # A first-moment bound: about ε^−fitted signals each fit with a chance of ε^intensities.
     spare = problem.redundancy * problem.gram.lit_share / (outcome.freedom * problem.oversampling)
@@ -108,8 +110,15 @@ def examine(
     # A posterior mean lacks the power of its error; any other bias adds to that error.
     bias = np.maximum(fit.bias - np.minimum(error, 0.7) ** 2 / 2, 0)
     error = np.fmin(np.hypot(error, bias), 2**0.5)
-    split = np.full(len(problem), problem.pieces > 1)
-    objections = {Verdict.SPLIT: split, Verdict.DULL: fit.dull, Verdict.COMPLEX: fit.imaginary}
+    # One pattern shows neither where mask · x lies nor which way up, and sparsity tells neither.
+    A, sparse = problem.A, isinstance(plan.prior, Sparse) and not problem.signals.real
+    blind = sparse and isinstance(A, CodedDiffraction) and A.pattern_count == 1
+    objections = {
+        Verdict.AMBIGUOUS: np.full(len(problem), blind),
+        Verdict.SPLIT: np.full(len(problem), problem.pieces > 1),
+        Verdict.DULL: fit.dull,
+        Verdict.COMPLEX: fit.imaginary,
+    }
     candidates = []
     for row in range(len(problem)):
         candidate = Candidate(
