@@ -67,3 +67,35 @@ def test_gaussian_entries_have_variance_one_over_d(real):
 def test_bad_input_says_what_was_expected(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_one_signal_needs_no_factorisation_of_a_large_matrix(monkeypatch):
+    A, x = us.Dense.gaussian(4100, 1001, seed=0, dtype=np.float32), gaussian(1001)
+    monkeypatch.setattr(us.Dense, "make_gram", lambda *_: pytest.fail("it was factorised"))
+    exact = us.reconstruct(A, us.measure(A, x))
+    assert exact.converged
+    assert us.relative_error(exact.x, x) < 1e-4
+    assert exact.passes < 100
+    noisy = us.reconstruct(A, us.measure(A, x, us.PoissonNoise(0.01), seed=0))
+    assert noisy.converged
+    assert us.relative_error(noisy.x, x) == pytest.approx(noisy.error_estimate, rel=0.25)
+
+
+def test_a_batch_or_an_unlit_column_gets_the_factorisation():
+    matrix = gaussian((4100, 1001), 0, np.float32)
+    A = us.Dense(matrix)
+    assert A.for_items(1) is not A
+    assert A.for_items(8) is A
+    matrix = matrix * (np.arange(1001) != 7)
+    A = us.Dense(matrix)
+    assert A.for_items(1) is A
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", [np.float32, np.complex64, np.complex128])
+def test_the_gram_matrix_matches_numpy(dtype, order):
+    matrix, x = np.asarray(gaussian((70, 20), 0, dtype), order=order), gaussian((1, 20), 1, dtype)
+    wide = matrix.astype(complex)
+    expected = wide.conj().T @ wide @ x[0] * 20 / np.linalg.norm(wide) ** 2
+    gram = us.Dense(matrix).gram(real=np.isrealobj(x))
+    assert distance(gram.multiply(x, 1)[0], expected) < tolerance(dtype)

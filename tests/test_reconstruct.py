@@ -221,3 +221,21 @@ def test_bad_input_says_what_was_expected(change, message):
     A = diffraction(camera(64), 4)
     with pytest.raises(ValueError, match=message):
         us.reconstruct(A, **{"y": us.measure(A, camera(64)), **change})
+
+
+def test_the_budget_of_passes_covers_every_stage():
+    A, x = us.Dense.gaussian(200, 20, real=True, seed=0), gaussian(20)
+    y = us.measure(A, x)
+    with pytest.warns(us.ConvergenceWarning):
+        assert us.reconstruct(A, y, max_passes=30).passes <= 30
+    with pytest.warns(us.ConvergenceWarning):
+        assert us.spectral(A, y, method="power", max_passes=30).passes <= 30
+
+
+@pytest.mark.parametrize(("real", "rate"), [(False, 3**-0.5), (True, 7**-0.5)])
+def test_near_the_signal_the_error_falls_as_fast_as_state_evolution_says(real, rate):
+    x = camera(4) if real else complex_photo(4)
+    A, errors = us.CodedDiffraction.random(x.shape, 4, seed=0, dtype=complex), []
+    watch = lambda iterate: errors.append(us.relative_error(iterate.x, x))  # noqa: E731
+    us.reconstruct(A, us.measure(A, x), real=real, callback=watch)
+    assert (errors[-1] / errors[-11]) ** 0.1 == pytest.approx(rate, rel=0.05)

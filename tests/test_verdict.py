@@ -1,12 +1,14 @@
 """A wrong image is never passed off as right, and the message says why."""
 
+import warnings
+
 import numpy as np
 import pytest
 import scipy.sparse
 
 import unsquare as us
 import verdicts
-from reference import complex_photo, gaussian
+from reference import camera, complex_photo, gaussian
 
 X = complex_photo(8)
 A = us.CodedDiffraction.random(X.shape, 4, seed=0)
@@ -122,3 +124,57 @@ def test_an_overfitted_start_is_not_believed():
     assert fit.residual < 1e-4
     assert not fit.converged
     assert not us.reconstruct(two, y, x0=fit.x).converged
+
+
+def never_wrong(A, x, y=None, **options):
+    with warnings.catch_warnings(action="ignore", category=us.ConvergenceWarning):
+        result = us.reconstruct(A, us.measure(A, x) if y is None else y, **options)
+    assert not result.converged or us.relative_error(result.x, x) < 2 * result.error_estimate + 1e-3
+    return result
+
+
+@pytest.mark.parametrize("faint", [1e-4, 1e-3])
+def test_bright_points_in_the_wrong_place_are_not_passed_off(faint):
+    x = faint * gaussian((64, 64))
+    x[[5, 40], [50, 9]] += [1, 1.5]
+    result = never_wrong(us.CodedDiffraction.random(x.shape, 4, seed=0), x)
+    assert result.converged or "few bright points" in result.message
+
+
+def test_an_exact_fit_to_two_points_says_that_they_may_lie_elsewhere():
+    x = np.zeros((64, 64))
+    x[[5, 40], [50, 9]] = [1, 1.5]
+    A = us.CodedDiffraction.random(x.shape, 4, seed=0)
+    with warnings.catch_warnings(action="ignore", category=us.ConvergenceWarning):
+        result = us.reconstruct(A, us.measure(A, x))
+    assert not result.converged or "another place" in result.message
+
+
+def test_a_rival_fit_of_a_small_noisy_problem_widens_the_error():
+    assert not verdicts.trial("small dense, noisy", 3019)[1]
+
+
+@pytest.mark.parametrize("photons", [None, 300])
+@pytest.mark.parametrize("offset", [0.1, 0.2, 0.3])
+def test_a_prior_that_the_data_contradict_is_not_believed(offset, photons):
+    x = camera(8) - offset
+    A = us.CodedDiffraction.random(x.shape, 4, seed=0)
+    y = us.measure(A, x, photons and us.PoissonNoise(np.mean(x**2) / photons), seed=0)
+    result = never_wrong(A, x, y, prior="nonnegative")
+    assert result.converged or "contradict the prior" in result.message
+
+
+@pytest.mark.parametrize("photons", [1, 30, 1e4])
+@pytest.mark.parametrize("n_masks", [2, 8])
+def test_noise_does_not_pass_for_a_contradicted_prior(n_masks, photons):
+    x = np.maximum(camera(8) - 0.3, 0)
+    A = us.CodedDiffraction.random(x.shape, n_masks, seed=0)
+    y = us.measure(A, x, us.PoissonNoise(np.mean(x**2) / photons), seed=0)
+    assert never_wrong(A, x, y, prior="nonnegative").converged
+
+
+def test_a_real_signal_under_a_real_matrix_keeps_its_notes():
+    A, x = us.Dense.gaussian(400, 40, real=True, seed=0), gaussian(40, dtype=float)
+    message = us.reconstruct(A, us.measure(A, x), valid=np.arange(400) >= 7).message
+    assert "7 of 400" in message
+    assert "real=True" in message

@@ -143,7 +143,7 @@ class _Item:
                 break
         if best.verdict is Verdict.BELIEVED and not best.speckled:
             self._measure_error(best)
-        if automatic or best is first:
+        if automatic or best.x is first.x:
             return best
         if (
             best.verdict is Verdict.BELIEVED

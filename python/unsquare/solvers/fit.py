@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from unsquare._arrays import Array
-from unsquare._vectors import dots
+from unsquare._vectors import combine, dots
+from unsquare.operators import CodedDiffraction
 from unsquare.solvers.problem import Problem
 
 
@@ -17,12 +18,15 @@ class Fit:
     speckled: Array  # The fields look Gaussian, as the theory of random operators assumes.
     dull: Array  # The data have less contrast than speckle, which no noise can cause.
     imaginary: Array  # A real x is pulled off the real axis.
+    strained: Array  # x is pulled out of the set that its prior confines it to.
+    faint: Array  # The share of the norm of x outside its few brightest points, if they rule.
     bias: Array  # How far out the norm of x may be, from the power and contrast of its fields.
 
     @classmethod
-    def of(cls, problem: Problem, x: Array, *, is_intensity: bool) -> "Fit":
+    def of(cls, problem: Problem, x: Array, *, is_intensity: bool, confined: bool) -> "Fit":
         """``is_intensity`` says that y is |z|² plus noise, and not some other measurement."""
-        loss, power, fourth = problem.gradient(x, np.empty_like(x))
+        gradient = np.empty_like(x)
+        loss, power, fourth = problem.gradient(x, gradient)
         positive, second = problem.moments
         residual = np.sqrt(loss / positive)
 
@@ -42,10 +46,25 @@ class Fit:
             speckled=(contrast < 1.3 + scatter) & diverse,
             dull=suspect & (measured < 0.8 - scatter / 2) & (problem.saturated_count == 0),
             imaginary=_wants_imaginary_part(problem, x, suspect),
+            strained=_strains(problem, x, gradient, loss) & is_intensity
+            if confined
+            else np.zeros(len(x), bool),
+            faint=_faint_share(problem, x, contrast < 0.85 + scatter),
             bias=np.where(
                 suspect, np.maximum(shortfall, 0.7 * np.minimum(background, residual)), 0
             ),
         )
+
+
+def _faint_share(problem: Problem, x: Array, flat: Array) -> Array:
+    """Behind masks, a few points give patterns that are ``flat``, and hardly show their place."""
+    share = np.ones(len(x))
+    if isinstance(problem.A, CodedDiffraction) and flat.any():
+        power = np.abs(x[flat]).astype(float) ** 2
+        faint = max(0, x.shape[1] - (3 if x.shape[1] >= 32 else 2))
+        rest = np.partition(power, faint)[:, :faint].sum(axis=1)
+        share[flat] = np.sqrt(rest / np.maximum(power.sum(axis=1), 1e-30))
+    return share
 
 
 def _wants_imaginary_part(problem: Problem, x: Array, inexact: Array) -> Array:
@@ -53,16 +72,23 @@ def _wants_imaginary_part(problem: Problem, x: Array, inexact: Array) -> Array:
     if not (problem.signals.real and not problem.A.is_real and inexact.any()):
         return np.zeros(len(x), bool)
     gradient = np.empty(x.shape, problem.A.dtype)
-    loss = problem.gradient(x.astype(gradient.dtype), gradient)[0] * problem.count
-    pull = problem.gram.whiten(np.ascontiguousarray(gradient.imag))
-    ratio = (
-        2
-        * dots(pull, pull, problem.threads)
-        / loss
-        * problem.oversampling
-        / problem.nominal_oversampling
-    )
-    return np.asarray(inexact & (ratio > 1.5 + 6 / np.sqrt(x.shape[1])))
+    loss = problem.gradient(x.astype(gradient.dtype), gradient)[0]
+    return np.asarray(inexact & _beyond_noise(problem, np.ascontiguousarray(gradient.imag), loss))
+
+
+def _strains(problem: Problem, x: Array, gradient: Array, loss: Array) -> Array:
+    """The same for a pull in any direction but that of x, which noise on intensities biases."""
+    threads, image = problem.threads, problem.gram.multiply(x, problem.threads)
+    along = dots(x, gradient, threads) / np.maximum(dots(x, image, threads), 1e-30)
+    combine(gradient, (1, gradient), (-along, image), threads=threads)
+    return _beyond_noise(problem, gradient, loss)
+
+
+def _beyond_noise(problem: Problem, gradient: Array, loss: Array) -> Array:
+    """Whether more of the misfit could be removed by a step than if that misfit were noise."""
+    pull = problem.gram.whiten(gradient)
+    removable = dots(pull, pull, problem.threads) / (loss * problem.count * problem.delta)
+    return np.asarray(removable * problem.oversampling > 1.5 + 6 / np.sqrt(gradient.shape[1]))
 
 
 def least_squares_error(problem: Problem, x: Array, residual: Array) -> Array:

@@ -29,13 +29,21 @@ def _cause(problem: Problem, best: Candidate, passes: int, plan: Plan) -> str:
             return "y seems to hold amplitudes |Ax|, not intensities, since y² fits. Pass y**2."
         return (
             "y has less contrast than any |Ax|². It may hold a background (try background='auto') "
-            "or amplitudes (pass y**2), be clipped (give saturation=), or be mere noise."
+            "or amplitudes (pass y**2), be clipped (give saturation=), come from a few bright "
+            "points, or be mere noise."
         )
     if best.verdict is Verdict.SPLIT:
         return (
             f"x falls into {problem.pieces} parts that no measurement joins, so each "
             "has a phase of its own. Add a mask or rows that overlap them."
         )
+    if best.verdict is Verdict.POINTS:
+        return (
+            "x seems to be a few bright points, whose place the patterns hardly show. Add masks, "
+            "or dim those points."
+        )
+    if best.verdict is Verdict.STRAINED:
+        return "the data contradict the prior: x seems to be negative, or outside its support."
     if best.verdict is Verdict.COMPLEX:
         return "x seems to be complex, since an imaginary part would fit better. Drop real=True."
     if best.verdict is Verdict.UNSETTLED or (
@@ -107,6 +115,8 @@ def _notes(problem: Problem, row: int, best: Candidate) -> list[str]:
         return notes
     if problem.A.is_real and not problem.signals.real:
         notes.append("A is real, so the conjugate of x fits the data as well as x does.")
+    if best.pointlike:
+        notes.append("x is a very few points, which may fit the data as well in another place.")
     if problem.A.spatial and _alternates(best.x.reshape(problem.signals.shape)):
         notes.append(
             "x changes sign from point to point, as it does if the patterns have their zero "

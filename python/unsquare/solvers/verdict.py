@@ -1,7 +1,7 @@
 """The one place that decides whether an estimate can be believed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from unsquare._arrays import Array
 from unsquare.compare import relative_error
 from unsquare.operators import CodedDiffraction
-from unsquare.priors import Sparse
+from unsquare.priors import Sparse, Support
 from unsquare.solvers.fit import Fit, least_squares_error
 from unsquare.solvers.noise import Noise
 from unsquare.solvers.problem import Outcome, Plan, Problem
@@ -29,6 +29,8 @@ class Verdict(Enum):
     DULL = auto()
     COMPLEX = auto()
     SPLIT = auto()
+    POINTS = auto()
+    STRAINED = auto()
 
 
 @dataclass
@@ -50,6 +52,8 @@ class Candidate:
     """Its fields look Gaussian, as the theory behind `error` and `significant` assumes."""
     modelled: bool
     """Message passing has accounted for the misfit."""
+    pointlike: bool
+    """It is next to nothing outside a very few points."""
     objection: Verdict | None
     """A reason to doubt it that no further attempt can remove."""
     verdict: Verdict = Verdict.UNCONFIRMED
@@ -81,7 +85,12 @@ def examine(
     """One pass over each item, and a verdict on it alone."""
     finite = np.isfinite(outcome.x.sum(axis=1))
     outcome.x[~finite] = 0
-    fit = Fit.of(problem, outcome.x, is_intensity=noise.channel is None)
+    fit = Fit.of(
+        problem,
+        outcome.x,
+        is_intensity=noise.channel is None,
+        confined=isinstance(plan.prior, Support),
+    )
     residual = fit.residual
     exact = residual <= max(3 * plan.tol, 1e-5)
 
@@ -118,6 +127,9 @@ def examine(
         Verdict.SPLIT: np.full(len(problem), problem.pieces > 1),
         Verdict.DULL: fit.dull,
         Verdict.COMPLEX: fit.imaginary,
+        Verdict.STRAINED: fit.strained & (residual > 1e-3),
+        # Only the faint rest of x tells where its bright points lie, so that rest must fit well.
+        Verdict.POINTS: (fit.faint < 0.5) & (residual > 0.1 * fit.faint) & ~exact,
     }
     candidates = []
     for row in range(len(problem)):
@@ -132,6 +144,7 @@ def examine(
             bool(significant[row]),
             bool(fit.speckled[row]),
             bool(modelled[row]),
+            bool(fit.faint[row] < 1e-3),
             next((verdict for verdict, holds in objections.items() if holds[row]), None),
         )
         # Message passing predicts each field without its own intensity, so it cannot overfit.
@@ -160,15 +173,23 @@ def compare(problem: Problem, candidates: Sequence[Candidate]) -> Candidate:
             best = other
             break
     others = [other for other in candidates if other is not best]
-    rivals = [
-        gap
-        for other in others
-        if (other.exact or (other.method == best.method and other.residual < 1.03 * best.residual))
-        and (gap := distance(problem, other.x, best.x)) > 3 * best.error + 1e-2
-    ]
-    if rivals and best.sound:
+
+    def farthest(margin: float) -> float:
+        """How far away there is an exact fit, or one whose residual is within that factor."""
+        rivals = (
+            other
+            for other in others
+            if other.exact
+            or (other.method == best.method and other.residual < margin * best.residual)
+        )
+        return max((distance(problem, other.x, best.x) for other in rivals), default=0)
+
+    if best.sound and farthest(1.03) > 3 * best.error + 1e-2:
         best.verdict = Verdict.AMBIGUOUS
         return best
+    # A fit whose likelihood is within a few nats of the best one's could as well be the truth.
+    spare = problem.count[0] * (1 - 1 / problem.redundancy[0])
+    best = replace(best, error=max(best.error, farthest(np.exp(3 / max(spare, 6)))))
     repeated = any(
         other.origin is not best.origin and _agree(problem, other, best) for other in others
     )
