@@ -22,8 +22,9 @@ class Partial final : public Operator<T> {
     Complex weight;
   };
 
-  // `entries` has equally many for each of the `columns` in turn, and `rows` the measurement that
-  // each frequency gives. `real` says that the whole matrix is.
+  // `entries` has equally many for each of the `columns` in turn; no two columns may have the same
+  // place in the same position. `rows` has the measurement that each frequency gives. `real` says
+  // that the whole matrix is.
   Partial(const Shape& axes, size_t columns, std::vector<Entry> entries, std::vector<size_t> rows,
           bool real)
       : Operator<T>(columns, rows.size()),
@@ -51,16 +52,16 @@ class Partial final : public Operator<T> {
     scatter(block, staged.input);
     transform_.forward(staged.block);
     auto* const fields = reinterpret_cast<Complex*>(block.output);
-    for_each_item(block, [&](size_t /*item*/, size_t first) {
-      for (size_t k = 0; k < length(); ++k) fields[first + rows_[k]] = staged.output[first + k];
+    for_each_index(block, length(), [&](size_t /*item*/, size_t first, size_t k) {
+      fields[first + rows_[k]] = staged.output[first + k];
     });
   }
 
   void backward(const Block<T>& block) const {
     const Staging staged(*this, block);
     const auto* const fields = reinterpret_cast<const Complex*>(block.input);
-    for_each_item(block, [&](size_t /*item*/, size_t first) {
-      for (size_t k = 0; k < length(); ++k) staged.input[first + k] = fields[first + rows_[k]];
+    for_each_index(block, length(), [&](size_t /*item*/, size_t first, size_t k) {
+      staged.input[first + k] = fields[first + rows_[k]];
     });
     transform_.backward(staged.block);
     gather(staged.output, block);
@@ -111,38 +112,44 @@ class Partial final : public Operator<T> {
 
   size_t length() const { return rows_.size(); }
 
-  // Calls body(item, where its long signal starts).
+  // Calls body(item, where its long signal starts, index) for each index below `count`.
   template <class Body>
-  void for_each_item(const Block<T>& block, Body body) const {
-    const size_t count = block.items.size();
-    parallel_for(
-        count, useful_threads(block.threads, count * length()),
-        [&](size_t i, size_t /*slot*/) { body(block.items[i], block.items[i] * length()); });
-  }
-
-  void scatter(const Block<T>& block, const Buffer<Complex>& longer) const {
-    for_each_item(block, [&](size_t item, size_t first) {
-      const T* const x = block.input + item * this->signal_stride(block.real);
-      std::fill_n(&longer[first], length(), Complex{});
-      for (size_t i = 0; i < this->signal_size(); ++i) {
-        const Complex value = block.real ? Complex(x[i]) : Complex(x[2 * i], x[2 * i + 1]);
-        for (const Entry& entry : entries_of(i))
-          longer[first + entry.place] += entry.weight * value;
-      }
+  void for_each_index(const Block<T>& block, size_t count, Body body) const {
+    constexpr size_t kChunk = 16384;
+    const size_t chunks = ceil_div(count, kChunk);
+    const size_t items = block.items.size();
+    parallel_for(items * chunks, useful_threads(block.threads, items * count),
+                 [&](size_t task, size_t /*slot*/) {
+      const size_t item = block.items[task / chunks];
+      const size_t begin = task % chunks * kChunk;
+      const size_t first = item * length();
+      for (size_t i = begin; i < std::min(begin + kChunk, count); ++i) body(item, first, i);
     });
   }
 
+  void scatter(const Block<T>& block, const Buffer<Complex>& longer) const {
+    for_each_index(block, length(),
+                   [&](size_t /*item*/, size_t first, size_t k) { longer[first + k] = 0; });
+    // One entry of each column at a time, so that no two threads add to the same place.
+    for (size_t tap = 0; tap < taps_; ++tap) {
+      for_each_index(block, this->signal_size(), [&](size_t item, size_t first, size_t i) {
+        const T* const x = block.input + item * this->signal_stride(block.real);
+        const Entry& entry = entries_of(i)[tap];
+        longer[first + entry.place] +=
+            entry.weight * (block.real ? Complex(x[i]) : Complex(x[2 * i], x[2 * i + 1]));
+      });
+    }
+  }
+
   void gather(const Buffer<Complex>& longer, const Block<T>& block) const {
-    for_each_item(block, [&](size_t item, size_t first) {
-      T* x = block.output + item * this->signal_stride(block.real);
-      for (size_t i = 0; i < this->signal_size(); ++i) {
-        Complex sum{};
-        for (const Entry& entry : entries_of(i)) {
-          sum += std::conj(entry.weight) * longer[first + entry.place];
-        }
-        *x++ = sum.real();
-        if (!block.real) *x++ = sum.imag();
+    for_each_index(block, this->signal_size(), [&](size_t item, size_t first, size_t i) {
+      Complex sum{};
+      for (const Entry& entry : entries_of(i)) {
+        sum += std::conj(entry.weight) * longer[first + entry.place];
       }
+      T* const x = block.output + item * this->signal_stride(block.real);
+      x[block.real ? i : 2 * i] = sum.real();
+      if (!block.real) x[2 * i + 1] = sum.imag();
     });
   }
 
