@@ -36,7 +36,7 @@ file(GLOB_RECURSE CORE_SOURCES CONFIGURE_DEPENDS cpp/*.cpp)
 list(FILTER CORE_SOURCES EXCLUDE REGEX "/cpu\\.cpp$")
 
 # GCC 12 warns falsely inside its own AVX-512 header, as Eigen uses it.
-set(GCC_OPTIONS -fcx-limited-range -Wno-maybe-uninitialized -Wno-array-bounds)
+set(GCC_OPTIONS -fcx-limited-range -Wno-uninitialized -Wno-maybe-uninitialized -Wno-array-bounds)
 
 # Generic tuning copies packs in 16-byte pieces, which stalls the loads that follow.
 set(OPTIONS_avx2 -mavx2 -mfma -mtune=skylake)

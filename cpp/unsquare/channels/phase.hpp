@@ -4,42 +4,38 @@
 
 #include <array>
 
-#include "unsquare/special.hpp"
+#include "unsquare/abreast.hpp"
 
 namespace unsquare {
 
 // The posterior of z. Its mean points along ω.
 template <class T>
 struct Moments {
-  Vec<T> modulus;
-  Vec<T> variance;
+  Values<T> modulus;
+  Values<T> variance;
 };
 
 // 1 - E cos θ, which is 1 - tanh κ or 1 - I1(κ)/I0(κ), to a relative 1e-3 where it matters.
 // The posterior variance is proportional to it, so it must not come from a subtraction.
 template <class T>
-UNSQUARE_INLINE Vec<T> phase_doubt(Vec<T> kappa, bool real) {
-  if (real) return kappa < 20 ? 2 / (1 + exponential<T>(2 * at_most(kappa, T{20}))) : Vec<T>{};
+UNSQUARE_INLINE Values<T> phase_doubt(Values<T> kappa, bool real) {
+  if (real) return where(kappa < 20, 2 / (1 + exponential<T>(2 * at_most(kappa, T{20}))), {});
   // A weighted least-squares fit in t = 4/(4 + κ), exact at both ends.
   constexpr std::array kFit{0.26107,   0.43455,   -0.4685597, -1.2542892, -0.212373,
                             1.1813396, 1.1267178, 0.1557444,  -0.7688065, -1.4543136};
-  const Vec<T> t = 4 / (4 + kappa);
-  const Vec<T> u = 2 * t - 1;
-  // Odd and even powers apart, which halves the wait for the result.
-  Vec<T> odd = Vec<T>{} + static_cast<T>(kFit[0]);
-  Vec<T> even = Vec<T>{} + static_cast<T>(kFit[1]);
-  unroll<kFit.size() / 2 - 1>([&](auto i) UNSQUARE_INLINE_LAMBDA {
-    odd = odd * (u * u) + static_cast<T>(kFit[2 * i + 2]);
-    even = even * (u * u) + static_cast<T>(kFit[2 * i + 3]);
-  });
-  return t + t * (1 - t) * (odd * u + even);
+  const Values<T> t = 4 / (4 + kappa);
+  const Values<T> u = 2 * t - 1;
+  Values<T> fit = Values<T>{} + static_cast<T>(kFit[0]);
+  unroll<kFit.size() - 1>(
+      [&](auto i) UNSQUARE_INLINE_LAMBDA { fit = fit * u + static_cast<T>(kFit[i + 1]); });
+  return t + t * (1 - t) * fit;
 }
 
 // The moments when the amplitude's posterior is a peak at r with this curvature (Laplace's method).
 template <class T>
-UNSQUARE_INLINE Moments<T> around_peak(Vec<T> r, Vec<T> doubt, Vec<T> curvature) {
-  const Vec<T> cosine = 1 - doubt;
-  const Vec<T> spread = at_most(cosine * cosine / curvature, r * r);
+UNSQUARE_INLINE Moments<T> around_peak(Values<T> r, Values<T> doubt, Values<T> curvature) {
+  const Values<T> cosine = 1 - doubt;
+  const Values<T> spread = at_most(cosine * cosine / curvature, r * r);
   return {cosine * square_root(at_least(r * r - spread, T{0})),
           r * r * doubt * (2 - doubt) + cosine * cosine * spread};
 }
@@ -47,11 +43,9 @@ UNSQUARE_INLINE Moments<T> around_peak(Vec<T> r, Vec<T> doubt, Vec<T> curvature)
 // first() in the lanes where the condition holds and second() in the others; each only if needed.
 template <class T, class Condition, class First, class Second>
 UNSQUARE_INLINE Moments<T> either(Condition condition, First first, Second second) {
-  size_t count = 0;
-  for (size_t lane = 0; lane < kLanes<T>; ++lane) count += condition[lane] != 0;
-  const Moments<T> a = count > 0 ? first() : Moments<T>{};
-  const Moments<T> b = count < kLanes<T> ? second() : Moments<T>{};
-  return {condition ? a.modulus : b.modulus, condition ? a.variance : b.variance};
+  const Moments<T> a = anywhere(condition) ? first() : Moments<T>{};
+  const Moments<T> b = anywhere(condition, false) ? second() : Moments<T>{};
+  return {where(condition, a.modulus, b.modulus), where(condition, a.variance, b.variance)};
 }
 
 // One item's side of a posterior: the variance V, and the channel's one parameter.

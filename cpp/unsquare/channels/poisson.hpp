@@ -7,10 +7,10 @@ namespace unsquare {
 
 template <class T>
 struct PoissonPosterior : Setting<T> {
-  UNSQUARE_INLINE Moments<T> operator()(Vec<T> y, Vec<T> a) const {
-    const Vec<T> count = at_least(y, T{0}) * (1 / this->noise);
+  UNSQUARE_INLINE Moments<T> operator()(Values<T> y, Values<T> a) const {
+    const Values<T> count = at_least(y, T{0}) * (1 / this->noise);
     const auto few = count < kMostExact + T{0.5};
-    return either<T>(few, [&] { return exact(few ? count : Vec<T>{}, a); },
+    return either<T>(few, [&] { return exact(where(few, count, {}), a); },
                      [&] { return peaked(count, a); });
   }
 
@@ -19,41 +19,39 @@ struct PoissonPosterior : Setting<T> {
 
   // The likelihood is |z|^2y times a Gaussian, so the mean is that Gaussian's times a ratio 1 + w
   // of Laguerre polynomials. Counts are rounded; w is kept as a fraction to save the divisions.
-  UNSQUARE_INLINE Moments<T> exact(Vec<T> count, Vec<T> a) const {
-    int most = 0;
-    for (size_t lane = 0; lane < kLanes<T>; ++lane)
-      most = std::max(most, static_cast<int>(std::floor(count[lane] + T{0.5})));
+  UNSQUARE_INLINE Moments<T> exact(Values<T> count, Values<T> a) const {
     const T c = this->beta() / 2;
     const T shrink = 1 / (1 + this->variance / (c * this->noise));
     const T width = this->variance * shrink / c;
-    const Vec<T> t = a * a * (shrink * shrink / width);
-    const Vec<T> rescale = 1 / (1 + t);
-    const Vec<T> share = t * rescale;
-    Vec<T> above{};
-    Vec<T> below = above + 1;
-    Vec<T> rounded{};
-    for (int step = 1; step <= most; ++step) {
+    const Values<T> t = a * a * (shrink * shrink / width);
+    const Values<T> rescale = 1 / (1 + t);
+    const Values<T> share = t * rescale;
+    Values<T> above{};
+    Values<T> below = above + 1;
+    Values<T> rounded{};
+    for (int step = 1; step <= kMostExact; ++step) {
       const auto k = static_cast<T>(step);
-      const auto counts = count >= k - T{0.5};
-      const Vec<T> whole = above + below;
-      above = counts ? k * rescale * whole : above;
-      below = counts ? (k - 1 + c) * rescale * below + share * whole : below;
-      rounded = counts ? rounded + 1 : rounded;
+      const auto counts = count > k - T{0.5};
+      if (!anywhere(counts)) break;
+      const Values<T> whole = above + below;
+      above = where(counts, k * rescale * whole, above);
+      below = where(counts, (k - 1 + c) * rescale * below + share * whole, below);
+      rounded = where(counts, rounded + 1, rounded);
     }
-    const Vec<T> w = above / below;
+    const Values<T> w = above / below;
     return {a * shrink * (1 + w), width * (rounded + c - t * w * (1 + w))};
   }
 
   // Three fixed-point steps to the peak of the posterior in log r.
-  UNSQUARE_INLINE Moments<T> peaked(Vec<T> count, Vec<T> a) const {
+  UNSQUARE_INLINE Moments<T> peaked(Values<T> count, Values<T> a) const {
     const T k = this->beta() / this->variance;
     const T stiffness = k + 2 / this->noise;
-    const Vec<T> pull = a * (k / stiffness / 2);
-    const Vec<T> floor = (2 * count + this->beta()) * (1 / stiffness);
-    Vec<T> doubt{};
-    Vec<T> r{};
+    const Values<T> pull = a * (k / stiffness / 2);
+    const Values<T> floor = (2 * count + this->beta()) * (1 / stiffness);
+    Values<T> doubt{};
+    Values<T> r{};
     for (int step = 0; step < 3; ++step) {
-      const Vec<T> b = pull * (1 - doubt);
+      const Values<T> b = pull * (1 - doubt);
       r = b + square_root(b * b + floor);
       doubt = phase_doubt<T>(k * a * r, this->real);
     }

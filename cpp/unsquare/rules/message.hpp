@@ -6,8 +6,7 @@
 // is the whole step, and three numbers for each measurement are its whole state.
 #pragma once
 
-#include <algorithm>
-#include <array>
+#include <limits>
 #include <vector>
 
 #include "unsquare/channels/phase.hpp"
@@ -29,8 +28,8 @@ struct MessageState {
 // In place of a channel that the core does not know: `y` holds the posterior mean's modulus.
 template <class T>
 struct GivenPosterior : Setting<T> {
-  UNSQUARE_INLINE Moments<T> operator()(Vec<T> y, Vec<T> /*modulus*/) const {
-    return {y, Vec<T>{} + this->variance};
+  UNSQUARE_INLINE Moments<T> operator()(Values<T> y, Values<T> /*modulus*/) const {
+    return {y, Values<T>{} + this->variance};
   }
 };
 
@@ -58,41 +57,42 @@ class Message final : public Rule<T> {
     Vec<T> falls{};
     Vec<T> moves{};
     Vec<T> outward{};
-    // In three short loops over a few packs: the processor cannot overlap the turns of a long one.
-    constexpr size_t kRun = 16;
-    std::array<Vec<T>, kRun> moduli, shifts;
-    for (size_t done = 0; done < z.size(); done += kRun) {
+    for (size_t done = 0; done < z.size(); done += kAbreast) {
+      // Parts past the end of z stay as they begin, with no measurement.
       const auto for_each = [&](auto body) UNSQUARE_INLINE_LAMBDA {
-        for (size_t i = 0; i < std::min(kRun, z.size() - done); ++i) {
-          body(z[done + i], moduli[i], shifts[i], (done + i) * kLanes<T>);
-        }
+        unroll<kAbreast>([&](auto i) UNSQUARE_INLINE_LAMBDA {
+          if (done + i < z.size()) body(i, z[done + i], (done + i) * kLanes<T>);
+        });
       };
-      for_each([&](Pack<T>& omega, Vec<T>& modulus, Vec<T>&, size_t at) UNSQUARE_INLINE_LAMBDA {
+      Values<T> modulus = Values<T>{} + 1;
+      Values<T> measured = Values<T>{} + std::numeric_limits<T>::quiet_NaN();
+      for_each([&](size_t i, Pack<T>& omega, size_t at) UNSQUARE_INLINE_LAMBDA {
         const Pack<T> before{load(real + at), load(imaginary + at)};
         const Pack<T> next = omega * push + before * (keep + keep_gain * load(gains + at));
         omega = next;
         store(real + at, next.re);
         store(imaginary + at, next.im);
-        modulus = at_least(square_root(next.norm()), T{1e-15});
+        modulus.parts[i] = at_least(square_root(next.norm()), T{1e-15});
+        measured.parts[i] = load(y + at);
       });
-      for_each([&](Pack<T>&, Vec<T> modulus, Vec<T>& move, size_t at) UNSQUARE_INLINE_LAMBDA {
-        const Vec<T> measured = load(y + at);
-        const auto valid = is_number(measured);
-        Moments<T> moments = posterior(valid ? measured : Vec<T>{}, modulus);
-        if (saturated != nullptr) [[unlikely]] {
-          moments = either<T>(load(saturated + at) != 0, [&] {
-            return at_least_as_bright(measured, modulus, posterior);
-          }, [&] { return moments; });
-        }
-        move = valid ? moments.modulus - modulus : Vec<T>{};
-        falls += valid ? posterior.variance - moments.variance : Vec<T>{};
-      });
-      for_each([&](Pack<T>& omega, Vec<T> modulus, Vec<T> move, size_t at) UNSQUARE_INLINE_LAMBDA {
-        const Vec<T> gain = move / modulus;
-        moves += move * move;
-        outward += move * modulus;
-        store(gains + at, gain);
-        omega = omega * (1 + reach * gain);
+      const auto valid = is_number(measured);
+      Moments<T> moments = posterior(where(valid, measured, {}), modulus);
+      if (saturated != nullptr) [[unlikely]] {
+        Values<T> flags{};
+        for_each([&](size_t i, Pack<T>&, size_t at) { flags.parts[i] = load(saturated + at); });
+        moments = either<T>(flags > 0, [&] {
+          return at_least_as_bright<T>(measured, modulus, posterior);
+        }, [&] { return moments; });
+      }
+      const Values<T> move = where(valid, moments.modulus - modulus, {});
+      const Values<T> fall = where(valid, posterior.variance - moments.variance, {});
+      const Values<T> gain = move / modulus;
+      for_each([&](size_t i, Pack<T>& omega, size_t at) UNSQUARE_INLINE_LAMBDA {
+        falls += fall.parts[i];
+        moves += move.parts[i] * move.parts[i];
+        outward += move.parts[i] * modulus.parts[i];
+        store(gains + at, gain.parts[i]);
+        omega = omega * (1 + reach * gain.parts[i]);
       });
     }
     sums[0] += sum_lanes(falls);
