@@ -46,10 +46,10 @@ template <class A, class B>
 concept EitherAbreast = requires(A a) { a.parts; } || requires(B b) { b.parts; };
 
 // NOLINTBEGIN(*-macro-usage, *-macro-parentheses): only a macro can take an operator's name.
-#define UNSQUARE_OPERATOR(op)                                                           \
-  template <class A, class B>                                                           \
-    requires EitherAbreast<A, B>                                                        \
-  UNSQUARE_INLINE auto operator op(const A& a, const B& b) {                            \
+#define UNSQUARE_OPERATOR(op)                                                            \
+  template <class A, class B>                                                            \
+    requires EitherAbreast<A, B>                                                         \
+  UNSQUARE_INLINE auto operator op(const A& a, const B& b) {                             \
     return by_parts([](auto x, auto y) UNSQUARE_INLINE_LAMBDA { return x op y; }, a, b); \
   }
 UNSQUARE_OPERATOR(+)

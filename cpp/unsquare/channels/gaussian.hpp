@@ -39,7 +39,7 @@ struct GaussianPosterior : Setting<T> {
         const T distance = along * along + across[j];
         const Values<T> change = (2 * along * a + distance) * (1 / this->noise);
         const Values<T> weight = static_cast<T>(kWeights[i] * kPairWeights[j]) *
-                              exponential<T>(at_most(change * (misfit - change / 2), T{60}));
+                                 exponential<T>(at_most(change * (misfit - change / 2), T{60}));
         total = total + weight;
         first = first + weight * along;
         second = second + weight * distance;

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "unsquare/fft/stage.hpp"
-#include "unsquare/simd.hpp"
+#include "unsquare/transpose.hpp"
 
 namespace unsquare {
 

@@ -5,7 +5,8 @@
 
 #include "unsquare/operators/block_layout.hpp"
 #include "unsquare/operators/fftw_layout.hpp"
-#include "unsquare/operators/strip_layout.hpp"
+#include "unsquare/operators/folded_layout.hpp"
+#include "unsquare/operators/image_layout.hpp"
 #include "unsquare/threads.hpp"
 
 namespace unsquare {

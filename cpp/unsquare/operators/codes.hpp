@@ -1,10 +1,38 @@
 // One strip of one mask, as a sweep reads it.
 #pragma once
 
+#include <bit>
+#include <cstdint>
+#include <cstring>
+
 #include "unsquare/fft/stage.hpp"
 #include "unsquare/simd.hpp"
 
 namespace unsquare {
+
+template <class T>
+using Bytes = Vec<int8_t, kLanes<T>>;
+
+// GCC 12 would convert the bytes one by one.
+template <class T>
+UNSQUARE_INLINE Vec<T> widen(const Bytes<T>& bytes) {
+  using Integers = Vec<int32_t, kLanes<T>>;
+  Integers integers;
+#ifdef __AVX2__
+  __m128i packed{};
+  std::memcpy(&packed, &bytes, sizeof bytes);
+  if constexpr (kLanes<T> == 16) {
+    integers = std::bit_cast<Integers>(_mm512_cvtepi8_epi32(packed));
+  } else if constexpr (kLanes<T> == 8) {
+    integers = std::bit_cast<Integers>(_mm256_cvtepi8_epi32(packed));
+  } else {
+    integers = std::bit_cast<Integers>(_mm_cvtepi8_epi32(packed));
+  }
+#else
+  integers = __builtin_convertvector(bytes, Integers);
+#endif
+  return __builtin_convertvector(integers, Vec<T>);
+}
 
 template <class T>
 struct BytePack {

@@ -1,5 +1,5 @@
-// The fast layout: a pattern seen as a matrix, transformed along its rows and then its columns,
-// with one line in each lane and one transposition between the sweeps.
+// The layout for most sizes: a pattern seen as a matrix, transformed along its rows and then its
+// columns, with one line in each lane and one transposition between the sweeps.
 #pragma once
 
 #include <algorithm>
@@ -7,6 +7,7 @@
 
 #include "unsquare/fft/strip_fft.hpp"
 #include "unsquare/operators/layout.hpp"
+#include "unsquare/transpose.hpp"
 
 namespace unsquare {
 
@@ -189,168 +190,6 @@ class StripLayout : public Layout<T> {
   std::vector<size_t> column_places_;
   std::vector<size_t> row_offsets_;
   std::vector<size_t> column_offsets_;
-};
-
-// Two or three axes: those from `split` on make the rows.
-template <class T>
-class ImageLayout final : public StripLayout<T> {
- public:
-  ImageLayout(const Geometry& geometry, size_t split)
-      : StripLayout<T>(side(geometry, split, geometry.pattern.size()), side(geometry, 0, split),
-                       [&](size_t k) {
-                         return geometry.shifted(k, split, geometry.pattern.size());
-                       }, [&](size_t k) {
-                         return geometry.shifted(k, 0, split) *
-                                product(std::span(geometry.pattern).subspan(split));
-                       }) {}
-
-  // A complex row is a real one of twice the length, and a strip of packs is an array of vectors
-  // in the same order: so the transposition also parts real from imaginary.
-  void read(size_t strip, const T* signal, bool real, T scale, Pack<T>* values) const override {
-    for_each_tile(strip, signal, real, [&](auto parts, const TileAt& at) UNSQUARE_INLINE_LAMBDA {
-      Tile<T> tile;
-      unroll<kWidth>([&](auto i) UNSQUARE_INLINE_LAMBDA {
-        tile[i] =
-            i < at.rows ? load(signal + at.offset + i * at.stride, at.scalars) * scale : Vec<T>{};
-      });
-      transpose<T>(tile);
-      unroll<kWidth / parts()>([&](auto i) UNSQUARE_INLINE_LAMBDA {
-        if (i * parts >= at.scalars) return;
-        values[at.column + i] = {tile[parts * i],
-                                 parts == 2 ? tile[parts * (i + 1) - 1] : Vec<T>{}};
-      });
-    });
-  }
-
-  void write(size_t strip, const Pack<T>* values, T scale, bool add, T* signal,
-             bool real) const override {
-    for_each_tile(strip, signal, real, [&](auto parts, const TileAt& at) UNSQUARE_INLINE_LAMBDA {
-      Tile<T> tile;
-      unroll<kWidth>([&](auto i) UNSQUARE_INLINE_LAMBDA {
-        const Pack<T>& z = values[at.column + (i < at.scalars ? i / parts : 0)];
-        // Scaled here, or only some tiles would get a fused multiply-add, and the rounding would
-        // depend on the address of the array.
-        tile[i] = (i % parts == 0 ? z.re : z.im) * scale;
-      });
-      transpose<T>(tile);
-      unroll<kWidth>([&](auto i) UNSQUARE_INLINE_LAMBDA {
-        if (i >= at.rows) return;
-        T* const target = signal + at.offset + i * at.stride;
-        store(target, add ? load(target, at.scalars) + tile[i] : tile[i], at.scalars);
-      });
-    });
-  }
-
-  Region signal_region(size_t strip, const T* signal, bool real) const override {
-    const size_t scalars = (real ? 1 : 2) * this->sizes().signal_length;
-    return {signal + strip * kWidth * scalars, this->rows_in(strip) * scalars * sizeof(T)};
-  }
-
- private:
-  static constexpr size_t kWidth = kLanes<T>;
-
-  static Side side(const Geometry& geometry, size_t from, size_t to) {
-    const auto axes = std::span(geometry.pattern).subspan(from, to - from);
-    return {Shape(axes.begin(), axes.end()), geometry.embedding(from, to)};
-  }
-
-  // A tile's first column, and its rows as runs of scalars in the signal.
-  struct TileAt {
-    size_t column, offset, stride, rows, scalars;
-  };
-
-  // Calls body(scalars in a point, tile) along a strip. Whole tiles get a body of their own.
-  template <class Body>
-  UNSQUARE_INLINE void for_each_tile(size_t strip, const T* signal, bool real, Body body) const {
-    const auto along = [&](auto parts) UNSQUARE_INLINE_LAMBDA {
-      const size_t stride = parts * this->sizes().signal_length;
-      const size_t rows = this->rows_in(strip);
-      // NumPy aligns to 16 bytes only. A short first tile keeps the others within cache lines.
-      const size_t skew = reinterpret_cast<uintptr_t>(signal) % kVectorBytes / sizeof(T);
-      size_t most = stride % kWidth == 0 && skew % parts == 0 ? kWidth - skew : kWidth;
-      for (size_t start = 0; start < stride; start += std::exchange(most, kWidth)) {
-        const size_t scalars = std::min(most, stride - start);
-        const size_t offset = strip * kWidth * stride + start;
-        if (rows == kWidth && scalars == kWidth) {
-          body(parts, TileAt{start / parts, offset, stride, kWidth, kWidth});
-        } else {
-          body(parts, TileAt{start / parts, offset, stride, rows, scalars});
-        }
-      }
-    };
-    if (real) {
-      along(std::integral_constant<size_t, 1>{});
-    } else {
-      along(std::integral_constant<size_t, 2>{});
-    }
-  }
-};
-
-// One axis of length N = rows · width, folded by Cooley-Tukey: point j · rows + i is column j of
-// row i, and frequency k of a row and l of a column make frequency k + width · l.
-template <class T>
-class FoldedLayout final : public StripLayout<T> {
- public:
-  FoldedLayout(const Geometry& geometry, size_t rows)
-      : FoldedLayout(geometry, rows, geometry.pattern[0] / rows) {}
-
-  void read(size_t strip, const T* signal, bool real, T scale, Pack<T>* values) const override {
-    for (size_t j = 0; j < this->sizes().signal_length; ++j) {
-      values[j] = this->read_points(signal, real, j * rows_ + strip * kWidth, end(j)) * scale;
-    }
-  }
-
-  void write(size_t strip, const Pack<T>* values, T scale, bool add, T* signal,
-             bool real) const override {
-    for (size_t j = 0; j < this->sizes().signal_length; ++j) {
-      this->write_points(values[j] * scale, add, signal, real, j * rows_ + strip * kWidth, end(j));
-    }
-  }
-
- private:
-  static constexpr size_t kWidth = kLanes<T>;
-
-  FoldedLayout(const Geometry& geometry, size_t rows, size_t width)
-      : StripLayout<T>(side(width, ceil_div(geometry.signal[0], rows)), side(rows, rows),
-                       [&](size_t k) { return geometry.shifted(k, 0, 1); },
-                       [&](size_t l) { return l * width; }),
-        rows_(rows),
-        points_(geometry.signal[0]),
-        twiddles_(this->sizes().pattern_strips * rows) {
-    // exp(-2πi ik/N) from two short tables: a sine for each point would cost many passes.
-    const size_t size = rows * width;
-    std::vector<std::complex<double>> fine(rows), coarse(width);
-    for (size_t i = 0; i < rows; ++i) fine[i] = root_of_unity<double>(i, size);
-    for (size_t j = 0; j < width; ++j) coarse[j] = root_of_unity<double>(j, width);
-    const std::vector<size_t> frequencies = this->row_fft().frequencies();
-    for (size_t position = 0; position < width; ++position) {
-      for (size_t i = 0; i < rows; ++i) {
-        const size_t power = i * frequencies[position];
-        const std::complex<double> root = coarse[power / rows] * fine[power % rows];
-        Pack<T>& twiddle = twiddles_[position / kWidth * rows + i];
-        twiddle.re[position % kWidth] = static_cast<T>(root.real());
-        twiddle.im[position % kWidth] = static_cast<T>(root.imag());
-      }
-    }
-  }
-
-  static Side side(size_t length, size_t points) {
-    return {{length}, Geometry{{points}, {length}, false}.embedding(0, 1)};
-  }
-
-  size_t end(size_t column) const { return std::min(points_, (column + 1) * rows_); }
-
-  void between_sweeps(size_t strip, Pack<T>* values, bool adjoint) const override {
-    const Pack<T>* twiddle = &twiddles_[strip * rows_];
-    for (size_t i = 0; i < rows_; ++i) {
-      values[i] = adjoint ? values[i].template times<true>(twiddle[i])
-                          : values[i].template times<false>(twiddle[i]);
-    }
-  }
-
-  size_t rows_;
-  size_t points_;
-  std::vector<Pack<T>> twiddles_;
 };
 
 }  // namespace unsquare
