@@ -1,31 +1,22 @@
-"""Which methods are tried, from which starts, until an estimate can be believed."""
+"""The first attempt on a block of items, and a rescue for those that it fails."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unsquare._arrays import Array, standard_normal
-from unsquare.compare import squared_overlap
+from unsquare._arrays import Array
 from unsquare.solvers.amp import amp
-from unsquare.solvers.descent import METHODS, descend
+from unsquare.solvers.descent import METHODS
 from unsquare.solvers.gvamp import gvamp
 from unsquare.solvers.noise import Noise
-from unsquare.solvers.problem import Outcome, Plan, Problem, Watch
+from unsquare.solvers.problem import Plan, Problem, Watch
+from unsquare.solvers.rescue import ATTEMPT_PASSES, Item, later_watch
 from unsquare.solvers.starts import (
-    Start,
     given_start,
-    leave_real_axis,
-    random_rows,
-    scaled_start,
     spectral_start,
 )
-from unsquare.solvers.verdict import LARGE, Candidate, Verdict, compare, distance, examine
+from unsquare.solvers.verdict import Candidate, Verdict, examine
 
 METHOD_NAMES = ["auto", "gvamp", "amp", *METHODS]
-
-# The most passes that one of several attempts may take.
-_ATTEMPT_PASSES = 400
 
 
 def solve(
@@ -38,21 +29,21 @@ def solve(
         start = given_start(problem, x0)
     passes = start.passes + 1
 
-    def alone(row: int) -> _Item:
+    def alone(row: int) -> Item:
         rows = np.array([row])
-        return _Item(problem.subset(rows), noise.subset(rows), plan, int(passes[row]), watch, rows)
+        return Item(problem.subset(rows), noise.subset(rows), plan, int(passes[row]), watch, rows)
 
     if _descent_is_cheaper(problem, noise, plan):
         item = alone(0)
-        quick = item.descend(start.x.copy(), limit=min(item.left // 2, _ATTEMPT_PASSES))
+        quick = item.descend(start.x.copy(), limit=min(item.left // 2, ATTEMPT_PASSES))
         passes[0] = item.passes
         if quick.exact and quick.verdict is Verdict.BELIEVED:
             return [quick], passes
 
     candidates: list[Candidate] = []
-    budget, told = plan.max_passes - passes, _shifted(watch, np.arange(len(problem)), passes - 1)
+    budget, told = plan.max_passes - passes, later_watch(watch, np.arange(len(problem)), passes - 1)
     if plan.method in ("auto", "gvamp"):
-        limit = np.minimum(budget, 2 * _ATTEMPT_PASSES) if plan.method == "auto" else budget
+        limit = np.minimum(budget, 2 * ATTEMPT_PASSES) if plan.method == "auto" else budget
         outcome = gvamp(
             problem,
             start.x,
@@ -92,157 +83,3 @@ def _descent_is_cheaper(problem: Problem, noise: Noise, plan: Plan) -> bool:
     """Whether L-BFGS may well reach an exact fit, in one pass a step where G-VAMP takes ten."""
     plain = plan.method == "auto" and plan.prior is None and noise.name == "noiseless"
     return plain and len(problem) == 1 and problem.gram.costly and problem.redundancy[0] >= 1.75
-
-
-def _shifted(watch: Watch | None, rows: Array, passes: Array) -> Watch | None:
-    """A watch for a later stage, on some of the rows."""
-    if watch is None:
-        return None
-    return lambda some, x, more: watch(rows[some], x, passes[some] + more)
-
-
-@dataclass
-class _Item:
-    """Attempts on one item, within one budget of passes."""
-
-    problem: Problem
-    noise: Noise
-    plan: Plan
-    passes: int
-    watch: Watch | None
-    rows: Array
-
-    @property
-    def left(self) -> int:
-        return self.plan.max_passes - self.passes
-
-    def rescue(self, first: Candidate) -> Candidate:
-        """Look for a better estimate or, if the user chose the method, for a second opinion."""
-        problem, automatic = self.problem, self.plan.method == "auto"
-        unknowns = problem.A.shape[1]
-        # A large problem does the same again, unless least squares can do what G-VAMP could not.
-        hopeless = problem.redundancy[0] <= 1 or (self.noise.name != "noiseless" and first.speckled)
-        if first.verdict is not Verdict.UNCONFIRMED and (
-            not automatic or (hopeless and unknowns >= LARGE)
-        ):
-            return first
-        if first.verdict in (Verdict.SPLIT, Verdict.AMBIGUOUS):
-            return first
-        candidates, best = [first], first
-        # Small problems have spurious minima that several starts find, and passes there are cheap.
-        least = 2 if unknowns >= LARGE else 4 if unknowns >= 200 else 16
-        for candidate in self._attempts(first):
-            candidates.append(candidate)
-            best = compare(problem, candidates)
-            certain = best.significant or len(candidates) >= least
-            if best.verdict is not Verdict.UNCONFIRMED and best.sound and certain:
-                break
-            if self.left <= 2 or len(candidates) >= 5 * least:
-                if best.verdict is Verdict.BELIEVED and not certain:
-                    best.verdict = Verdict.UNCONFIRMED
-                break
-        if best.verdict is Verdict.BELIEVED and not best.speckled:
-            self._measure_error(best)
-        if automatic or best.x is first.x:
-            return best
-        if (
-            best.verdict is Verdict.BELIEVED
-            and distance(problem, first.x, best.x) <= 2 * first.error + 1e-3
-        ):
-            first.verdict, first.error = Verdict.BELIEVED, max(first.error, best.error)
-        return first
-
-    def _attempts(self, first: Candidate) -> Iterator[Candidate]:
-        problem, plan = self.problem, self.plan
-        if self.left <= 2:
-            return
-        fitting = problem.redundancy[0] > 1
-        # Uneven masks mislead the spectral start, but let a constant one find an image.
-        constant = problem.zeros() + 1
-        if (
-            fitting
-            and not first.speckled
-            and (not first.sound or squared_overlap(first.x, constant) > 0.1)
-        ):
-            yield self.descend(self._scaled(constant).x)
-        if fitting and plan.method == "auto" and not first.exact and first.residual < 0.3:
-            yield self.descend(first.x.copy(), after=first)
-        for turn in range(1, 1000):
-            entropy = plan.entropy + 2 * turn
-            if turn == 1:
-                fresh = spectral_start(
-                    problem, plan.prior, entropy, most=self.left // 2, thorough=True
-                )
-            else:
-                fresh = self._scaled(problem.gram.whiten(random_rows(problem, entropy)), 0.9)
-            self.passes += int(fresh.passes[0])
-            if fitting and (turn % 2 == 0 or not (first.speckled or first.exact)):
-                yield self.descend(fresh.x)
-                continue
-            outcome = gvamp(
-                problem,
-                fresh.x,
-                fresh.variance,
-                self.noise,
-                plan.prior,
-                tol=plan.tol,
-                damping=0.5,
-                max_passes=np.array([min(self.left - 1, _ATTEMPT_PASSES)]),
-                watch=self._watch(),
-            )
-            yield self._examine(outcome, "gvamp")
-
-    def descend(
-        self,
-        x: Array,
-        method: str = "lbfgs",
-        limit: int = _ATTEMPT_PASSES,
-        after: Candidate | None = None,
-    ) -> Candidate:
-        """``after`` is the candidate that this one continues, and so cannot confirm."""
-        outcome = descend(
-            METHODS[method],
-            self.problem,
-            x,
-            tol=self.plan.tol,
-            max_passes=min(self.left - 1, limit),
-            watch=self._watch(),
-        )
-        candidate = self._examine(outcome, method)
-        candidate.origin = after.origin if after else candidate.origin
-        return candidate
-
-    def _measure_error(self, best: Candidate) -> None:
-        """Where theory does not apply, add the residual's worth of noise to the fit and refit."""
-        problem = self.problem
-        size = max(best.residual * np.sqrt(1 + 1 / max(problem.redundancy[0] - 1, 0.01)), 1e-12)
-        # Far above rounding, and scaled back afterwards.
-        level = max(size, 1e-3)
-        fields = problem.A.forward_rows(best.x, problem.threads) * problem.scale
-        noise = standard_normal(
-            np.random.default_rng(self.plan.entropy), fields.shape, problem.y.dtype
-        )
-        y = (np.abs(fields) + float(level) * noise) ** 2
-        packed = problem.A.engine(1, 1).pack(y, np.nan, problem.threads) + 0 * problem.y
-        again = descend(
-            METHODS["lbfgs"],
-            replace(problem, y=packed),
-            best.x.copy(),
-            tol=0,
-            max_passes=min(self.left, 100),
-        )
-        self.passes += int(again.passes[0])
-        best.error = max(best.error, float(distance(problem, again.x, best.x) * size / level))
-        if not best.sound:
-            best.verdict = Verdict.UNCERTAIN
-
-    def _scaled(self, x: Array, variance: float = 0.0) -> Start:
-        leave_real_axis(self.problem, x, self.plan.entropy)
-        return scaled_start(self.problem, x, np.array([variance]), np.zeros(1, int))
-
-    def _watch(self) -> Watch | None:
-        return _shifted(self.watch, self.rows, np.array([self.passes]))
-
-    def _examine(self, outcome: Outcome, method: str) -> Candidate:
-        self.passes += int(outcome.passes[0]) + 1
-        return examine(self.problem, outcome, self.noise, method, self.plan)[0]
