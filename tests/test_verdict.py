@@ -100,7 +100,7 @@ def test_halves_that_no_mask_joins_are_not_passed_off():
     assert "2 parts" in failure(split, us.measure(split, X))
     blocks = np.kron(np.eye(3), gaussian((60, 10)))
     assert "3 parts" in failure(blocks, us.measure(blocks, gaussian(30)))
-    large = scipy.sparse.block_diag([gaussian((1800, 300))] * 2)
+    large = scipy.sparse.block_diag([scipy.sparse.coo_array(gaussian((1800, 300)))] * 2)
     assert "2 parts" in failure(large, us.measure(large, gaussian(600)), max_passes=50)
 
 

@@ -3,6 +3,7 @@
 import functools
 import logging
 import math
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -16,6 +17,8 @@ from unsquare._extras import require
 from unsquare.files.stored import Contents, Index, Stored, mapped, require_length, require_room
 
 _MEMORY_FOR_EACH_PAGE = 256
+# Newer versions of tifffile log these as warnings, and return one page in place of the stack.
+_DAMAGE = re.compile("corrupted file|series raised|failed to reshape|axes do not match")
 
 
 def open_tiff(path: Path, resources: ExitStack) -> Contents:
@@ -45,7 +48,7 @@ def _refusing_damage() -> Iterator[None]:
     faults: list[str] = []
 
     def note(record: logging.LogRecord) -> bool:
-        if record.levelno >= logging.ERROR:
+        if record.levelno >= logging.ERROR or _DAMAGE.search(record.getMessage()):
             faults.append(record.getMessage().rpartition("> ")[2])
         return False
 

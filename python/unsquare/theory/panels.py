@@ -19,7 +19,7 @@ _FEWEST_TO_THIN = 24  # Among fewer integers, two rounded nodes could coincide.
 
 def _lobatto() -> tuple[Array, Array]:
     top = legendre.Legendre.basis(_ORDER)
-    nodes = np.r_[-1, top.deriv().roots(), 1]
+    nodes = np.r_[-1, top.deriv().roots().real, 1]
     # Just inside the ends, so that a jump on an edge is not taken for one within.
     return nodes * (1 - 1e-11), 2 / (_ORDER * (_ORDER + 1) * top(nodes) ** 2)
 
