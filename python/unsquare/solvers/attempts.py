@@ -1,6 +1,5 @@
 """The first attempt on a block of items, and a rescue for those that it fails."""
 
-
 import numpy as np
 
 from unsquare._arrays import Array
