@@ -64,6 +64,8 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", us.ConvergenceWarning)
     gc.disable()  # So that reference cycles count as growth.
     rng, count = np.random.default_rng(0), int(sys.argv[1]) if len(sys.argv) > 1 else 10_000
+    # NumPy keeps a few freed blocks of each size below 1 kB. Unfilled, that looks like growth.
+    [np.empty(size, np.uint8) for size in range(1024) for _ in range(8)]
     print("solves  allocated kB  resident kB")
     for done in range(1, count + 1):
         solve(us.as_operator(operator(rng, 3000)), rng)

@@ -87,6 +87,7 @@ print(us.reconstruct(A, y).converged)
     ("before", "call"),
     [
         ("", "us.CodedDiffraction(np.ones(3, 'c8'), pattern_shape=200003).forward(np.ones(3))"),
+        ("B = us.CodedDiffraction(np.ones(3, 'c8'), pattern_shape=2000003)", "B @ np.ones(3)"),
         ("B = us.PartialDFT(100003, 10)", "B.forward(np.ones(10))"),
         ("", "us.reconstruct(A, y, max_passes=5)"),
     ],
@@ -95,7 +96,7 @@ def test_a_tight_cap_raises_and_never_ends_the_process(before, call):
     body = f"""
 {before}
 outcomes = set()
-for spare in [*range(0, 48, 3), 400]:
+for spare in [*range(0, 48, 3), *range(48, 150, 12), 1000]:
     cap(spare)
     try:
         {call}
@@ -143,6 +144,5 @@ def test_solves_of_changing_sizes_do_not_grow_memory():
     script = Path(many_solves.__file__)
     table = subprocess.check_output([sys.executable, script, "400"], text=True)
     kilobytes = [int(line.split()[1]) for line in table.splitlines()[1:]]
-    # NumPy's cache of small blocks, a few MB when full, is still filling. Keeping anything the
-    # size of a signal would add far more than 3 kB a solve.
-    assert kilobytes[-1] - kilobytes[4] < 3 * 200, table
+    # The first half loads modules. Keeping one signal from each solve would add megabytes.
+    assert kilobytes[-1] - kilobytes[4] < 100, table

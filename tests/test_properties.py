@@ -147,7 +147,7 @@ def test_spectral_finds_the_top_eigenvalue(pair, batch, real, unit):
 )
 def test_every_spectral_method_gives_the_norm_that_y_implies(pair, method, noise, real):
     A, matrix = pair
-    if np.ptp(y := intensities(matrix, gaussian(A.signal_shape), A)) <= 1e-6 * y.max():
+    if not (y := intensities(matrix, gaussian(A.signal_shape), A)).any():
         return
     x = us.spectral(A, y, method=method, noise=noise, real=real, max_passes=40).x
     expected = np.sqrt(y.sum() * A.shape[1]) / np.linalg.norm(matrix)
@@ -166,8 +166,7 @@ def test_reconstruct_reports_its_true_residual(pair, batch, method, prior, real,
     A, matrix = pair
     x = gaussian(batch + A.signal_shape)
     y = unit * intensities(matrix, np.abs(x) if real else x, A)
-    # Parallel rows in single precision leave the unmeasured part of x to swamp the rest.
-    if not y.any() or np.linalg.matrix_rank(matrix) == 1 < A.shape[1]:
+    if not y.any():
         return
     y.flags.writeable = False
     result = us.reconstruct(A, y, real=real, method=method, prior=prior, max_passes=60)
