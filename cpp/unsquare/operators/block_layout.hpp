@@ -156,7 +156,7 @@ class BlocksOf final : public BlockLayout<T> {
   void spread(size_t strip, const Pack<T>* x, Codes<T> mask, Work<T> /*work*/,
               Pack<T>* plane) const override {
     const size_t stride = this->sizes().pattern_stride;
-    mask.visit([=, this](auto code) UNSQUARE_INLINE_LAMBDA {
+    mask.visit([&](auto code) UNSQUARE_INLINE_LAMBDA {
       for_each_butterfly(strip, plane,
                          [=](size_t i, Pack<T>* legs, auto twiddle) UNSQUARE_INLINE_LAMBDA {
         std::array<Pack<T>, Radix> z;
@@ -174,7 +174,7 @@ class BlocksOf final : public BlockLayout<T> {
   void collect(size_t strip, const Pack<T>* plane, Codes<T> mask, Work<T> /*work*/, bool add,
                Pack<T>* x) const override {
     const size_t stride = this->sizes().pattern_stride;
-    mask.visit([=, this](auto code) UNSQUARE_INLINE_LAMBDA {
+    mask.visit([&](auto code) UNSQUARE_INLINE_LAMBDA {
       for_each_butterfly(strip, plane,
                          [=](size_t i, const Pack<T>* legs, auto twiddle) UNSQUARE_INLINE_LAMBDA {
         std::array<Pack<T>, Radix> z;

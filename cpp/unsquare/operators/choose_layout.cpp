@@ -46,7 +46,9 @@ template <class T>
 std::unique_ptr<const Layout<T>> choose_blocks(const Geometry& geometry, size_t masks) {
   const Shape& shape = geometry.pattern;
   const size_t radix = std::gcd(shape.front(), 8U);
-  if (shape.size() == 1 || shape != geometry.signal || radix * masks < max_threads() ||
+  // Strips keep memory busy all the time, which gains more once blocks outgrow the last cache.
+  const bool huge = shape.size() == 2 && product(shape) * 2 * sizeof(T) > (size_t{48} << 20U);
+  if (huge || shape.size() == 1 || shape != geometry.signal || radix * masks < max_threads() ||
       !BlockLayout<T>::suits(shape.back())) {
     return nullptr;
   }

@@ -125,18 +125,17 @@ void Diffraction<T>::apply_to_strip(const Rule<T>& rule, size_t item, size_t mas
                                     Pack<T>* z, Work<T> work, double* sums) const {
   const size_t length = sizes().pattern_length;
   const size_t first = mask * packs_per_pattern() + strip * length;
-  const auto fetch = [&](Range of_rule, Range of_next_strip) {
-    rule.prefetch(work.prefetcher, item, (first + of_rule.begin) * kLanes<T>,
-                  of_rule.size() * kLanes<T>);
-    work.prefetcher.add(
-        {z + sizes().pattern_stride + of_next_strip.begin, of_next_strip.size() * sizeof(Pack<T>)});
+  const auto fetch = [&](size_t begin, size_t end) {
+    rule.prefetch(work.prefetcher, item, (first + begin) * kLanes<T>, (end - begin) * kLanes<T>);
   };
-  if (!sizes().long_strips) fetch({0, length}, {0, length});
+  if (!sizes().long_strips) {
+    fetch(0, length);
+    work.prefetcher.add({z + sizes().pattern_stride, length * sizeof(Pack<T>)});
+  }
   const auto rewrite = [&](Range range) {
     if (sizes().long_strips) {
       work.prefetcher.clear();
-      fetch({range.end, std::min(range.end + range.size(), length)},
-            layout_->streamed() ? range : Range{});
+      fetch(range.end, std::min(range.end + range.size(), length));
     }
     rule.apply({z + range.begin, range.size()}, item, (first + range.begin) * kLanes<T>, sums);
   };
