@@ -158,6 +158,8 @@ def test_amplitudes_that_clip_at_the_largest_integer_are_saturated_and_not_gaps(
     np.save("y.npy", levels)
     assert worst_error(solved(f"y.npy {PLAIN} --amplitudes --saturation 255"), 5 * X) < 0.01
     assert f"{(levels[0] == 255).sum()} measurements are saturated" in capsys.readouterr().out
+    line = f"reconstruct y.npy {PLAIN} --amplitudes --saturation=-5 -o other.npy"
+    assert "saturation of amplitudes cannot be negative" in refusal(line, capsys)
 
 
 def test_arrays_for_each_item_are_streamed_with_it():

@@ -208,7 +208,7 @@ def test_a_matlab_checksum_is_heeded():
 
 
 def test_a_huge_field_is_refused_without_an_address_limit(monkeypatch):
-    monkeypatch.setattr(matlab, "_installed_memory", lambda: 2**29)
+    monkeypatch.setattr(matlab, "installed_memory", lambda: 2**29)
     scipy.io.savemat("a.mat", {"data": {"cell": np.full((3, 7), 1.0, object)}})
     small, huge = (struct.pack("=2i", *shape) for shape in [(3, 7), (2**13, 2**14)])
     Path("a.mat").write_bytes(Path("a.mat").read_bytes().replace(small, huge))
@@ -374,6 +374,19 @@ def test_a_small_file_cannot_declare_a_huge_array():
 def test_csv_spellings(text):
     Path("a.csv").write_bytes(text.encode())
     np.testing.assert_array_equal(read_array("a.csv"), [[1.5, -2], [300, 4 + 1j]])
+
+
+def test_spaced_signs_of_complex_numbers_make_no_columns():
+    Path("a.csv").write_text("1 + 2i\n-3 - 0.5i\n")
+    assert read_array("a.csv").tolist() == [1 + 2j, -3 - 0.5j]
+
+
+def test_two_frames_with_one_number_are_refused():
+    Path("run").mkdir()
+    for name in "frame1", "frame01", "frame2":
+        tifffile.imwrite(f"run/{name}.tif", np.ones((2, 2), np.uint8))
+    with pytest.raises(ValueError, match="two frames numbered 1"):
+        read_array("run")
 
 
 @pytest.mark.parametrize("text", ["1,2", "1.0,2\n3,4", "1, 2\n3, 4", "1;2\n3;4"])

@@ -41,7 +41,7 @@ def _group_limits(groups: Path, root: Path) -> Iterator[int]:
 
 
 @functools.cache
-def _installed_memory() -> int:
+def installed_memory() -> int:
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return min([physical, *_group_limits(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup"))])
 
@@ -49,7 +49,7 @@ def _installed_memory() -> int:
 def require_memory(size: int, what: str) -> None:
     """Refuse ``size`` bytes that cannot fit. Linux would grant them, then kill the process."""
     cap = resource.getrlimit(resource.RLIMIT_AS)[0]
-    limit = _installed_memory() if cap == resource.RLIM_INFINITY else min(cap, _installed_memory())
+    limit = installed_memory() if cap == resource.RLIM_INFINITY else min(cap, installed_memory())
     if size > limit:
         _refuse(size, what, f"this process can have {_in_units(limit)}")
     if cap != resource.RLIM_INFINITY:

@@ -4,6 +4,7 @@ Equation numbers are those of Mondelli and Montanari, arXiv:1708.05932.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,8 @@ from numpy.typing import ArrayLike
 
 from unsquare._arrays import Array, real_numeric, working_dtype
 from unsquare._options import as_flag, as_level, as_number
+
+Preprocess = Callable[[Array], ArrayLike]
 
 
 @dataclass(frozen=True)

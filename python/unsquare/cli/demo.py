@@ -19,7 +19,7 @@ from unsquare._resources import require_memory
 from unsquare.cli.options import COUNT, SEED
 from unsquare.files.figures import check_figure, new_figure, save_figure
 from unsquare.photos import read_photo, sample_photo
-from unsquare.solvers.spectral import Preprocess
+from unsquare.preprocess import Preprocess
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -99,6 +99,8 @@ def _require_one_run(folder: Path, paths: list[Path]) -> None:
     if all(len(found) == 1 for found in numbers):
         run = np.sort([int(number) for (number,) in numbers])
         steps = np.diff(run)
+        if not steps.all():
+            raise FileError(f"{folder}: has two frames numbered {run[steps.argmin()]}")
         if len(uneven := np.flatnonzero(steps > steps.min(initial=2**62))) > 0:
             raise FileError(
                 f"{folder}: has no frames between {run[uneven[0]]} and {run[uneven[0] + 1]}; "

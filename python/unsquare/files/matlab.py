@@ -18,7 +18,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from unsquare._arrays import Shape
-from unsquare._resources import _installed_memory
+from unsquare._resources import installed_memory
 from unsquare.files.hdf5 import open_hdf5
 from unsquare.files.stored import Contents, Opener, Stored, in_memory, require_length, require_room
 
@@ -29,7 +29,7 @@ class _Child:
     def __init__(self, path: Path) -> None:
         # multiprocessing would run the user's script again, and refuses to in a Dask worker.
         self._process: Any = subprocess.Popen(
-            [sys.executable, "-P", _SCRIPT, path, str(_installed_memory())],
+            [sys.executable, "-P", _SCRIPT, path, str(installed_memory())],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

@@ -22,7 +22,8 @@ def open_csv(path: Path, resources: ExitStack) -> Contents:
     text = re.sub(r"(?m)^#( .*)?$", "", path.read_text("utf-8-sig"))
     # In this order, a decimal comma is an error and never a further column.
     delimiter = next((mark for mark in ";\t," if mark in text), " ")
-    lines = text.splitlines()
+    # The sign in 1 + 2i is no column.
+    lines = re.sub(r" ([+−-]) (?=\S+[ij])", r"\1", text).splitlines()
     if delimiter == ",":
         _refuse_column_with_decimal_commas(lines)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)

@@ -1,7 +1,7 @@
 """The spectral method of Mondelli and Montanari."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,14 +14,12 @@ from unsquare._resources import require_memory, thread_count
 from unsquare.channels import Channel
 from unsquare.channels.choice import as_channel
 from unsquare.operators import Operator, OperatorLike, as_operator
-from unsquare.preprocess import inverse, mild
+from unsquare.preprocess import Preprocess, inverse, mild
 from unsquare.solvers import lamp
 from unsquare.solvers.eigen import DataMatrices
 from unsquare.solvers.intensities import Block, Intensities
 from unsquare.solvers.linearised import Linearised, expected_intensities, stacking
 from unsquare.solvers.run import Callback, Run, as_limits, fix_phase, unit_rows
-
-Preprocess = Callable[[Array], ArrayLike]
 
 # Each method's default tol and max_passes.
 _LIMITS = {

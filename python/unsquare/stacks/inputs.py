@@ -80,7 +80,11 @@ class Inputs:
                 options["prior"] = Support(self._shared.pop("support"), nonnegative=positive)
         for name in ("saturation", "background") if self.layout.amplitudes else ():
             if options.get(name) is not None and not is_auto(options[name]):
-                options[name] = float(options[name]) ** 2
+                if (level := float(options[name])) < 0:
+                    raise ValueError(
+                        f"the {name} of amplitudes cannot be negative, but is {level:g}"
+                    )
+                options[name] = level**2
         return options | self._shared
 
     def read(self, span: range) -> dict[str, Array]:

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 
 from unsquare._arrays import Array
 from unsquare.channels import Channel
-from unsquare.solvers.spectral import Preprocess
+from unsquare.preprocess import Preprocess
 from unsquare.theory.ensembles import Ensemble
 from unsquare.theory.matrices import EnsembleLike
 from unsquare.theory.model import Values, build_model, shaped

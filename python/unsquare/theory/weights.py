@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unsquare._arrays import Array
-from unsquare.solvers.spectral import Preprocess
+from unsquare.preprocess import Preprocess
 from unsquare.theory.law import FINE, Law
 from unsquare.theory.panels import Panels, refine
 

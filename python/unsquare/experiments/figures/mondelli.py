@@ -10,7 +10,7 @@ from unsquare import preprocess, theory
 from unsquare._arrays import Array
 from unsquare.experiments.figures.studio import Studio, finish, line, points
 from unsquare.photos import sample_photo
-from unsquare.solvers.spectral import Preprocess
+from unsquare.preprocess import Preprocess
 
 _FOR_PHOTOS: dict[str, Preprocess] = {
     "optimal": preprocess.floored(),
