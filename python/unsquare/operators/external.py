@@ -48,11 +48,17 @@ class External(Operator):
             raise ValueError(f"expected A of shape (n, d), but got {shape}")
         n, d = shape
         require_memory(48 * (n + d), f"an operator of shape {shape}")
-        self._source = scipy.sparse.linalg.aslinearoperator(source)
-        super().__init__((d,), (n,), self._source.dtype)
         self._sparse = source if hasattr(source, "tocoo") else None
         if self._sparse is not None:
-            entries = source.tocoo(copy=True).astype(self.dtype)
+            # SciPy's own wrapper forms a reference cycle in 1.13, and some formats multiply slowly.
+            rows = source.tocsr()
+            source = scipy.sparse.linalg.LinearOperator(
+                shape, rows.dot, rmatvec=rows.conj(copy=False).T.dot, dtype=rows.dtype
+            )
+        self._source = scipy.sparse.linalg.aslinearoperator(source)
+        super().__init__((d,), (n,), self._source.dtype)
+        if self._sparse is not None:
+            entries = self._sparse.tocoo(copy=True).astype(self.dtype)
             entries.sum_duplicates()
             self.squared_norm = float(squared_norms(entries.data[np.newaxis])[0])
         self._check_adjoint()
