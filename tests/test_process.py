@@ -121,6 +121,8 @@ def test_python_runs_during_a_solve():
 
 def test_ctrl_c_stops_a_solve_that_would_take_days():
     body = """
+    import signal
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     print(flush=True)
     us.spectral(A, y, method="power", shift=1e4, tol=0, max_passes=10**9)
     """
