@@ -95,7 +95,7 @@ class Dense(Operator):
             )
         if self.real_dtype == np.float32:
             gram = other.gram(real=self.is_real)
-            spectrum, short = gram.eigenvalues, round(gram.lit_share * d) < min(n, d) / 2
+            spectrum, short = gram.eigenvalues, round(gram.lit_share * d) <= min(n, d) / 2
             if short or (n >= d and spectrum[-1] > 1e3 * spectrum[0]):
                 other = Dense(
                     other.matrix.astype(working_dtype(float, real=self.is_real)), signal_shape=shape
