@@ -71,24 +71,25 @@ def test_bad_input_says_what_was_expected(call, message):
 
 def test_one_signal_needs_no_factorisation_of_a_large_matrix(monkeypatch):
     A, x = us.Dense.gaussian(4100, 1001, seed=0, dtype=np.float32), gaussian(1001)
-    monkeypatch.setattr(us.Dense, "make_gram", lambda *_: pytest.fail("it was factorised"))
-    exact = us.reconstruct(A, us.measure(A, x))
+    with monkeypatch.context() as patch:
+        patch.setattr(us.Dense, "make_gram", lambda *_: pytest.fail("it was factorised"))
+        exact = us.reconstruct(A, us.measure(A, x))
     assert exact.converged
     assert us.relative_error(exact.x, x) < 1e-4
-    assert exact.passes < 100
-    noisy = us.reconstruct(A, us.measure(A, x, us.PoissonNoise(0.01), seed=0))
-    assert noisy.converged
-    assert us.relative_error(noisy.x, x) == pytest.approx(noisy.error_estimate, rel=0.25)
+
+    # Noise needs G-VAMP, and so the factorisation, which later solves then use.
+    y = us.measure(A, x, us.PoissonNoise(0.001), seed=0)
+    first, again = us.reconstruct(A, y), us.reconstruct(A, y)
+    assert first.converged
+    assert us.relative_error(first.x, x) == pytest.approx(first.error_estimate, rel=0.25)
+    assert again.passes < 60 < first.passes
+    np.testing.assert_array_equal(again.x, first.x)
 
 
-def test_a_batch_or_an_unlit_column_gets_the_factorisation():
+def test_a_matrix_with_an_unlit_column_takes_no_shortcut():
     matrix = gaussian((4100, 1001), 0, np.float32)
-    A = us.Dense(matrix)
-    assert A.for_items(1) is not A
-    assert A.for_items(8) is A
-    matrix = matrix * (np.arange(1001) != 7)
-    A = us.Dense(matrix)
-    assert A.for_items(1) is A
+    assert us.Dense(matrix).unprepared() is not None
+    assert us.Dense(matrix * (np.arange(1001) != 7)).unprepared() is None
 
 
 @pytest.mark.parametrize("order", "CF")

@@ -235,3 +235,22 @@ def test_the_measured_fibre_is_recovered_or_said_not_to_be():
         (matrix @ result.x).reshape(2, -1), (matrix @ x).reshape(2, -1), ndim=1
     )
     assert not result.converged or errors.max() < 1e-3
+
+
+@pytest.mark.parametrize("quantile", [0.8, 0.95])
+def test_saturation_behind_binary_masks(quantile):
+    A = us.CodedDiffraction.random((128, 128), 8, kind="binary", seed=1)
+    x = camera(4) * A.masks.any(axis=0)
+    y = us.measure(A, x)
+    level = float(np.quantile(y, quantile))
+    assert_recovered(us.reconstruct(A, np.minimum(y, level), saturation=level), x, 1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_full_steps_do_not_unsettle_noisy_binary_masks(seed):
+    A = us.CodedDiffraction.random((64, 64), 8, kind="binary", seed=seed)
+    x = gaussian((64, 64), seed) * A.masks.any(axis=0)
+    noise = us.GaussianNoise(0.03 * float(us.measure(A, x).mean()))
+    y = us.measure(A, x, noise, seed=seed)
+    found, least_squares = (us.reconstruct(A, y, noise=noise, method=m) for m in ("auto", "lbfgs"))
+    assert us.relative_error(found.x, x) < 0.7 * us.relative_error(least_squares.x, x)

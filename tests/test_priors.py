@@ -96,3 +96,17 @@ def test_the_band_filter_matches_numpy(shape):
     np.testing.assert_allclose(
         power * bands.sizes, np.bincount(labels.ravel(), np.abs(spectrum).ravel() ** 2)
     )
+
+
+@pytest.mark.parametrize("tol", [0.01, 0.03])
+def test_a_true_prior_is_believed_at_a_loose_tolerance(tol):
+    x = DISC * camera(8)
+    A = us.CodedDiffraction.random(x.shape, 4, seed=0)
+    assert us.reconstruct(A, us.measure(A, x), prior="nonnegative", tol=tol).converged
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_sparse_signal_behind_masks_of_uneven_modulus(seed):
+    x = np.exp(3j * camera(8)) * (np.random.default_rng(seed).random((64, 64)) < 0.1)
+    A = us.CodedDiffraction.random(x.shape, 4, kind="octanary", seed=seed)
+    assert_recovered(us.reconstruct(A, us.measure(A, x), prior="sparse"), x)

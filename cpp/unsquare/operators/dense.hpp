@@ -74,11 +74,13 @@ class Dense : public Operator<T> {
       }
     });
 
+    // Not straight into the output, where the order of the sums would depend on its alignment.
+    const Vector<Field> total = parts.rowwise().sum();
     Eigen::Map<Vector<Scalar>> result(output, matrix_.cols());
     if constexpr (std::is_same_v<Scalar, Field>) {
-      result = parts.rowwise().sum();
+      result = total;
     } else {
-      result = parts.rowwise().sum().real();
+      result = total.real();
     }
     return sum_parts(sums, 1);
   }

@@ -161,9 +161,9 @@ class Operator(LinearOperator, ABC):
 
         return Iterative(product, (probes, self.shape[1]), dtype, thread_count(None))
 
-    def for_items(self, count: int) -> "Operator":
-        """This operator, or a form of it that takes less preparing if the items are few."""
-        return self
+    def unprepared(self) -> "Operator | None":
+        """If preparing this operator would cost more than a solve, a form that needs none of it."""
+        return None
 
     def __getstate__(self) -> dict[str, Any]:
         # From 1.18 SciPy keeps a module among the attributes, and its own method replaces that.

@@ -28,8 +28,8 @@ from unsquare.operators.pieces import pieces_of
 _BLAS_ITEMS = 4
 # Above this many unknowns, the d³ of a factorisation outweighs many solves by conjugate gradients.
 _LARGEST_FACTORISED = 2500
-# Above this many, it outweighs a few such solves, unless the matrix is ill-conditioned.
-_LARGEST_ALWAYS_FACTORISED = 1000
+# Above this many, it outweighs a few solves by L-BFGS, if the matrix is well conditioned.
+_QUICKLY_FACTORISED = 1000
 
 
 class Dense(Operator):
@@ -102,16 +102,16 @@ class Dense(Operator):
                 )
         return other, weights
 
-    def for_items(self, count: int) -> Operator:
+    def unprepared(self) -> Operator | None:
         n, d = self.shape
-        slow = type(self).make_gram is Dense.make_gram and d > _LARGEST_ALWAYS_FACTORISED
-        if not slow or count >= _BLAS_ITEMS or n < 3 * d:
-            return self
+        factorises = type(self).make_gram is Dense.make_gram and d <= _LARGEST_FACTORISED
+        if not factorises or d <= _QUICKLY_FACTORISED or "conditioned" in self._kept:
+            return None
         shape = self.signal_shape if self.spatial else None
-        plain = self.keep("unfactorised", lambda: _Unfactorised(self.matrix, signal_shape=shape))
-        gram = plain.gram(real=self.is_real)
-        easy = gram.lit_share == 1 and gram.eigenvalues[-1] < 15 * gram.eigenvalues[0]
-        return plain if easy else self
+        plain = self.keep("unprepared", lambda: _Unfactorised(self.matrix, signal_shape=shape))
+        gram = plain.gram(real=self.is_real) if n >= 3 * d else None
+        easy = gram and gram.lit_share == 1 and gram.eigenvalues[-1] < 15 * gram.eigenvalues[0]
+        return plain if easy else None
 
     def count_pieces(self) -> int:
         # Fewer than three intensities do not fix the phase of an unknown.

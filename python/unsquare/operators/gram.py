@@ -32,6 +32,8 @@ class Gram(ABC):
 
     smooth = False
     """Whether G only multiplies x by a function that varies slowly, or by one."""
+    diagonal = False
+    """Whether it only multiplies x by some function."""
     costly = False
     """Whether `solve` takes several passes."""
 
@@ -83,7 +85,7 @@ class Diagonalised(Gram):
             precision
         )
         self._rotation = rotation
-        self.smooth = smooth
+        self.smooth, self.diagonal = smooth, rotation is None
 
     def _times(self, factors: Array, x: Array, threads: int = 1) -> Array:
         if self._rotation is None:

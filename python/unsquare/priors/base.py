@@ -33,6 +33,8 @@ class Prior(ABC):
 
     real = False
     """Whether the prior says that x is real."""
+    scale_free = False
+    """Whether it holds as well for x times any positive function, as sparsity does."""
     damping = 1.0
     """The largest share of each new message that G-VAMP may take."""
 

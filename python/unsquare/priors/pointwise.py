@@ -70,6 +70,7 @@ class Sparse(Prior):
     """
 
     fraction: float | None = None
+    scale_free = True
     damping = 0.5
 
     def __post_init__(self) -> None:

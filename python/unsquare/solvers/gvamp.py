@@ -49,6 +49,7 @@ class State(Rows):
     freedom: Array  # The α of the linear step.
     size: Array  # The mean of |x|².
     errors: Array  # The recent estimates of the relative error, the latest last.
+    wary: Array  # It stays damped however close it comes.
 
     def outcome(self, settled: Array) -> Outcome:
         unexplained = self.excess / self.r_variance
@@ -70,13 +71,17 @@ def gvamp(
     """Iterate from the message ω = A · start, which has that variance. ``start`` is overwritten."""
     damping = min(damping, (prior or Prior).damping)
     denoise = prior.denoiser(problem.signals, problem.units) if prior else None
-    state = _begin(problem, start, variance, has_field=bool(prior) and not problem.gram.smooth)
+    # Where it suits the prior, that is put on x times the light, and the linear step is trivial.
+    whitened = prior is None or problem.gram.smooth or (prior.scale_free and problem.gram.diagonal)
+    state = _begin(problem, start, variance, has_field=not whitened)
+    # Bounds in place of measurements, and priors that ask for damping, have other unstable modes.
+    state.wary = (problem.saturated_count > 0) | (damping < 1)
     count = len(problem)
     running, outcome = np.ones(count, bool), None
     while True:
-        # Far from x, a longer step than this would make the norm of x oscillate.
-        close = (state.variance + state.excess < _CLOSE) & (state.passes > 0)
-        eta = np.where(close, damping, min(damping, 1.6 / noise.stiffness))
+        close = _is_close(state)
+        # Otherwise, a longer step than this would make the norm of x oscillate.
+        eta = np.where(close, 1, min(damping, 1.6 / noise.stiffness))
         _channel_step(problem, state, noise, close)
         state.signal, fitted, x_variance = _signal_step(problem, state, denoise)
         size = _next_message(problem, state, fitted, eta)
@@ -129,7 +134,16 @@ def _begin(problem: Problem, start: Array, variance: Array, *, has_field: bool) 
         freedom=np.ones(count),
         size=np.ones(count),
         errors=np.full((count, 2 * _WINDOW), np.nan),
+        wary=np.zeros(count, bool),
     )
+
+
+def _is_close(s: State) -> Array:
+    """Whether to take a full step: near x, until the error rises, as it may under uneven masks."""
+    near = (s.variance + s.excess < _CLOSE) & (s.passes > 0)
+    # The first few estimates also rise, as they recover from an overfitted start.
+    s.wary |= near & (s.errors[:, -1] > s.errors[:, -2]) & np.isfinite(s.errors[:, -5])
+    return np.asarray(near & ~s.wary)
 
 
 def _channel_step(problem: Problem, s: State, noise: Noise, close: Array) -> None:
@@ -186,8 +200,7 @@ def _signal_step(
         alpha = np.maximum(denoise(noisy, 1 / precision, s.x, s.items), 1e-4)
         s.precision = np.maximum(precision * (1 / alpha - 1), 1e-3)
 
-    if denoise is not None and gram.smooth:
-        # The prior is put on x times the smooth light on it, for which the linear step is trivial.
+    if denoise is not None and not s.field.size:
         apply(denoise, gram.whiten(s.data), p)
         variance = 1 / (p + s.precision)
         fit_of_z = gram.whiten(s.x)
@@ -243,4 +256,8 @@ def _settled(errors: Array, tol: float) -> Array:
     earlier, recent = errors[:, :_WINDOW].sum(axis=1), errors[:, _WINDOW:].sum(axis=1)
     # Before the signal has emerged, slow progress is still progress.
     patience = np.where(errors[:, -1] < 0.25, 0.02, 0.002)
-    return np.asarray((errors[:, -1] <= tol) | (np.abs(earlier - recent) <= patience * recent))
+    level = np.abs(earlier - recent) <= patience * recent
+    if level.any():
+        # The two means also match across a hump.
+        level &= ~(errors[:, -3:] < 0.95 * errors[:, -4:-1]).all(axis=1)
+    return np.asarray((errors[:, -1] <= tol) | level)

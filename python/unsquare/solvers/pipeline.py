@@ -45,20 +45,44 @@ class Pipeline:
     report: Report | None
 
     def run(self, block: Block, x0: Array | None) -> Solved:
+        plain = self.plan.method == "auto" and self.plan.prior is None and self.channel is None
+        same_field = self.real or not self.A.is_real
+        quick = self.A.unprepared() if plain and same_field and len(block.items) == 1 else None
+        if quick is None:
+            return self._run_prepared(block, x0)
+        # If a descent fits exactly, there is no need to factorise a matrix for G-VAMP.
+        brief = self._briefly()
+        solved = replace(brief, A=quick, plan=replace(brief.plan, method="lbfgs"))._run(block, x0)
+        return self._finish(solved, block, x0, Pipeline._run_prepared)
+
+    def _run_prepared(self, block: Block, x0: Array | None) -> Solved:
         if self.real or self.plan.method != "auto" or not self.A.conditioned()[0].is_real:
             return self._run(block, x0)
         # Under a real matrix a small imaginary part changes y only to second order, so a real
         # signal defeats the complex solvers. A short real solve recognises one.
-        brief = replace(self.plan, max_passes=max(1, min(self.plan.max_passes // 4, 200)))
-        solved = replace(self, real=True, plan=brief, report=None)._run(block, None)
+        solved = replace(self._briefly(), real=True, report=None)._run(block, None)
         solved.x = solved.x.astype(working_dtype(self.A.dtype, real=False))
         solved.error_estimate = np.maximum(solved.error_estimate, np.sqrt(solved.residual))
         solved.message += " x is real and fits exactly: pass real=True if it is known to be real."
+        return self._finish(solved, block, x0, Pipeline._run)
+
+    def _briefly(self) -> "Pipeline":
+        most = max(1, min(self.plan.max_passes // 4, 200))
+        return replace(self, plan=replace(self.plan, max_passes=most))
+
+    def _finish(
+        self,
+        solved: Solved,
+        block: Block,
+        x0: Array | None,
+        run: Callable[["Pipeline", Block, Array | None], Solved],
+    ) -> Solved:
+        """Keep the exact fits of a shortcut, and ``run`` the other items afresh."""
         rest = np.flatnonzero(~(solved.converged & (solved.residual < max(self.plan.tol, 1e-5))))
         if len(rest) > 0:
             spent = solved.passes[rest]
             start = None if x0 is None else x0[rest]
-            solved.put(rest, self._after(spent)._run(block.take(rest), start))
+            solved.put(rest, run(self._after(spent), block.take(rest), start))
             solved.passes[rest] += spent
         return solved
 

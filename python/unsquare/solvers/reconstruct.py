@@ -105,7 +105,6 @@ def reconstruct(
     intensities = Intensities(A, y, valid, saturation=saturation, **known)
     if isinstance(channel, PoissonNoise) and (background is not None or exposure is not None):
         channel = None  # The corrected values are no longer counts, so their noise is learned.
-    A = A.for_items(intensities.count)
     n, d = A.shape
     require_memory((5 * n + 20 * d) * A.real_dtype.itemsize, "a reconstruction")
     chosen = as_prior(prior, A.signal_shape, spatial=A.spatial)

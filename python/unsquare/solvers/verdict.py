@@ -111,6 +111,9 @@ def examine(
     else:
         # Without noise, a small problem that stops short of a fit has as likely lost its way.
         modelled = predicted & (spare > 1.02) & (anchored | exact | (noise.name != "noiseless"))
+    # A faint estimate rests on the theory alone, which is frail near its threshold or with bounds.
+    firm = (problem.redundancy > 1.15) & (problem.saturated_count == 0)
+    modelled &= firm | (outcome.error < 0.5)
 
     least_squares = least_squares_error(problem, outcome.x, residual)
     error = np.where(np.isnan(outcome.error), least_squares, outcome.error)
@@ -127,9 +130,9 @@ def examine(
         Verdict.SPLIT: np.full(len(problem), problem.pieces > 1),
         Verdict.DULL: fit.dull,
         Verdict.COMPLEX: fit.imaginary,
-        Verdict.STRAINED: fit.strained & (residual > 1e-3),
+        Verdict.STRAINED: fit.strained & (residual > 1e-3) & outcome.settled & ~exact,
         # Only the faint rest of x tells where its bright points lie, so that rest must fit well.
-        Verdict.POINTS: (fit.faint < 0.5) & (residual > 0.1 * fit.faint) & ~exact,
+        Verdict.POINTS: (fit.faint < 0.5) & (residual > 0.1 * fit.faint) & (residual < 1) & ~exact,
     }
     candidates = []
     for row in range(len(problem)):
