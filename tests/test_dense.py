@@ -87,7 +87,7 @@ def test_one_signal_needs_no_factorisation_of_a_large_matrix(monkeypatch):
 
 
 def test_a_matrix_with_an_unlit_column_takes_no_shortcut():
-    matrix = gaussian((4100, 1001), 0, np.float32)
+    matrix = gaussian((4100, 1001), 0, np.complex64)
     assert us.Dense(matrix).unprepared() is not None
     assert us.Dense(matrix * (np.arange(1001) != 7)).unprepared() is None
 

@@ -28,7 +28,7 @@ from unsquare.operators.pieces import pieces_of
 _BLAS_ITEMS = 4
 # Above this many unknowns, the d³ of a factorisation outweighs many solves by conjugate gradients.
 _LARGEST_FACTORISED = 2500
-# Above this many, it outweighs a few solves by L-BFGS, if the matrix is well conditioned.
+# Above this many, it outweighs a few solves by L-BFGS, if the matrix is complex and tall.
 _QUICKLY_FACTORISED = 1000
 
 
@@ -104,13 +104,14 @@ class Dense(Operator):
 
     def unprepared(self) -> Operator | None:
         n, d = self.shape
-        factorises = type(self).make_gram is Dense.make_gram and d <= _LARGEST_FACTORISED
-        if not factorises or d <= _QUICKLY_FACTORISED or "conditioned" in self._kept:
+        factorises = type(self).make_gram is Dense.make_gram and "conditioned" not in self._kept
+        slowly = not self.is_real and _QUICKLY_FACTORISED < d <= _LARGEST_FACTORISED
+        if not (factorises and slowly and n >= 3.5 * d):
             return None
         shape = self.signal_shape if self.spatial else None
         plain = self.keep("unprepared", lambda: _Unfactorised(self.matrix, signal_shape=shape))
-        gram = plain.gram(real=self.is_real) if n >= 3 * d else None
-        easy = gram and gram.lit_share == 1 and gram.eigenvalues[-1] < 15 * gram.eigenvalues[0]
+        gram = plain.gram(real=False)
+        easy = gram.lit_share == 1 and gram.eigenvalues[-1] < 15 * gram.eigenvalues[0]
         return plain if easy else None
 
     def count_pieces(self) -> int:

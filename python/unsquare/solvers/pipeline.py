@@ -46,8 +46,7 @@ class Pipeline:
 
     def run(self, block: Block, x0: Array | None) -> Solved:
         plain = self.plan.method == "auto" and self.plan.prior is None and self.channel is None
-        same_field = self.real or not self.A.is_real
-        quick = self.A.unprepared() if plain and same_field and len(block.items) == 1 else None
+        quick = self.A.unprepared() if plain and len(block.items) == 1 else None
         if quick is None:
             return self._run_prepared(block, x0)
         # If a descent fits exactly, there is no need to factorise a matrix for G-VAMP.
