@@ -30,7 +30,7 @@ METHOD = f"""\
 def number(value: float) -> str:
     if math.isinf(value):
         return "fails"
-    return f"{value:,.0f}" if value >= 1000 else f"{value:.3g}".replace("e-0", "e-")
+    return f"{value:,.0f}" if 1000 <= value < 1e7 else f"{value:.3g}".replace("e-0", "e-")
 
 
 def duration(seconds: float) -> str:

@@ -109,4 +109,4 @@ def test_a_true_prior_is_believed_at_a_loose_tolerance(tol):
 def test_a_sparse_signal_behind_masks_of_uneven_modulus(seed):
     x = np.exp(3j * camera(8)) * (np.random.default_rng(seed).random((64, 64)) < 0.1)
     A = us.CodedDiffraction.random(x.shape, 4, kind="octanary", seed=seed)
-    assert_recovered(us.reconstruct(A, us.measure(A, x), prior="sparse"), x)
+    assert_recovered(us.reconstruct(A, us.measure(A, x), prior="sparse"), x, 1e-4)
