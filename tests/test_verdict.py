@@ -150,8 +150,9 @@ def test_an_exact_fit_to_two_points_says_that_they_may_lie_elsewhere():
     assert not result.converged or "another place" in result.message
 
 
-def test_a_rival_fit_of_a_small_noisy_problem_widens_the_error():
-    assert not verdicts.trial("small dense, noisy", 3019)[1]
+@pytest.mark.parametrize("seed", [3019, 5003], ids=["a rival fit", "few spare intensities"])
+def test_a_small_noisy_problem_gets_a_wide_error(seed):
+    assert not verdicts.trial("small dense, noisy", seed)[1]
 
 
 @pytest.mark.parametrize("photons", [None, 300])

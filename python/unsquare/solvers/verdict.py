@@ -98,7 +98,9 @@ def examine(
     spare = problem.redundancy * problem.gram.lit_share / (outcome.freedom * problem.oversampling)
     unknowns = outcome.freedom * problem.threshold * problem.A.shape[0]
     surprise = (spare - 1) * np.log(_CHANCE / np.maximum(residual, 1e-12))
-    evidence = np.where(spare > 1.02, surprise - 6 / unknowns, 0)
+    # Among a handful of spare intensities, noise cannot be told from a local minimum.
+    checks = (spare - 1) * unknowns
+    evidence = np.where((spare > 1.02) & (exact | (checks >= 12)), surprise - 6 / unknowns, 0)
     # With a handful of unknowns, anything can happen.
     significant = (evidence > 1.3) & (problem.A.shape[1] >= np.where(exact, 8, 32))
 
@@ -117,8 +119,8 @@ def examine(
 
     least_squares = least_squares_error(problem, outcome.x, residual)
     error = np.where(np.isnan(outcome.error), least_squares, outcome.error)
-    # Learned noise is only as certain as the spare intensities are many.
-    error *= np.sqrt(1 + np.where(modelled, 0, 8 / np.maximum((spare - 1) * unknowns, 1)))
+    # Learned noise, or the theory of a small problem, is only as certain as the checks are many.
+    error *= np.sqrt(1 + np.where(modelled & large, 0, 8 / np.maximum(checks, 1)))
     # A posterior mean lacks the power of its error; any other bias adds to that error.
     bias = np.maximum(fit.bias - np.minimum(error, 0.7) ** 2 / 2, 0)
     error = np.fmin(np.hypot(error, bias), 2**0.5)
