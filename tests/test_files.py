@@ -239,7 +239,7 @@ def test_a_sparse_matrix_with_a_damaged_index_is_refused():
     sound, damaged = (struct.pack("=i", row) for row in (77, 2**30))
     data = Path("a.mat").read_bytes()
     Path("a.mat").write_bytes(data[:128] + data[128:].replace(sound, damaged))
-    with pytest.raises(FileError, match="indices"):
+    with pytest.raises(FileError, match=r"damaged.*(indices|row index)"):
         read_array("a.mat")
 
 

@@ -28,8 +28,11 @@ def _variables(path: str) -> dict[str, tuple[Any, str]]:
     try:
         found = scipy.io.whosmat(path)
     except TypeError:  # An object, such as a string or a table, has no shape and stops whosmat.
+        # SciPy 1.13 has this only under its private name.
+        from scipy.io.matlab._mio5 import varmats_from_mat
+
         with Path(path).open("rb") as file:
-            for _, part in scipy.io.matlab.varmats_from_mat(file):
+            for _, part in varmats_from_mat(file):
                 with suppress(TypeError):
                     found += scipy.io.whosmat(part)  # type: ignore[arg-type]
     return {
