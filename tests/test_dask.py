@@ -41,7 +41,8 @@ def noting_arrivals(folder):
 
     class Noting(us.Dense):
         def __setstate__(self, state):
-            self.__dict__.update(state)
+            # SciPy has this method from 1.18, and cannot pickle the operator again without it.
+            getattr(super(), "__setstate__", self.__dict__.update)(state)
             with (folder / str(os.getpid())).open("a") as file:
                 file.write("arrived\n")
 
