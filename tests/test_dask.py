@@ -41,8 +41,7 @@ def noting_arrivals(folder):
 
     class Noting(us.Dense):
         def __setstate__(self, state):
-            # SciPy has this method from 1.18, and cannot pickle the operator again without it.
-            getattr(super(), "__setstate__", self.__dict__.update)(state)
+            super().__setstate__(state)
             with (folder / str(os.getpid())).open("a") as file:
                 file.write("arrived\n")
 

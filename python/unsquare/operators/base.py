@@ -169,6 +169,10 @@ class Operator(LinearOperator, ABC):
         # From 1.18 SciPy keeps a module among the attributes, and its own method replaces that.
         return cast(dict[str, Any], super().__getstate__()) | {"_kept": {}}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # SciPy has this method only from 1.18.
+        getattr(super(), "__setstate__", self.__dict__.update)(state)
+
     def engine(self, items: int, threads: int) -> _core.Operator:
         """The core's pass x ↦ Aᴴ rule(Ax), for blocks of this many items.
 

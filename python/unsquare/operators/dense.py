@@ -115,7 +115,7 @@ class Dense(Operator):
         return plain if easy else None
 
     def count_pieces(self) -> int:
-        # Fewer than three intensities do not fix the phase of an unknown.
+        # Fewer than three intensities do not fix the phase of an unknown; three full rows fix all.
         if len(self.matrix) >= 3 and self.matrix[:3].all():
             return 1
         seen = np.count_nonzero(self.matrix, axis=0)

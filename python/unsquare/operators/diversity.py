@@ -26,10 +26,9 @@ def _measure(A: Operator, real: bool) -> float:
     delta, threads, gram = n / d, thread_count(None), A.gram(real=real)
     if d < 4:
         return 1.0
-    probes, dtype = (
-        (-(-4000 // d) if d < 1000 else 2 if d < 4000 else 1),
-        working_dtype(A.dtype, real=real),
-    )
+    # A large operator needs few probes, and from four on a matrix would wake BLAS's threads.
+    probes = min(math.ceil(4000 / d), 2) if d >= 1000 else math.ceil(4000 / d)
+    dtype = working_dtype(A.dtype, real=real)
     rng = np.random.default_rng(0)
     # Any white signal will do, and a short one repeated out of step with the axes is cheap to draw.
     x = np.resize(standard_normal(rng, (min(probes * d, 16381),), dtype), (probes, d))

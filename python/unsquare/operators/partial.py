@@ -87,8 +87,7 @@ class PartialTransform(Operator):
         return super().__getstate__() | {"_native": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # SciPy has this method only from 1.18.
-        getattr(super(), "__setstate__", self.__dict__.update)(state)
+        super().__setstate__(state)
         self._build()
 
 

@@ -73,9 +73,9 @@ def gvamp(
     denoise = prior.denoiser(problem.signals, problem.units) if prior else None
     # Where it suits the prior, that is put on x times the light, and the linear step is trivial.
     whitened = prior is None or problem.gram.smooth or (prior.scale_free and problem.gram.diagonal)
-    state = _begin(problem, start, variance, has_field=not whitened)
     # Bounds in place of measurements, and priors that ask for damping, have other unstable modes.
-    state.wary = (problem.saturated_count > 0) | (damping < 1)
+    wary = (problem.saturated_count > 0) | (damping < 1)
+    state = _begin(problem, start, variance, wary, has_field=not whitened)
     count = len(problem)
     running, outcome = np.ones(count, bool), None
     while True:
@@ -111,7 +111,9 @@ def gvamp(
             running = running[rows]
 
 
-def _begin(problem: Problem, start: Array, variance: Array, *, has_field: bool) -> State:
+def _begin(
+    problem: Problem, start: Array, variance: Array, wary: Array, *, has_field: bool
+) -> State:
     count = len(problem)
     return State(
         items=np.arange(count),
@@ -134,7 +136,7 @@ def _begin(problem: Problem, start: Array, variance: Array, *, has_field: bool) 
         freedom=np.ones(count),
         size=np.ones(count),
         errors=np.full((count, 2 * _WINDOW), np.nan),
-        wary=np.zeros(count, bool),
+        wary=wary,
     )
 
 
