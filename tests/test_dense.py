@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import unsquare as us
 from reference import distance, explicit_data_matrix, gaussian, tolerance
+from unsquare.backends import Cpu
 
 
 @given(
@@ -99,4 +100,4 @@ def test_the_gram_matrix_matches_numpy(dtype, order):
     wide = matrix.astype(complex)
     expected = wide.conj().T @ wide @ x[0] * 20 / np.linalg.norm(wide) ** 2
     gram = us.Dense(matrix).gram(real=np.isrealobj(x))
-    assert distance(gram.multiply(x, 1)[0], expected) < tolerance(dtype)
+    assert distance(gram.multiply(x, Cpu(1))[0], expected) < tolerance(dtype)

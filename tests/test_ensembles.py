@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import unsquare as us
 from reference import distance, explicit_data_matrix, gaussian, tolerance
 from unsquare import _core, theory
+from unsquare.backends import Cpu
 from unsquare.solvers.attempts import METHOD_NAMES
 
 TRANSFORMS = {
@@ -76,7 +77,7 @@ def test_pickles_seeds_and_the_gram_matrix(make):
     for real in (False, True):
         x = gaussian((2, 20), dtype=float if real else complex)
         image = x @ (expected.real if real else expected).T
-        assert distance(A.gram(real=real).multiply(x, 1), image) < 1e-12
+        assert distance(A.gram(real=real).multiply(x, Cpu(1)), image) < 1e-12
 
 
 def test_a_given_spectrum_is_kept_even_with_fewer_rows_than_columns():

@@ -15,8 +15,9 @@ LAYERS = [
     {""},
     {"stacks", "theory", "photos"},
     {"files", "solvers"},
-    {"measurement", "compare"},
+    {"data", "measurement", "compare"},
     {"operators", "channels", "priors", "preprocess"},
+    {"backends"},
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 MODULES = {
@@ -68,3 +69,8 @@ def test_no_part_imports_one_above_or_beside_it():
 def test_no_modules_import_each_other():
     assert "unsquare.files.stored" in GRAPH["unsquare.files.npy"]
     assert set(graphlib.TopologicalSorter(GRAPH).static_order()) == MODULES.keys()
+
+
+def test_only_the_processors_back_end_imports_the_core():
+    users = {module for module, others in GRAPH.items() if "unsquare._core" in others}
+    assert users == {"unsquare.backends.cpu"}

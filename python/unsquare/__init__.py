@@ -4,9 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from unsquare import preprocess, priors
-from unsquare._core import INSTRUCTION_SET
+from unsquare.backends.cpu import INSTRUCTION_SET
 from unsquare.channels import Channel, GapChannel, GaussianNoise, Noiseless, PoissonNoise
 from unsquare.compare import align, relative_error, squared_overlap
+from unsquare.data.batch import Iterate
+from unsquare.data.result import Result
 from unsquare.errors import ConvergenceWarning, TooLargeError
 from unsquare.measurement import measure
 from unsquare.operators import (
@@ -22,11 +24,9 @@ from unsquare.operators import (
     as_operator,
     data_matrix,
 )
-from unsquare.solvers.linearised import lamp_matrix, linearised_amp, tap_matrix
-from unsquare.solvers.reconstruct import Result
 from unsquare.solvers.reconstruct import reconstruct as _reconstruct
-from unsquare.solvers.run import Iterate
-from unsquare.solvers.spectral import SpectralResult, spectral
+from unsquare.solvers.spectral.linearised import lamp_matrix, linearised_amp, tap_matrix
+from unsquare.solvers.spectral.spectral import SpectralResult, spectral
 from unsquare.stacks.lazy import LazyResult, lazy_on_dask
 
 __version__ = "0.1.0"

@@ -7,8 +7,6 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from unsquare import _core
-
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
@@ -103,22 +101,6 @@ def rescaled(rows: Array) -> tuple[Array, Array]:
     return (rows / sizes).astype(
         working_dtype(float, real=rows.dtype.kind != "c"), copy=False
     ), sizes
-
-
-def squared_norms(rows: Array) -> Array:
-    """‖row‖² for each row, summed in double precision without a copy."""
-    if (
-        rows.dtype in _TYPES.values()
-        and rows.flags.c_contiguous
-        and rows.flags.aligned
-        and rows.size
-    ):
-        return _core.squared_norms(rows, 1)[:, 0]
-    if rows.dtype.kind == "c" and rows.strides[1] == rows.itemsize:
-        rows = rows.view(rows.real.dtype)
-    parts = (rows.real, rows.imag) if rows.dtype.kind == "c" else (rows,)
-    norms: Array = np.sum([np.einsum("ij,ij->i", p, p, dtype=np.float64) for p in parts], axis=0)
-    return norms
 
 
 def standard_normal(rng: np.random.Generator, shape: Shape, dtype: DType) -> Array:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from unsquare._arrays import Array
+from unsquare.backends import Engine
 
 INSTRUCTION_SET: str
 INSTRUCTION_SETS: list[str]
@@ -67,7 +68,7 @@ class EigenSettings:
     ) -> None: ...
 
 def top_eigenvectors(
-    operator: Operator, rule: Rule, scale: float, vectors: Array, settings: EigenSettings
+    operator: Engine, rule: Rule, scale: float, vectors: Array, settings: EigenSettings
 ) -> list[Eigenpair]: ...
 def top_eigenvectors_of(
     map: Callable[[Array, Array], object], vectors: Array, settings: EigenSettings

@@ -11,7 +11,6 @@ import numpy as np
 import scipy.sparse.linalg
 from numpy.typing import ArrayLike, DTypeLike
 
-from unsquare import _core
 from unsquare._arrays import (
     Array,
     DType,
@@ -19,11 +18,12 @@ from unsquare._arrays import (
     as_rows,
     batch_shape,
     numeric,
-    squared_norms,
     working_dtype,
 )
 from unsquare._options import as_precision, as_shape
 from unsquare._resources import require_memory, thread_count
+from unsquare.backends import Backend, Cpu, Engine, Rule, cpu
+from unsquare.backends.cpu import squared_norms
 from unsquare.operators.gram import Gram, Iterative
 
 if TYPE_CHECKING:
@@ -152,14 +152,15 @@ class Operator(LinearOperator, ABC):
         """AᴴA known only by its products, and its spectrum from that many random signals."""
         # A proxy, or the operator and its Gram would keep each other alive.
         A, scale = weakref.proxy(self), self.unit_scale
-        unchanged = _core.weights_rule(np.ones((1, A.engine(1, 1).packed_size()), self.real_dtype))
+        backend = Cpu(thread_count(None))
+        unchanged = backend.weights_rule(np.ones((1, A.packed_size), self.real_dtype))
 
-        def product(x: Array, threads: int) -> Array:
+        def product(x: Array, backend: Backend) -> Array:
             image = np.empty_like(x)
-            A.engine(len(x), threads).run_pass(unchanged, x, image, scale, threads)
+            A.run_pass(unchanged, x, image, scale, backend)
             return image
 
-        return Iterative(product, (probes, self.shape[1]), dtype, thread_count(None))
+        return Iterative(product, (probes, self.shape[1]), dtype, backend)
 
     def unprepared(self) -> "Operator | None":
         """If preparing this operator would cost more than a solve, a form that needs none of it."""
@@ -173,7 +174,7 @@ class Operator(LinearOperator, ABC):
         # SciPy has this method only from 1.18.
         getattr(super(), "__setstate__", self.__dict__.update)(state)
 
-    def engine(self, items: int, threads: int) -> _core.Operator:
+    def engine(self, items: int, threads: int) -> Engine:
         """The core's pass x ↦ Aᴴ rule(Ax), for blocks of this many items.
 
         An operator's engines all pack measurements in the same order.
@@ -186,7 +187,23 @@ class Operator(LinearOperator, ABC):
             x = self.backward_rows(z, threads)
             return as_rows(x.real if real else x, self.shape[1], self.dtype)
 
-        return _core.unfused(np.zeros(1, self.real_dtype), forward, backward, *self.shape)
+        return cpu.unfused(np.zeros(1, self.real_dtype), forward, backward, *self.shape)
+
+    def run_pass(self, rule: Rule, x: Array, out: Array, scale: float, backend: Backend) -> Array:
+        """out = scale · Aᴴ rule(scale · Ax). Returns the rule's sums, a row for each kind."""
+        threads = backend.threads
+        return self.engine(len(x), threads).run_pass(rule, x, out, scale, threads).T
+
+    def pack(self, values: Array, padding: float, backend: Backend) -> Array:
+        """NumPy's rows of one value for each measurement, as a rule reads them."""
+        return backend.put(self.engine(len(values), 1).pack(values, padding, backend.threads))
+
+    def unpack(self, packed: Array, backend: Backend) -> Array:
+        return self.engine(len(packed), 1).unpack(backend.get(packed), backend.threads)
+
+    @property
+    def packed_size(self) -> int:
+        return self.engine(1, 1).packed_size()
 
     def block_size(self, threads: int) -> int:
         """How many items of a batch to solve together."""

@@ -1,14 +1,15 @@
 """The paper's data matrix D_n, never formed."""
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from unsquare import _core
 from unsquare._arrays import Array, as_rows, real_numeric, require_finite
 from unsquare._resources import require_memory, thread_count
+from unsquare.backends import Backend, Cpu, Rule
 from unsquare.operators.base import Operator
 from unsquare.operators.external import OperatorLike, as_operator
 
@@ -20,6 +21,24 @@ def data_matrix(A: OperatorLike, weights: ArrayLike, *, threads: int | None = No
     shape of the measurements or flat. ``forward`` takes signals in their own shape.
     """
     return DataMatrix(as_operator(A), weights, threads)
+
+
+@dataclass(frozen=True)
+class DataMatrices:
+    """v ↦ scale² Aᴴ(weights · Av) for each item of a block, where a rule supplies the weights."""
+
+    A: Operator
+    rule: Rule
+    scale: float
+
+    @classmethod
+    def of(cls, A: Operator, packed: Array, backend: Backend) -> Self:
+        """D_n for each row of packed weights, which are not copied."""
+        return cls(A, backend.weights_rule(packed), A.unit_scale)
+
+    def apply(self, v: Array, out: Array, backend: Backend) -> Array:
+        self.A.run_pass(self.rule, v, out, self.scale, backend)
+        return out
 
 
 class DataMatrix(Operator):
@@ -34,24 +53,20 @@ class DataMatrix(Operator):
             row = as_rows(array, A.shape[0], A.dtype)
         require_finite(row, "weights")
         super().__init__(A.signal_shape, A.signal_shape, A.dtype)
-        self._A = A
-        self._scale = A.unit_scale
         self._threads = None if threads is None else thread_count(threads)
-        self._packed = A.engine(1, 1).pack(row, 0, thread_count(threads))
-        self._rule = _core.weights_rule(self._packed)
+        backend = Cpu(thread_count(threads))
+        self._packed = A.pack(row, 0, backend)
+        self._matrices = DataMatrices.of(A, self._packed, backend)
 
     def forward_rows(self, x: Array, threads: int) -> Array:
-        threads = self._threads or threads
         if not self.is_real:
             x = x.astype(self.dtype, copy=False)
-        out = np.empty_like(x)
-        self._A.engine(len(x), threads).run_pass(self._rule, x, out, self._scale, threads)
-        return out
+        return self._matrices.apply(x, np.empty_like(x), Cpu(self._threads or threads))
 
     def backward_rows(self, z: Array, threads: int) -> Array:
         return self.forward_rows(z, threads)
 
     def __reduce__(self) -> tuple[Callable[..., "DataMatrix"], tuple[Any, ...]]:
         # The packed order depends on the processor, so the weights travel in the user's order.
-        weights = self._A.engine(1, 1).unpack(self._packed, 1)[0]
-        return DataMatrix, (self._A, weights, self._threads)
+        A = self._matrices.A
+        return DataMatrix, (A, A.unpack(self._packed, Cpu(1))[0], self._threads)

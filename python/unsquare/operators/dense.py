@@ -7,19 +7,19 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from unsquare import _core
 from unsquare._arrays import (
     Array,
     DType,
     Seed,
     numeric,
     require_finite,
-    squared_norms,
     standard_normal,
     working_dtype,
 )
 from unsquare._options import as_generator, as_integer, as_precision, as_shape
 from unsquare._resources import require_memory
+from unsquare.backends import Engine, cpu
+from unsquare.backends.cpu import squared_norms
 from unsquare.operators.base import Operator
 from unsquare.operators.gram import Diagonalised, Gram
 from unsquare.operators.pieces import pieces_of
@@ -139,11 +139,11 @@ class Dense(Operator):
             product += _column_products(rows)
         values, vectors = np.linalg.eigh(product.real if dtype.kind == "f" else product)
         rotation = Dense(np.ascontiguousarray(vectors.conj().T, dtype))
-        return Diagonalised(values, rotation.engine, self.real_dtype)
+        return Diagonalised(values, rotation, self.real_dtype)
 
-    def engine(self, items: int, threads: int) -> _core.Operator:
+    def engine(self, items: int, threads: int) -> Engine:
         if items < _BLAS_ITEMS and self.matrix.flags.c_contiguous:
-            return _core.dense(self.matrix)
+            return cpu.dense(self.matrix)
         return super().engine(items, threads)
 
 

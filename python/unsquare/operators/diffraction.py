@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from unsquare import _core
 from unsquare._arrays import (
     Array,
     DType,
@@ -16,7 +15,6 @@ from unsquare._arrays import (
     Shape,
     numeric,
     require_finite,
-    squared_norms,
     working_dtype,
 )
 from unsquare._options import (
@@ -28,6 +26,8 @@ from unsquare._options import (
     require_choice,
 )
 from unsquare._resources import require_memory, thread_count
+from unsquare.backends import Engine, cpu
+from unsquare.backends.cpu import squared_norms
 from unsquare.operators.base import Operator
 from unsquare.operators.gram import Diagonalised, Gram, Identity
 from unsquare.operators.pieces import pieces_of
@@ -84,7 +84,7 @@ class CodedDiffraction(Operator):
         self.centered = as_flag(centered, "centered")
         self._light = light / (light.mean() or 1)
         self._pieces = pieces_of(stack.reshape(len(stack), -1))
-        self._native = _core.diffraction(stack, pattern, self.centered, thread_count(None))
+        self._native = cpu.diffraction(stack, pattern, self.centered, thread_count(None))
 
     @classmethod
     def random(
@@ -171,7 +171,7 @@ class CodedDiffraction(Operator):
         smooth = bool(np.mean(steps**2) < 0.5 * light.var())
         return Diagonalised(light.astype(np.float64), None, self.real_dtype, smooth=smooth)
 
-    def engine(self, items: int, threads: int) -> _core.Operator:
+    def engine(self, items: int, threads: int) -> Engine:
         return self._native
 
     def block_size(self, threads: int) -> int:

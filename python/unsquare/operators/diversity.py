@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
-from unsquare import _core
 from unsquare._arrays import standard_normal, working_dtype
 from unsquare._resources import thread_count
-from unsquare._vectors import combine, dots
+from unsquare.backends import Cpu
 from unsquare.operators.base import Operator
 
 
@@ -23,7 +22,7 @@ def diversity(A: Operator, real: bool) -> float:
 
 def _measure(A: Operator, real: bool) -> float:
     n, d = A.shape
-    delta, threads, gram = n / d, thread_count(None), A.gram(real=real)
+    delta, backend, gram = n / d, Cpu(thread_count(None)), A.gram(real=real)
     if d < 4:
         return 1.0
     # A large operator needs few probes, and from four on a matrix would wake BLAS's threads.
@@ -32,22 +31,21 @@ def _measure(A: Operator, real: bool) -> float:
     rng = np.random.default_rng(0)
     # Any white signal will do, and a short one repeated out of step with the axes is cheap to draw.
     x = np.resize(standard_normal(rng, (min(probes * d, 16381),), dtype), (probes, d))
-    size = dots(x, image := gram.multiply(x, threads), threads)
+    size = backend.dots(x, image := gram.multiply(x, backend))
     scale = A.unit_scale * math.sqrt(delta * probes * d / size.sum())
 
     # The amplitude loss's gradient is Aᴴg for g = z − c z/|z|, which this c leaves uncorrelated.
-    engine = A.engine(probes, threads)
     level = math.pi / 2 if real and A.is_real else 4 / math.pi
-    y = np.full((probes, engine.packed_size()), level, A.real_dtype)
+    y = np.full((probes, A.packed_size), level, A.real_dtype)
     back = np.empty_like(x)
-    loss = engine.run_pass(_core.gradient_rule("amplitude", y), x, back, scale, threads)[:, 0]
+    loss = A.run_pass(backend.gradient_rule("amplitude", y), x, back, scale, backend)[0]
     loss -= level * (y.shape[1] - n)  # The padding, where z is zero.
     stiffness = (scale / A.unit_scale) ** 2
-    along = dots(x, back, threads)
-    combine(back, (1, back), (-along / size, image), threads=threads)
+    along = backend.dots(x, back)
+    backend.combine(back, (1, back), (-along / size, image))
     fitted = np.zeros_like(x)
-    gram.solve(np.full(probes, 1e-6), np.ones(probes), back, fitted, threads)
-    inside = dots(back, fitted, threads).sum() / (stiffness * loss - along**2 / size).sum()
+    gram.solve(np.full(probes, 1e-6), np.ones(probes), back, fitted, backend)
+    inside = backend.dots(back, fitted).sum() / (stiffness * loss - along**2 / size).sum()
 
     expected = gram.lit_share * (1 - 1 / d) / (delta * (2 if real and not A.is_real else 1))
     ratio = expected / max(inside, 1e-30)

@@ -8,9 +8,10 @@ import scipy.sparse
 import scipy.sparse.linalg
 from numpy.typing import ArrayLike
 
-from unsquare._arrays import Array, numeric, squared_norms, standard_normal, working_dtype
+from unsquare._arrays import Array, numeric, standard_normal, working_dtype
 from unsquare._options import as_shape
 from unsquare._resources import require_memory
+from unsquare.backends.cpu import squared_norms
 from unsquare.operators.base import Operator
 from unsquare.operators.dense import Dense, by_parts
 from unsquare.operators.pieces import sparse_pieces_of

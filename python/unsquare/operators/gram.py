@@ -5,17 +5,19 @@ For real signals it is the real part of that. Solvers need its spectrum, and (q 
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from unsquare import _core
 from unsquare._arrays import Array, DType, Shape, standard_normal
-from unsquare._vectors import column, combine, dots
+from unsquare.backends import Backend, Cpu, column
 
-Engines = Callable[[int, int], _core.Operator]
+if TYPE_CHECKING:
+    from unsquare.operators.base import Operator
 
 # Directions with a smaller eigenvalue, relative to the largest, are not measured at all.
 _DARK = 1e-13
+_ONE_THREAD = Cpu(1)
 
 
 class Gram(ABC):
@@ -42,11 +44,11 @@ class Gram(ABC):
         return np.asarray((function(self.eigenvalues) * self.share).sum(axis=-1))
 
     @abstractmethod
-    def solve(self, q: Array, p: Array, rhs: Array, x: Array, threads: int) -> Array:
+    def solve(self, q: Array, p: Array, rhs: Array, x: Array, backend: Backend) -> Array:
         """Improve x, in place, to (q + pG)⁻¹ rhs. Returns the passes spent on each row."""
 
     @abstractmethod
-    def multiply(self, x: Array, threads: int) -> Array:
+    def multiply(self, x: Array, backend: Backend) -> Array:
         """G x, which may be x itself."""
 
     def whiten(self, x: Array) -> Array:
@@ -64,19 +66,19 @@ class Identity(Gram):
     def __init__(self) -> None:
         super().__init__(np.ones(1), np.ones(1))
 
-    def solve(self, q: Array, p: Array, rhs: Array, x: Array, threads: int) -> Array:
-        combine(x, (1 / (q + p), rhs), threads=threads)
+    def solve(self, q: Array, p: Array, rhs: Array, x: Array, backend: Backend) -> Array:
+        backend.combine(x, (1 / (q + p), rhs))
         return np.zeros(len(x), int)
 
-    def multiply(self, x: Array, threads: int) -> Array:
+    def multiply(self, x: Array, backend: Backend) -> Array:
         return x
 
 
 class Diagonalised(Gram):
-    """G = U diag(values) Uᴴ, where U is the identity unless ``rotation`` gives engines for Uᴴ."""
+    """G = U diag(values) Uᴴ, where U is the identity unless ``rotation`` gives Uᴴ."""
 
     def __init__(
-        self, values: Array, rotation: Engines | None, precision: DType, *, smooth: bool = False
+        self, values: Array, rotation: "Operator | None", precision: DType, *, smooth: bool = False
     ) -> None:
         super().__init__(values, np.ones(len(values)))
         self._is_lit = values > _DARK * values.max()
@@ -87,21 +89,21 @@ class Diagonalised(Gram):
         self._rotation = rotation
         self.smooth, self.diagonal = smooth, rotation is None
 
-    def _times(self, factors: Array, x: Array, threads: int = 1) -> Array:
+    def _times(self, factors: Array, x: Array, backend: Backend = _ONE_THREAD) -> Array:
         if self._rotation is None:
             return np.asarray(x * factors)
         # U diag(factors) Uᴴ is a data matrix, so one fused pass applies it.
-        engine, out = self._rotation(len(x), threads), np.empty_like(x)
-        weights = engine.pack(np.atleast_2d(factors).astype(self._values.dtype), 0, threads)
-        engine.run_pass(_core.weights_rule(weights), x, out, 1, threads)
+        U, out = self._rotation, np.empty_like(x)
+        weights = U.pack(np.atleast_2d(factors).astype(self._values.dtype), 0, backend)
+        U.run_pass(backend.weights_rule(weights), x, out, 1, backend)
         return out
 
-    def solve(self, q: Array, p: Array, rhs: Array, x: Array, threads: int) -> Array:
-        x[:] = self._times(1 / (column(q, x) + column(p, x) * self._values), rhs, threads)
+    def solve(self, q: Array, p: Array, rhs: Array, x: Array, backend: Backend) -> Array:
+        x[:] = self._times(1 / (column(q, x) + column(p, x) * self._values), rhs, backend)
         return np.zeros(len(x), int)
 
-    def multiply(self, x: Array, threads: int) -> Array:
-        return self._times(self._values, x, threads)
+    def multiply(self, x: Array, backend: Backend) -> Array:
+        return self._times(self._values, x, backend)
 
     def whiten(self, x: Array) -> Array:
         return self._times(self._whitening, x)
@@ -114,19 +116,23 @@ class Iterative(Gram):
     """Known by its products: Lanczos quadrature gives the spectrum, conjugate gradients solve."""
 
     def __init__(
-        self, product: Callable[[Array, int], Array], probes: Shape, dtype: DType, threads: int
+        self,
+        product: Callable[[Array, Backend], Array],
+        probes: Shape,
+        dtype: DType,
+        backend: Backend,
     ) -> None:
         self._product = product
         v = standard_normal(np.random.default_rng(0), probes, dtype)
-        v /= column(np.sqrt(dots(v, v, threads)), v)
+        v /= column(np.sqrt(backend.dots(v, v)), v)
         before = np.zeros_like(v)
         steps = min(v.shape[1], 30)
         tridiagonal = np.zeros((len(v), steps + 1, steps + 1))
         for k in range(steps):
-            w = product(v, threads)
-            tridiagonal[:, k, k] = alpha = dots(v, w, threads)
+            w = product(v, backend)
+            tridiagonal[:, k, k] = alpha = backend.dots(v, w)
             terms = (1, w), (-alpha, v), (-tridiagonal[:, k, k - 1], before)
-            tridiagonal[:, k + 1, k] = beta = np.sqrt(combine(w, *terms, threads=threads))
+            tridiagonal[:, k + 1, k] = beta = np.sqrt(backend.combine(w, *terms))
             if beta.min() < 1e-4:
                 break
             before, v = v, w / column(beta, w)
@@ -136,23 +142,21 @@ class Iterative(Gram):
         self.smooth = bool(np.abs(nodes - 1).max() < 10 * np.finfo(dtype).eps)
         self.costly = not self.smooth
 
-    def solve(self, q: Array, p: Array, rhs: Array, x: Array, threads: int) -> Array:
+    def solve(self, q: Array, p: Array, rhs: Array, x: Array, backend: Backend) -> Array:
         residual = np.empty_like(x)
-        size = combine(
-            residual, (1, rhs), (-q, x), (-p, self._product(x, threads)), threads=threads
-        )
+        size = backend.combine(residual, (1, rhs), (-q, x), (-p, self._product(x, backend)))
         goal = 1e-4 * size
         direction, passes = residual.copy(), np.ones(len(x), int)
         while (active := (size > goal) & (passes < 100)).any():
-            image = self._product(direction, threads)
-            combine(image, (q, direction), (p, image), threads=threads)
-            step = active * size / np.where(active, dots(direction, image, threads), 1)
-            combine(x, (1, x), (step, direction), threads=threads)
-            last, size = size, combine(residual, (1, residual), (-step, image), threads=threads)
+            image = self._product(direction, backend)
+            backend.combine(image, (q, direction), (p, image))
+            step = active * size / np.where(active, backend.dots(direction, image), 1)
+            backend.combine(x, (1, x), (step, direction))
+            last, size = size, backend.combine(residual, (1, residual), (-step, image))
             turn = size / np.where(active, last, 1)
-            combine(direction, (1, residual), (turn, direction), threads=threads)
+            backend.combine(direction, (1, residual), (turn, direction))
             passes += active
         return passes
 
-    def multiply(self, x: Array, threads: int) -> Array:
-        return x if self.smooth else self._product(x, threads)
+    def multiply(self, x: Array, backend: Backend) -> Array:
+        return x if self.smooth else self._product(x, backend)

@@ -92,7 +92,7 @@ class GivenSpectrum(Dense):
             return super().make_gram(dtype)  # Re(AᴴA) has other eigenvectors.
         values = self.eigenvalues / self.eigenvalues.mean()
         rotation = Dense(np.ascontiguousarray(self._vectors.conj().T, dtype))
-        return Diagonalised(values, rotation.engine, self.real_dtype)
+        return Diagonalised(values, rotation, self.real_dtype)
 
 
 def relative_eigenvalues(eigenvalues: ArrayLike) -> Array:

@@ -10,10 +10,10 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from unsquare import _core
 from unsquare._arrays import Array, DType, Seed, Shape, working_dtype
 from unsquare._options import as_generator, as_precision
 from unsquare._resources import require_memory
+from unsquare.backends import Engine, cpu
 from unsquare.operators.base import Operator
 from unsquare.operators.gram import Gram, Identity
 from unsquare.operators.invariant import tall_shape
@@ -56,7 +56,7 @@ class PartialTransform(Operator):
         n, d = self.shape
         axes, places, weights, rows = self._factors(n)
         precision = working_dtype(self.dtype, real=False)
-        self._native = _core.partial(
+        self._native = cpu.partial(
             axes,
             places.astype(np.uint64),
             (weights * self.phases[:, np.newaxis] * math.sqrt(n / d)).astype(precision),
@@ -80,7 +80,7 @@ class PartialTransform(Operator):
     def make_gram(self, dtype: DType) -> Gram:
         return Identity()
 
-    def engine(self, items: int, threads: int) -> _core.Operator:
+    def engine(self, items: int, threads: int) -> Engine:
         return self._native
 
     def __getstate__(self) -> dict[str, Any]:

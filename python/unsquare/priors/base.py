@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from unsquare._arrays import Array, DType, Shape
+from unsquare.backends import Backend
 
 
 @dataclass(frozen=True)
@@ -13,7 +14,11 @@ class Signals:
 
     shape: Shape
     dtype: DType
-    threads: int
+    backend: Backend
+
+    @property
+    def threads(self) -> int:
+        return self.backend.threads
 
     @property
     def real(self) -> bool:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from unsquare._arrays import Array, numeric
 from unsquare._options import as_flag, as_number
-from unsquare._vectors import column
+from unsquare.backends import column
 from unsquare.priors.base import Denoiser, Prior, Signals
 from unsquare.priors.spectrum import LearnedSpectrum
 

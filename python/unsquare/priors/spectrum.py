@@ -6,9 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from unsquare import _core
 from unsquare._arrays import Array, DType, Shape, working_dtype
-from unsquare._vectors import combine
+from unsquare.backends import cpu
 from unsquare.priors.base import Denoiser, Prior, Signals
 
 _LOW_FREQUENCY = 1 / 16
@@ -60,7 +59,7 @@ class LearnedSpectrum(Prior):
             plain = idle | (white & (calls[items] % 6 > 0))
             earlier[items], passed[items], factor = variance, mean, 1 / (1 + variance)
             if plain.all():
-                combine(out, (factor, noisy), threads=signals.threads)
+                signals.backend.combine(out, (factor, noisy))
             else:
                 gains[plain] = factor[plain, np.newaxis]
                 periodogram = bands.filter(noisy, gains, out, signals.threads)
@@ -112,13 +111,13 @@ class Bands:
         self.low[0] = True
 
         self._precision = working_dtype(dtype, real=True)
-        self._transform = _core.diffraction(np.ones((1, *shape), dtype), shape, False, 1)
+        self._transform = cpu.diffraction(np.ones((1, *shape), dtype), shape, False, 1)
         everywhere = label.astype(self._precision)[mirror].reshape(1, -1)
         self._labels = self._transform.pack(everywhere, 0, 1).astype(np.uint8)
 
     def filter(self, x: Array, gains: Array, out: Array, threads: int) -> Array:
         """Apply each row's gains into ``out``, and return its mean power in each band before."""
-        rule = _core.bands_rule(self._labels, gains.astype(self._precision))
+        rule = cpu.bands_rule(self._labels, gains.astype(self._precision))
         return np.asarray(self._transform.run_pass(rule, x, out, 1, threads) / self.sizes)
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from unsquare._arrays import Array
-from unsquare.solvers.amp import amp
-from unsquare.solvers.descent import METHODS
-from unsquare.solvers.gvamp import gvamp
+from unsquare.solvers.methods.amp import amp
+from unsquare.solvers.methods.descent import METHODS
+from unsquare.solvers.methods.gvamp import gvamp
 from unsquare.solvers.noise import Noise
 from unsquare.solvers.problem import Plan, Problem, Watch
 from unsquare.solvers.rescue import ATTEMPT_PASSES, Item, later_watch
@@ -13,7 +13,7 @@ from unsquare.solvers.starts import (
     given_start,
     spectral_start,
 )
-from unsquare.solvers.verdict import Candidate, Verdict, examine
+from unsquare.solvers.verdict.judge import Candidate, Verdict, examine
 
 METHOD_NAMES = ["auto", "gvamp", "amp", *METHODS]
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from unsquare._arrays import Array
-from unsquare.solvers.intensities import Block
+from unsquare.data.intensities import Block
 from unsquare.solvers.pipeline import Pipeline, Solved
 
 _ROUNDS = 15

@@ -5,7 +5,6 @@ from typing import Self
 
 import numpy as np
 
-from unsquare import _core
 from unsquare._arrays import Array
 from unsquare.channels import Channel, GaussianNoise, Noiseless, PoissonNoise
 from unsquare.solvers.problem import Problem
@@ -40,7 +39,7 @@ class Noise:
 
         def run(y: Array, x: Array, step: list[Array]) -> Array:
             steps = np.array([*step, self.level]).T
-            rule = _core.message_rule(
+            rule = problem.backend.message_rule(
                 self.name, y, message, steps, problem.real_field, problem.saturated
             )
             return problem.run_pass(rule, x, out)

@@ -6,18 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unsquare._arrays import Array, working_dtype
-from unsquare._vectors import column
+from unsquare.backends import Cpu, column
 from unsquare.channels import Channel
+from unsquare.data.batch import fix_phase, unit_rows
+from unsquare.data.intensities import Block
 from unsquare.operators import Operator
 from unsquare.operators.diversity import diversity
 from unsquare.priors import Signals
 from unsquare.solvers.attempts import solve
-from unsquare.solvers.intensities import Block
-from unsquare.solvers.messages import explain
 from unsquare.solvers.noise import Noise, given_noise, learned_noise
 from unsquare.solvers.problem import Plan, Problem, Rows, Watch
-from unsquare.solvers.run import fix_phase, unit_rows
-from unsquare.solvers.verdict import Verdict
+from unsquare.solvers.verdict.judge import Verdict
+from unsquare.solvers.verdict.messages import explain
 
 Report = Callable[[Array, Array, Callable[[int], Array]], None]
 """report(items, passes, estimate) is told of each iteration; estimate(i) is the i-th item's x."""
@@ -114,7 +114,7 @@ class Pipeline:
         return solved
 
     def _signals(self, A: Operator) -> Signals:
-        return Signals(A.signal_shape, working_dtype(A.dtype, real=self.real), self.threads)
+        return Signals(A.signal_shape, working_dtype(A.dtype, real=self.real), Cpu(self.threads))
 
     def _solve(
         self, A: Operator, block: Block, channel: Channel | None, x0: Array | None

@@ -8,13 +8,13 @@ from typing import Self
 
 import numpy as np
 
-from unsquare import _core
 from unsquare._arrays import Array
+from unsquare.backends import Backend, Rule
+from unsquare.data.intensities import Block
 from unsquare.operators import Operator
 from unsquare.operators.diversity import diversity
 from unsquare.operators.gram import Gram
 from unsquare.priors import Prior, Signals
-from unsquare.solvers.intensities import Block
 
 
 @dataclass(frozen=True)
@@ -33,18 +33,15 @@ class Problem:
         if block.valid is not None:
             y[~block.valid] = np.nan
             count = np.count_nonzero(block.valid, axis=1)
-        engine = A.engine(len(y), 1)
         saturated = None
         if block.saturated is not None and block.saturated.any():
-            saturated = engine.pack(block.saturated.astype(y.dtype), 0, signals.threads)
-        return cls(
-            A, signals, engine.pack(y, np.nan, signals.threads), count, block.mean, saturated
-        )
+            saturated = A.pack(block.saturated.astype(y.dtype), 0, signals.backend)
+        return cls(A, signals, A.pack(y, np.nan, signals.backend), count, block.mean, saturated)
 
     @cached_property
     def moments(self) -> tuple[Array, Array]:
         """The means of y and of y², with negative values taken as zero."""
-        first, second, *_ = _core.start_sums(self.y, 1, self.threads).T / self.count
+        first, second, *_ = self.backend.start_sums(self.y, 1) / self.count
         return first, second
 
     @cached_property
@@ -66,6 +63,10 @@ class Problem:
             mean=self.mean[rows],
             saturated=None if self.saturated is None else self.saturated[rows],
         )
+
+    @property
+    def backend(self) -> Backend:
+        return self.signals.backend
 
     @property
     def threads(self) -> int:
@@ -122,21 +123,17 @@ class Problem:
     def zeros(self, length: int | None = None, *, real: bool = False) -> Array:
         """A row for each item, by default a signal, aligned for the vector units."""
         dtype = self.y.dtype if real else self.signals.dtype
-        size = len(self) * (length or self.A.shape[1]) * dtype.itemsize
-        raw = np.zeros(size + 64, np.uint8)
-        skip = -raw.ctypes.data % 64
-        return raw[skip : skip + size].view(dtype).reshape(len(self), -1)
+        return self.backend.zeros(len(self), length or self.A.shape[1], dtype)
 
-    def run_pass(self, rule: _core.Rule, x: Array, out: Array) -> Array:
+    def run_pass(self, rule: Rule, x: Array, out: Array) -> Array:
         """out = Aᴴ rule(Ax). Returns the rule's sums, a row for each kind."""
-        return (
-            self.A.engine(len(x), self.threads).run_pass(rule, x, out, self.scale, self.threads).T
-        )
+        return self.A.run_pass(rule, x, out, self.scale, self.backend)
 
     def gradient(self, x: Array, out: Array, loss: str = "amplitude") -> Array:
         """Half the loss's gradient, into ``out``. Returns the means of loss, |z|² and |z|⁴."""
         return np.asarray(
-            self.run_pass(_core.gradient_rule(loss, self.y, self.saturated), x, out) / self.count
+            self.run_pass(self.backend.gradient_rule(loss, self.y, self.saturated), x, out)
+            / self.count
         )
 
 

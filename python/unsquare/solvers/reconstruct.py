@@ -1,50 +1,28 @@
 """From intensities to the finished signal."""
 
-import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from unsquare._arrays import Array, Seed, working_dtype
+from unsquare._arrays import Seed, working_dtype
 from unsquare._options import as_flag, as_generator, require_choice
 from unsquare._resources import require_memory, thread_count
 from unsquare.channels import Channel, Noiseless, PoissonNoise
 from unsquare.channels.choice import as_channel
+from unsquare.data.batch import Batch, Callback, as_limits
+from unsquare.data.intensities import Intensities
+from unsquare.data.result import Result, unsolved_fields
 from unsquare.operators import OperatorLike, as_operator
 from unsquare.priors import PriorLike, as_prior
 from unsquare.solvers.attempts import METHOD_NAMES
 from unsquare.solvers.calibration import calibrated, is_auto
-from unsquare.solvers.intensities import Intensities
 from unsquare.solvers.pipeline import Pipeline
 from unsquare.solvers.problem import Plan
-from unsquare.solvers.run import Callback, Run, as_limits
-from unsquare.solvers.verdict import LARGE
+from unsquare.solvers.verdict.judge import LARGE
 
 _SINGLE_TOL = 5e-5
 _DOUBLE_TOL = 1e-11
-
-
-@dataclass(frozen=True, eq=False)
-class Result:
-    """For a batch, each field is an array with the batch's axes first."""
-
-    x: Array
-    """The signal, in the units of y, turned so that its sum is real and not negative."""
-    converged: Any
-    """x explains the data, more passes would change it little, and `error_estimate` holds."""
-    error_estimate: Any
-    """The expected ‖x − truth‖ / ‖truth‖, up to what no intensities can show."""
-    residual: Any
-    """‖|Ax| − √y‖ / ‖√y‖ over the valid measurements."""
-    passes: Any
-    """Products with A and its adjoint, the start's included."""
-    message: Any
-    background: Any = None
-    """The learned background, with ``background="auto"``."""
-    exposure: Any = None
-    """Each pattern's learned exposure, with a mean of one, with ``exposure="auto"``."""
 
 
 def reconstruct(
@@ -120,16 +98,8 @@ def reconstruct(
         max_passes=max_passes or (2_000 if large else 10_000),
         entropy=int(as_generator(seed).integers(2**62)),
     )
-    failed: dict[str, Any] = {
-        "converged": False,
-        "error_estimate": 1.0,
-        "residual": math.nan,
-        "passes": 0,
-        "message": "",
-    }
-    learned = {"background": math.nan, "exposure": np.full(A.pattern_count, math.nan)}
-    failed |= {name: value for name, value in learned.items() if learn[name]}
-    run = Run(
+    failed = unsolved_fields([name for name in learn if learn[name]], A.pattern_count)
+    run = Batch(
         intensities.batch, A.signal_shape, working_dtype(A.dtype, real=real), failed, callback
     )
     given = None if x0 is None else run.starts(x0)

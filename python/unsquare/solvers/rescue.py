@@ -7,8 +7,8 @@ import numpy as np
 
 from unsquare._arrays import Array, standard_normal
 from unsquare.compare import squared_overlap
-from unsquare.solvers.descent import METHODS, descend
-from unsquare.solvers.gvamp import gvamp
+from unsquare.solvers.methods.descent import METHODS, descend
+from unsquare.solvers.methods.gvamp import gvamp
 from unsquare.solvers.noise import Noise
 from unsquare.solvers.problem import Outcome, Plan, Problem, Watch
 from unsquare.solvers.starts import (
@@ -18,7 +18,7 @@ from unsquare.solvers.starts import (
     scaled_start,
     spectral_start,
 )
-from unsquare.solvers.verdict import LARGE, Candidate, Verdict, compare, distance, examine
+from unsquare.solvers.verdict.judge import LARGE, Candidate, Verdict, compare, distance, examine
 
 # The most passes that one of several attempts may take.
 ATTEMPT_PASSES = 400

@@ -6,12 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from unsquare import _core
 from unsquare._arrays import Array
-from unsquare._vectors import combine, dots
+from unsquare.operators.data_matrix import DataMatrices
 from unsquare.priors import Prior
-from unsquare.solvers.eigen import Eigenpairs, top_eigenvectors_of
 from unsquare.solvers.problem import Problem
+from unsquare.solvers.spectral.eigen import Eigenpairs, Eigensolver
 
 Map = Callable[[Array], Array]
 
@@ -58,7 +57,7 @@ def _search_subspace(
     problem: Problem, project: Map, entropy: int, most: int
 ) -> tuple[Array, Array, Array]:
     """Starts in that space, their passes, and their squared overlaps with the signals."""
-    threads, (n, d) = problem.threads, problem.A.shape
+    n, d = problem.A.shape
     # Dividing by uneven light keeps x smooth only if the light is.
     level = problem.gram.whiten if problem.gram.smooth else lambda v: v
     matrix = _DataMatrix(problem, 1.0)
@@ -67,7 +66,7 @@ def _search_subspace(
     constant = np.ones((len(problem), d), problem.signals.dtype)
     image = np.empty_like(constant)
     matrix.apply(level, level, constant, image)
-    overlap = matrix.overlap(dots(constant, image, threads) / d, edge=3 / np.sqrt(n))
+    overlap = matrix.overlap(problem.backend.dots(constant, image) / d, edge=3 / np.sqrt(n))
     x, passes = project(image), np.ones(len(problem), int)
     del constant, image
 
@@ -76,9 +75,9 @@ def _search_subspace(
         part = problem.subset(rows)
         matrix = matrix if part is problem else _DataMatrix(part, 1.0)
         found = random_rows(part, entropy)
-        size = dots(found, found, threads)
+        size = problem.backend.dots(found, found)
         found = project(found)
-        share = dots(found, found, threads) / size
+        share = problem.backend.dots(found, found) / size
         pairs = matrix.top(
             found, level, lambda v: project(level(v)), 0, min(_SUBSPACE_PASSES, most - 1)
         )
@@ -93,7 +92,7 @@ def leave_real_axis(problem: Problem, x: Array, entropy: int) -> None:
     if problem.A.is_real and not problem.signals.real:
         other = problem.gram.whiten(random_rows(problem, entropy + 1))
         share = 0.3 * np.sqrt(_power(problem, x) / _power(problem, other))
-        combine(x, (1, x), (share, other), threads=problem.threads)
+        problem.backend.combine(x, (1, x), (share, other))
 
 
 def given_start(problem: Problem, x: Array) -> Start:
@@ -105,16 +104,14 @@ def given_start(problem: Problem, x: Array) -> Start:
 
 def scaled_start(problem: Problem, x: Array, variance: Array, passes: Array) -> Start:
     power = _power(problem, x)
-    combine(
-        x, (np.sqrt((1 - variance) / np.where(power > 0, power, 1)), x), threads=problem.threads
-    )
+    problem.backend.combine(x, (np.sqrt((1 - variance) / np.where(power > 0, power, 1)), x))
     return Start(x, variance, passes)
 
 
 def _power(problem: Problem, x: Array) -> Array:
     """The mean of |Ax|²."""
-    image = problem.gram.multiply(x, problem.threads)
-    return np.asarray(dots(x, image, problem.threads) / x.shape[1])
+    image = problem.gram.multiply(x, problem.backend)
+    return np.asarray(problem.backend.dots(x, image) / x.shape[1])
 
 
 def random_rows(problem: Problem, entropy: int) -> Array:
@@ -130,9 +127,10 @@ class _DataMatrix:
 
     def __init__(self, problem: Problem, offset: float) -> None:
         self._problem = problem
-        sums = _core.start_sums(problem.y, offset, problem.threads)
-        positive, second, centre, square = sums.T / problem.count
-        self._rule = _core.start_rule(problem.y, offset, centre[:, np.newaxis])
+        sums = problem.backend.start_sums(problem.y, offset)
+        positive, second, centre, square = sums / problem.count
+        rule = problem.backend.start_rule(problem.y, offset, centre)
+        self._matrices = DataMatrices(problem.A, rule, problem.scale)
         self._spread = np.sqrt(np.maximum(square - centre**2, 0))
         # The eigenvalue of a perfect overlap, if E[|z|² | y] is linear in y.
         contrast = 2 if problem.real_field else 1
@@ -142,14 +140,14 @@ class _DataMatrix:
 
     def apply(self, before: Map, after: Map, v: Array, out: Array) -> None:
         """out = after(D · before(v))."""
-        self._problem.run_pass(self._rule, before(v), out)
+        self._matrices.apply(before(v), out, self._problem.backend)
         if (mapped := after(out)) is not out:
             out[:] = mapped
 
     def top(self, x: Array, before: Map, after: Map, tol: float, max_passes: int) -> Eigenpairs:
         """Turn x into the top eigenvectors of that map."""
         product = partial(self.apply, before, after)
-        return top_eigenvectors_of(product, x, tol, max_passes, self._problem.threads)
+        return Eigensolver(self._problem.backend, tol, max_passes).lanczos_of(product, x)
 
     def overlap(self, value: Array, edge: Array | float) -> Array:
         """The squared overlap that a Rayleigh quotient shows, if it is twice what chance gives.

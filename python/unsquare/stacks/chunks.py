@@ -10,11 +10,12 @@ import numpy as np
 
 from unsquare._arrays import Array, DType, working_dtype
 from unsquare.channels import Noiseless
+from unsquare.data.intensities import Intensities
+from unsquare.data.result import field_type, unsolved_fields
 from unsquare.errors import ConvergenceWarning
 from unsquare.operators import Operator
 from unsquare.priors import as_prior
 from unsquare.solvers.calibration import is_auto
-from unsquare.solvers.intensities import Intensities
 from unsquare.solvers.reconstruct import reconstruct
 
 
@@ -31,19 +32,14 @@ class ChunkSolver:
         A, options = self.A, self.options
         prior = as_prior(options.get("prior", "auto"), A.signal_shape, spatial=A.spatial)
         real = bool(options.get("real") or (prior is not None and prior.real))
-        learned = [("background", float), ("exposure", float, (A.pattern_count,))]
-        return np.dtype(
-            [
-                ("x", working_dtype(A.dtype, real=real), A.signal_shape),
-                ("error_estimate", float),
-                ("residual", float),
-                ("passes", np.int64),
-                ("converged", bool),
-                ("message", object),
-                *(field for field in learned if is_auto(options.get(str(field[0])))),
-            ],
-            align=True,
-        )
+        fields = [(name, field_type(v), np.shape(v)) for name, v in self._unsolved.items()]
+        x = "x", working_dtype(A.dtype, real=real), A.signal_shape
+        return np.dtype([x, *fields], align=True)
+
+    @property
+    def _unsolved(self) -> dict[str, Any]:
+        learned = [name for name, value in self.options.items() if is_auto(value)]
+        return unsolved_fields(learned, self.A.pattern_count)
 
     def solve(self, y: Array, **own: Any) -> Array:
         """A record for each item of ``y``, even if none is usable. ``own`` adds to the options."""
@@ -57,10 +53,10 @@ class ChunkSolver:
             reasons = self._unusable(y, options)
             if len(reasons) < len(y):
                 raise
-            fields = {"x": 0, "error_estimate": 1, "passes": 0, "converged": False}
+            fields = self._unsolved | {"x": 0}
             fields["message"] = [f"Not solved: {reason}." for reason in reasons]
         for name in records.dtype.names or ():
-            records[name] = fields.get(name, np.nan)
+            records[name] = fields[name]
         return records
 
     def solve_in_turn(self, arrays: Mapping[str, Array], x0: Array | None) -> Array:

@@ -11,8 +11,8 @@ import numpy as np
 
 from unsquare._arrays import Array, batch_shape
 from unsquare._extras import require
+from unsquare.data.result import Result
 from unsquare.operators import OperatorLike, as_operator
-from unsquare.solvers.reconstruct import Result
 from unsquare.stacks.chunks import ChunkSolver
 
 P = ParamSpec("P")

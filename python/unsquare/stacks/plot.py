@@ -7,10 +7,10 @@ import numpy as np
 
 from unsquare._arrays import Array
 from unsquare.channels import Noiseless
+from unsquare.data.batch import Iterate
+from unsquare.data.intensities import Intensities
 from unsquare.files.figures import new_figure, save_figure
 from unsquare.solvers.calibration import is_auto
-from unsquare.solvers.intensities import Intensities
-from unsquare.solvers.run import Iterate
 from unsquare.stacks.chunks import ChunkSolver
 
 

@@ -13,7 +13,6 @@ has the same limit for a Gaussian A, the only kind for which the Onsager term is
 import numpy as np
 
 from unsquare._arrays import Array
-from unsquare._vectors import combine, dots
 from unsquare.solvers.noise import Noise
 from unsquare.solvers.problem import Outcome, Problem, Watch
 
@@ -27,7 +26,7 @@ def amp(
     problem: Problem, start: Array, noise: Noise, tol: float, max_passes: Array, watch: Watch | None
 ) -> Outcome:
     """Iterate from ``start``, whose scale does not matter."""
-    count, n, threads = len(problem), problem.A.shape[0], problem.threads
+    count, n = len(problem), problem.A.shape[0]
     x, move = start.copy(), problem.zeros()
     variance = _calibrate(problem, x)
     message = problem.zeros(3 * problem.y.shape[1], real=True)
@@ -47,15 +46,15 @@ def amp(
         derivative = np.maximum(fall, np.minimum(moved, 1) / 4)
         g = moved * (derivative / moved) ** near
         tau = variance * moved / (problem.nominal_oversampling * g**2)
-        combine(move, (1 / (problem.delta * g * reach), move), threads=threads)
+        problem.backend.combine(move, (1 / (problem.delta * g * reach), move))
 
         # Along x itself r − x averages τx, and near a fit it overshoots any departure from that.
         # Halving the departure, which vanishes as d grows, keeps the norm of x from oscillating.
-        overshoot = near / 2 * (dots(move, x, threads) / dots(x, x, threads) - tau)
+        overshoot = near / 2 * (problem.backend.dots(move, x) / problem.backend.dots(x, x) - tau)
         shrink = 1 / (1 + tau)
         terms = (shrink, move), (shrink * (1 - overshoot) - 1, x)
-        change = combine(move, *terms, threads=threads) / x.shape[1]
-        combine(x, (1, x), (damping * running, move), threads=threads)
+        change = problem.backend.combine(move, *terms) / x.shape[1]
+        problem.backend.combine(x, (1, x), (damping * running, move))
         variance = np.where(running, np.maximum(tau * shrink, _LEAST), variance)
         onsager = running * shrink / (problem.nominal_oversampling * g)
         if watch is not None:
@@ -82,8 +81,8 @@ def _calibrate(problem: Problem, x: Array) -> Array:
     """
     loss, power, fourth = problem.gradient(x, np.empty_like(x), "intensity")
     y = np.nan_to_num(problem.y)  # Negative values count, or noise would bias the slope.
-    mean, second = y.sum(axis=1) / problem.count, dots(y, y, problem.threads) / problem.count
+    mean, second = y.sum(axis=1) / problem.count, problem.backend.dots(y, y) / problem.count
     covariance = (fourth + second) / 2 - loss - mean * power
     overlap = np.clip(np.nan_to_num(covariance * power / (fourth - power**2)), 0.01, 0.99)
-    combine(x, (np.sqrt(overlap / power), x), threads=problem.threads)
+    problem.backend.combine(x, (np.sqrt(overlap / power), x))
     return np.asarray(1 - overlap)

@@ -7,9 +7,10 @@ import numpy as np
 import scipy.sparse.linalg
 
 from unsquare._arrays import Array
+from unsquare.backends import Cpu
 from unsquare.preprocess import inverse
-from unsquare.solvers.eigen import DataMatrices, Eigenpairs, Monitor
-from unsquare.solvers.linearised import Linearised, stacking
+from unsquare.solvers.spectral.eigen import Eigenpairs, Eigensolver, Monitor
+from unsquare.solvers.spectral.linearised import Linearised, stacking
 
 Outcome = tuple[float, int, bool]
 """The eigenvalue, the passes, and whether it converged."""
@@ -100,9 +101,8 @@ def nearest_one(
 
     for _ in range(_NEWTON_STEPS):
         weights = floored(1 + j / theta)
-        pairs = DataMatrices(A, weights[np.newaxis], model.threads).lanczos(
-            x, tol, max_passes - passes, monitor
-        )
+        solver = Eigensolver(Cpu(model.threads), tol, max_passes - passes, monitor)
+        pairs = solver.lanczos(A, A.pack(weights[np.newaxis], 0, solver.backend), x)
         passes += int(pairs.passes[0])
         if not pairs.converged[0] or passes + 2 > max_passes:
             break

@@ -10,9 +10,9 @@ from unsquare._arrays import Array
 from unsquare.compare import relative_error
 from unsquare.operators import CodedDiffraction
 from unsquare.priors import Sparse, Support
-from unsquare.solvers.fit import Fit, least_squares_error
 from unsquare.solvers.noise import Noise
 from unsquare.solvers.problem import Outcome, Plan, Problem
+from unsquare.solvers.verdict.fit import Fit, least_squares_error
 
 # The relative residual that the best fit to unrelated intensities stays below.
 _CHANCE = 0.3

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,16 @@ from numpy.typing import ArrayLike
 from unsquare._arrays import Array, Seed, in_pieces, standard_normal, working_dtype
 from unsquare._options import as_flag, as_generator, as_number, require_choice, require_function
 from unsquare._resources import require_memory, thread_count
+from unsquare.backends import Cpu
 from unsquare.channels import Channel
 from unsquare.channels.choice import as_channel
+from unsquare.data.batch import Batch, Callback, as_limits, fix_phase, unit_rows
+from unsquare.data.intensities import Block, Intensities
 from unsquare.operators import Operator, OperatorLike, as_operator
 from unsquare.preprocess import Preprocess, inverse, mild
-from unsquare.solvers import lamp
-from unsquare.solvers.eigen import DataMatrices
-from unsquare.solvers.intensities import Block, Intensities
-from unsquare.solvers.linearised import Linearised, expected_intensities, stacking
-from unsquare.solvers.run import Callback, Run, as_limits, fix_phase, unit_rows
+from unsquare.solvers.spectral import lamp
+from unsquare.solvers.spectral.eigen import Eigensolver
+from unsquare.solvers.spectral.linearised import Linearised, expected_intensities, stacking
 
 # Each method's default tol and max_passes.
 _LIMITS = {
@@ -102,6 +104,7 @@ def spectral(
         raise ValueError(f"method={method!r} takes its weights from noise, not from a preprocess")
     optimal = noise is not None or method == "tap"
     workers = thread_count(threads)
+    backend = Cpu(workers)
     intensities = Intensities(A, y, valid)
     n, d = A.shape
     dtype = working_dtype(A.dtype, real=real or A.is_real)
@@ -110,7 +113,7 @@ def spectral(
         7 * d * dtype.itemsize + copies * n * A.real_dtype.itemsize, "the spectral method"
     )
     failed = {"eigenvalue": math.nan, "passes": 0, "converged": False, "message": ""}
-    run = Run(intensities.batch, A.signal_shape, dtype, failed, callback)
+    run = Batch(intensities.batch, A.signal_shape, dtype, failed, callback)
     given = None if x0 is None else run.starts(x0)
     entropy = as_generator(seed).integers(2**63)
 
@@ -136,11 +139,9 @@ def spectral(
             items = [Linearised(A, j, real, workers) for j in slopes]
             pairs = lamp.each(_LAMP[method], items, x, tol, max_passes, monitor)
         else:
-            matrices = DataMatrices(A, _weights(A, block, preprocess, channel, optimal), workers)
-            if method == "power":
-                pairs = matrices.power(x, shift, tol, max_passes, monitor)
-            else:
-                pairs = matrices.lanczos(x, tol, max_passes, monitor)
+            solver = Eigensolver(backend, tol, max_passes, monitor)
+            find = partial(solver.power, shift=shift) if method == "power" else solver.lanczos
+            pairs = find(A, A.pack(_weights(A, block, preprocess, channel, optimal), 0, backend), x)
             if method == "tap":
                 pairs.value = pairs.value * (n / d) * stacking(A, real) - 1
         fix_phase(x, norms)

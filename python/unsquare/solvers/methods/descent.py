@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from unsquare._arrays import Array
-from unsquare._vectors import combine, dots
 from unsquare.solvers.problem import Outcome, Problem, Watch
 
 Steps = Iterator[tuple[float, int]]
@@ -50,7 +49,7 @@ def _unmix(problem: Problem, gradient: Array, floor: float) -> tuple[Array, int]
     """(AᴴA)⁻¹ gradient, with ``floor`` of their mean added to the eigenvalues; and the passes."""
     out = np.zeros_like(gradient)
     q, p = np.array([floor * problem.delta]), np.array([problem.delta])
-    return out, int(problem.gram.solve(q, p, gradient, out, problem.threads)[0])
+    return out, int(problem.gram.solve(q, p, gradient, out, problem.backend)[0])
 
 
 def projections(problem: Problem, x: Array) -> Steps:
@@ -59,7 +58,7 @@ def projections(problem: Problem, x: Array) -> Steps:
     while True:
         loss = problem.gradient(x, gradient)[0, 0]
         step, passes = _unmix(problem, gradient, 1e-7)
-        combine(x, (1, x), (-1, step), threads=problem.threads)
+        problem.backend.combine(x, (1, x), (-1, step))
         yield loss, 1 + passes
 
 
@@ -72,7 +71,7 @@ def wirtinger(problem: Problem, x: Array) -> Steps:
     loss, step = problem.gradient(x, gradient, "intensity")[0, 0], 0.1 / problem.delta
     yield loss, 1
     while step > 1e-12:
-        combine(trial, (1, x), (-step, gradient), threads=problem.threads)
+        problem.backend.combine(trial, (1, x), (-step, gradient))
         trial_loss = problem.gradient(trial, trial_gradient, "intensity")[0, 0]
         if trial_loss < loss:
             x[:], loss, step = trial, trial_loss, 1.1 * step
@@ -87,7 +86,7 @@ def barzilai_borwein(problem: Problem, x: Array) -> Steps:
 
     Its step |⟨Δx, Δg⟩| / ‖Δg‖² may raise the loss, so x holds the best point so far.
     """
-    threads, at, move = problem.threads, x.copy(), np.zeros_like(x)
+    at, move = x.copy(), np.zeros_like(x)
     gradient, before = np.empty_like(x), np.empty_like(x)
     least, step = math.inf, 0.1 / problem.delta
     # Gaps or saturation leave the norm unknown to within the accuracy sought.
@@ -98,23 +97,25 @@ def barzilai_borwein(problem: Problem, x: Array) -> Steps:
             x[:], least = at, loss
         yield least, 1
         if move.any():
-            change_size = combine(before, (1, gradient), (-1, before), threads=threads)[0]
-            step = abs(dots(move, before, threads)[0]) / change_size
+            change_size = problem.backend.combine(before, (1, gradient), (-1, before))[0]
+            step = abs(problem.backend.dots(move, before)[0]) / change_size
         move[:] = at
-        combine(at, (1, at), (-step, gradient), threads=threads)
+        problem.backend.combine(at, (1, at), (-step, gradient))
         if whole:
-            power = dots(at, problem.gram.multiply(at, threads), threads) / x.shape[1]
-            combine(at, (power**-0.5, at), threads=threads)
-        combine(move, (1, at), (-1, move), threads=threads)
+            power = (
+                problem.backend.dots(at, problem.gram.multiply(at, problem.backend)) / x.shape[1]
+            )
+            problem.backend.combine(at, (power**-0.5, at))
+        problem.backend.combine(move, (1, at), (-1, move))
         gradient, before = before, gradient
 
 
 def lbfgs(problem: Problem, x: Array, loss_name: str = "amplitude") -> Steps:
     """L-BFGS with backtracking, in the metric of AᴴA where that is known."""
-    threads, gram = problem.threads, problem.gram
+    gram = problem.gram
 
     def dot(a: Array, b: Array) -> float:
-        return float(dots(a, b, threads)[0])
+        return float(problem.backend.dots(a, b)[0])
 
     def evaluate(at: Array) -> tuple[float, Array]:
         gradient = np.empty_like(at)
@@ -129,16 +130,16 @@ def lbfgs(problem: Problem, x: Array, loss_name: str = "amplitude") -> Steps:
         direction, weights = -gradient, []
         for step, change, curvature in reversed(history):
             weights.append(dot(step, direction) / curvature)
-            combine(direction, (1, direction), (-weights[-1], change), threads=threads)
-        combine(direction, (1 / stiffness, direction), threads=threads)
+            problem.backend.combine(direction, (1, direction), (-weights[-1], change))
+        problem.backend.combine(direction, (1 / stiffness, direction))
         for step, change, curvature in history:
             weight = weights.pop() - dot(change, direction) / curvature
-            combine(direction, (1, direction), (weight, step), threads=threads)
+            problem.backend.combine(direction, (1, direction), (weight, step))
 
         slope, move = 2 * dot(gradient, direction) / problem.count[0], gram.whiten(direction)
         for passes in range(1, 9):
             length = 0.3 ** (passes - 1)
-            combine(trial, (1, x), (length, move), threads=threads)
+            problem.backend.combine(trial, (1, x), (length, move))
             new_loss, new_gradient = evaluate(trial)
             if new_loss < loss + min(0, 1e-4 * length * slope):
                 break
@@ -149,8 +150,8 @@ def lbfgs(problem: Problem, x: Array, loss_name: str = "amplitude") -> Steps:
             history.clear()
             continue
 
-        combine(direction, (length, direction), threads=threads)
-        change_size = combine(gradient, (1, new_gradient), (-1, gradient), threads=threads)[0]
+        problem.backend.combine(direction, (length, direction))
+        change_size = problem.backend.combine(gradient, (1, new_gradient), (-1, gradient))[0]
         curvature = dot(direction, gradient)
         if 0 < curvature < math.inf and change_size > 0:
             history.append((direction, gradient, curvature))

@@ -9,7 +9,7 @@ from unsquare.compare import relative_error
 from unsquare.solvers.attempts import solve
 from unsquare.solvers.noise import Noise
 from unsquare.solvers.problem import Plan, Problem
-from unsquare.solvers.verdict import Candidate, Verdict
+from unsquare.solvers.verdict.judge import Candidate, Verdict
 
 _TRIAL_PASSES = 150
 

@@ -13,9 +13,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from unsquare._arrays import Array, DType, Shape, numeric, require_finite, rescaled, squared_norms
+from unsquare._arrays import Array, DType, Shape, numeric, require_finite, rescaled
 from unsquare._options import as_flag, as_integer, as_number, require_function
 from unsquare._resources import require_memory
+from unsquare.backends.cpu import squared_norms
+from unsquare.data.result import field_type
 from unsquare.errors import ConvergenceWarning
 
 
@@ -62,11 +64,11 @@ def _caller_level() -> int:
         frame.f_globals.get("__name__", "")
         for frame, _ in traceback.walk_stack(inspect.currentframe())
     )
-    inside = ("unsquare.solvers.", "unsquare.stacks.lazy")
+    inside = ("unsquare.solvers.", "unsquare.data.", "unsquare.stacks.lazy")
     return len(list(itertools.takewhile(lambda name: name.startswith(inside), modules)))
 
 
-class Run:
+class Batch:
     """One call of a solver on a batch."""
 
     def __init__(
@@ -84,9 +86,7 @@ class Run:
         require_memory(count * (size * dtype.itemsize + 8 * len(defaults)), "the result")
         self.x = np.zeros((count, size), dtype)
         self.fields = {
-            name: np.full(
-                (count, *np.shape(value)), value, object if isinstance(value, str) else None
-            )
+            name: np.full((count, *np.shape(value)), value, field_type(value))
             for name, value in defaults.items()
         }
         require_function(callback, "callback")

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from unsquare._arrays import Array
-from unsquare._vectors import combine, dots
 from unsquare.operators import CodedDiffraction
 from unsquare.solvers.problem import Problem
 
@@ -78,16 +77,16 @@ def _wants_imaginary_part(problem: Problem, x: Array, inexact: Array) -> Array:
 
 def _strains(problem: Problem, x: Array, gradient: Array, loss: Array) -> Array:
     """The same for a pull in any direction but that of x, which noise on intensities biases."""
-    threads, image = problem.threads, problem.gram.multiply(x, problem.threads)
-    along = dots(x, gradient, threads) / np.maximum(dots(x, image, threads), 1e-30)
-    combine(gradient, (1, gradient), (-along, image), threads=threads)
+    image = problem.gram.multiply(x, problem.backend)
+    along = problem.backend.dots(x, gradient) / np.maximum(problem.backend.dots(x, image), 1e-30)
+    problem.backend.combine(gradient, (1, gradient), (-along, image))
     return _beyond_noise(problem, gradient, loss)
 
 
 def _beyond_noise(problem: Problem, gradient: Array, loss: Array) -> Array:
     """Whether more of the misfit could be removed by a step than if that misfit were noise."""
     pull = problem.gram.whiten(gradient)
-    removable = dots(pull, pull, problem.threads) / (loss * problem.count * problem.delta)
+    removable = problem.backend.dots(pull, pull) / (loss * problem.count * problem.delta)
     return np.asarray(removable * problem.oversampling > 1.5 + 6 / np.sqrt(gradient.shape[1]))
 
 
@@ -99,5 +98,5 @@ def least_squares_error(problem: Problem, x: Array, residual: Array) -> Array:
         problem.redundancy * problem.gram.lit_share
     )
     variance = noise * gain * (1 if problem.real_field else 2 + 1 / spare)
-    size = dots(x, x, problem.threads) / x.shape[1]
+    size = problem.backend.dots(x, x) / x.shape[1]
     return np.asarray(np.sqrt(variance / np.clip(size - variance, size / 2 + 1e-30, None)))

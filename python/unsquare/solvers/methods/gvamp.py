@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from unsquare._arrays import Array
-from unsquare._vectors import combine, dots
 from unsquare.priors import Denoiser, Prior
 from unsquare.solvers.noise import Noise
 from unsquare.solvers.problem import Outcome, Problem, Rows, Watch
@@ -124,7 +123,7 @@ def _begin(
         push=np.ones(count),
         keep=np.zeros(count),
         keep_gain=np.zeros(count),
-        back=problem.gram.multiply(start, problem.threads).copy(),
+        back=problem.gram.multiply(start, problem.backend).copy(),
         variance=np.array(variance, float),
         excess=np.zeros(count),
         reach=np.full(count, 2.0),
@@ -167,7 +166,7 @@ def _channel_step(problem: Problem, s: State, noise: Noise, close: Array) -> Non
     stiffness = noise.stiffness / (2 if problem.real_field else 1)
     s.shift = close * s.reach * (1 / stiffness - 1) * outward * total
     terms = (1 - growth + s.shift, s.back), (growth / problem.delta, s.data)
-    combine(s.data, *terms, threads=problem.threads)
+    problem.backend.combine(s.data, *terms)
 
     # So the two measure the variance, and what the prediction lacks is noise. While the variance
     # is large that measurement is unstable, and the prediction stands.
@@ -186,15 +185,15 @@ def _signal_step(
     Returns the signal that best predicts z, the share of it that the data determine, and the
     variance of x.
     """
-    threads, gram = problem.threads, problem.gram
+    gram = problem.gram
     p = problem.oversampling / s.r_variance  # δP, for each independent measurement.
 
     def fit() -> Array:
         """Into s.x. Returns its variance, leaving out what is not lit."""
         target = np.empty_like(s.x)
         prior_term = [(1, s.field)] if s.field.size else []
-        combine(target, (p, s.data), *prior_term, threads=threads)
-        s.passes += gram.solve(s.precision, p, target, s.x, threads)
+        problem.backend.combine(target, (p, s.data), *prior_term)
+        s.passes += gram.solve(s.precision, p, target, s.x, problem.backend)
         return gram.mean(lambda value: 1 / (s.precision[:, None] + p[:, None] * value))
 
     def apply(denoise: Denoiser, noisy: Array, precision: Array) -> None:
@@ -209,7 +208,13 @@ def _signal_step(
         if fit_of_z is s.x:
             return s.x, p * variance, variance
         # Where the light is too dim to show x, the estimate shrinks to zero.
-        gram.solve(variance, np.ones_like(p), gram.multiply(fit_of_z, threads), s.x, threads)
+        gram.solve(
+            variance,
+            np.ones_like(p),
+            gram.multiply(fit_of_z, problem.backend),
+            s.x,
+            problem.backend,
+        )
         blur = variance[:, np.newaxis]
         return (
             fit_of_z,
@@ -222,26 +227,25 @@ def _signal_step(
         variance += (1 - gram.lit_share) / s.precision
         added = np.maximum(1 / variance - s.precision, 1e-9)
         noisy = np.empty_like(s.x)
-        combine(noisy, (1 / (variance * added), s.x), (-1 / added, s.field), threads=threads)
+        problem.backend.combine(noisy, (1 / (variance * added), s.x), (-1 / added, s.field))
         apply(denoise, noisy, added)
-        combine(s.field, (s.precision + added, s.x), (-added, noisy), threads=threads)
+        problem.backend.combine(s.field, (s.precision + added, s.x), (-added, noisy))
         variance = fit()
     return s.x, gram.lit_share - s.precision * variance, variance
 
 
 def _next_message(problem: Problem, s: State, fitted: Array, eta: Array) -> Array:
     """ω ← η (Ax − α r)/(1 − α) + (1 − η) ω, for the next pass to carry out. Returns mean |x|²."""
-    threads = problem.threads
     s.freedom = alpha = _clip(fitted / problem.oversampling, 0, 0.99)
     s.push = eta / (1 - alpha)
     onsager = -s.push * alpha
     s.keep, s.keep_gain = 1 - eta + onsager * (1 + s.shift), onsager * s.reach
-    image = problem.gram.multiply(s.signal, threads)
-    combine(s.back, (s.push, image), (1 - eta, s.back), (onsager, s.data), threads=threads)
+    image = problem.gram.multiply(s.signal, problem.backend)
+    problem.backend.combine(s.back, (s.push, image), (1 - eta, s.back), (onsager, s.data))
     # The old and the new error are nearly parallel, so it is their sizes that mix.
     deviation = eta * np.sqrt(s.r_variance * alpha / (1 - alpha)) + (1 - eta) * np.sqrt(s.variance)
     s.variance = _clip(deviation**2, _least_variance(s), 1)
-    return np.asarray(dots(s.x, s.x, threads) / s.x.shape[1])
+    return np.asarray(problem.backend.dots(s.x, s.x) / s.x.shape[1])
 
 
 def _clip(values: Array, least: float, most: float) -> Array:

@@ -15,10 +15,10 @@ from unsquare._arrays import Array, DType, as_rows, numeric
 from unsquare._resources import require_memory, thread_count
 from unsquare.channels import Channel, Noiseless
 from unsquare.channels.choice import as_channel
+from unsquare.data.intensities import Block, Intensities
 from unsquare.operators import Operator, OperatorLike, as_operator, data_matrix
 from unsquare.operators.base import LinearOperator
 from unsquare.preprocess import inverse
-from unsquare.solvers.intensities import Block, Intensities
 
 RowMap = Callable[[Array], Array]
 

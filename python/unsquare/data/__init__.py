@@ -1,0 +1,1 @@
+"""What goes into a solver and what comes out: intensities, batches and results."""

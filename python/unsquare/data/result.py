@@ -1,0 +1,52 @@
+"""What `reconstruct` returns."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from unsquare._arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """For a batch, each field is an array with the batch's axes first."""
+
+    x: Array
+    """The signal, in the units of y, turned so that its sum is real and not negative."""
+    converged: Any
+    """x explains the data, more passes would change it little, and `error_estimate` holds."""
+    error_estimate: Any
+    """The expected ‖x − truth‖ / ‖truth‖, up to what no intensities can show."""
+    residual: Any
+    """‖|Ax| − √y‖ / ‖√y‖ over the valid measurements."""
+    passes: Any
+    """Products with A and its adjoint, the start's included."""
+    message: Any
+    background: Any = None
+    """The learned background, with ``background="auto"``."""
+    exposure: Any = None
+    """Each pattern's learned exposure, with a mean of one, with ``exposure="auto"``."""
+
+
+def unsolved_fields(learned: Collection[str], patterns: int) -> dict[str, Any]:
+    """Each field beside x, with its value and type for an item that is not solved.
+
+    The chunks of an interrupted run are stored in this order.
+    """
+    always = {
+        "error_estimate": 1.0,
+        "residual": math.nan,
+        "passes": 0,
+        "converged": False,
+        "message": "",
+    }
+    optional = {"background": math.nan, "exposure": np.full(patterns, math.nan)}
+    return always | {name: value for name, value in optional.items() if name in learned}
+
+
+def field_type(value: object) -> np.dtype[Any]:
+    """That of a field with this value. Text has no fixed length."""
+    return np.dtype(object) if isinstance(value, str) else np.asarray(value).dtype

@@ -1,0 +1,1 @@
+"""Iterations that take a start towards a signal that fits the data."""

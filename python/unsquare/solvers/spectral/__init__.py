@@ -1,0 +1,1 @@
+"""Estimates of x that are eigenvectors."""

@@ -1,0 +1,1 @@
+"""Whether an estimate can be believed, how far out it may be, and how to say so."""
