@@ -88,8 +88,8 @@ def test_gaps_are_ranked_and_a_rerun_keeps_the_other_groups(tmp_path):
         ("2", "FFT limit", "b", "1 of 2"),
     ]
     (studies,) = tables(tmp_path / "benchmark-studies.md")
-    (solvable,) = (row for row in studies if row["Case"] == "solvable: all")
-    assert "converged but wrong 0 (≤ 0)" in solvable["Also"]
+    (total,) = (row for row in studies if row["Case"] == "all kinds")
+    assert "converged but wrong 0 (≤ 0)" in total["Also"]
 
 
 def test_an_unknown_group_is_refused(tmp_path):

@@ -1,30 +1,15 @@
-"""How often the verdict is wrong: an error above 2 · `error_estimate` + 1e-3, called converged."""
+"""Whether the verdict can be believed, over the problems of `bench.sweep`."""
 
 from collections.abc import Iterator
 
-import numpy as np
-
-from ..results import Figure, Row
+from ..results import Row
 from ..run import Run
-from ..verdicts import DOUBTFUL, SOLVABLE, trial
+from ..sweep import KINDS, summary, trials
+
+SEEDS = range(100_000, 100_100)
+"""Kept for this study: tune the solver on others, or its problems are no longer fresh."""
 
 
 def rows(run: Run) -> Iterator[Row]:
-    seeds = range(2000, 2002 if run.quick else 2040)
-    for title, kinds, share in [("solvable", SOLVABLE, 0.98), ("doubtful", DOUBTFUL, None)]:
-        everything = []
-        for kind in run.few(list(kinds)):
-            outcomes = [trial(kind, seed) for seed in seeds]
-            everything += outcomes
-            yield counted(f"{title}: {kind}", outcomes, None)
-        yield counted(f"{title}: all", everything, share)
-
-
-def counted(case: str, outcomes: list[tuple[bool, bool]], share: float | None) -> Row:
-    converged, wrong = np.sum(outcomes, axis=0).tolist()
-    figures = [
-        Figure("problems", len(outcomes)),
-        Figure("converged", converged, at_least=share and share * len(outcomes)),
-        Figure("converged but wrong", wrong, at_most=0),
-    ]
-    return Row(case, None, figures)
+    seeds = range(2) if run.quick else SEEDS
+    return summary.rows(trials(run.few(list(KINDS)), seeds, processes=2))
