@@ -89,8 +89,8 @@ def test_one_signal_needs_no_factorisation_of_a_large_matrix(monkeypatch):
 
 def test_a_matrix_with_an_unlit_column_takes_no_shortcut():
     matrix = gaussian((4100, 1001), 0, np.complex64)
-    assert us.Dense(matrix).unprepared() is not None
-    assert us.Dense(matrix * (np.arange(1001) != 7)).unprepared() is None
+    assert us.Dense(matrix).gram(real=False, rough=True).costly
+    assert not us.Dense(matrix * (np.arange(1001) != 7)).gram(real=False, rough=True).costly
 
 
 @pytest.mark.parametrize("order", "CF")

@@ -14,7 +14,7 @@ import unsquare as us
 from reference import distance, explicit_data_matrix, gaussian, tolerance
 from unsquare import _core, theory
 from unsquare.backends import Cpu
-from unsquare.solvers.attempts import METHOD_NAMES
+from unsquare.solvers.methods import METHOD_NAMES
 
 TRANSFORMS = {
     us.PartialDFT: lambda n: scipy.fft.fft(np.eye(n), axis=0, norm="ortho"),

@@ -26,11 +26,10 @@ def test_amp_follows_state_evolution_step_by_step(field, delta, noise):
     d, steps, real = 2560, 12, field != "complex"
     A = us.Dense.gaussian(int(delta * d), d, real=field == "real", seed=0, dtype=np.float32)
     x, w = (gaussian((16, d), seed, float if real else complex) for seed in (1, 2))
-    found = np.full((16, steps), np.nan)
+    overlaps = [[] for _ in x]
 
     def record(iterate):
-        # Two passes measure the start.
-        found[iterate.item[0], iterate.passes - 3] = us.squared_overlap(iterate.x, x[iterate.item])
+        overlaps[iterate.item[0]].append(us.squared_overlap(iterate.x, x[iterate.item]))
 
     us.reconstruct(
         A,
@@ -39,10 +38,11 @@ def test_amp_follows_state_evolution_step_by_step(field, delta, noise):
         noise=noise,
         method="amp",
         x0=0.3 * x + 0.3**0.5 * w,
-        max_passes=steps + 3,
+        max_passes=steps + 10,
         callback=record,
     )
     predicted = theory.amp_state_evolution(delta, noise, snr=0.3, steps=steps, field=field)
+    found = np.array([(item + [np.nan] * steps)[:steps] for item in overlaps])
     assert np.nanmean(found, axis=0) == pytest.approx(predicted.overlap[1:], abs=0.03)
 
 

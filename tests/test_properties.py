@@ -14,7 +14,7 @@ from hypothesis.extra.numpy import array_shapes
 import odd
 import unsquare as us
 from reference import diffraction_matrix, explicit_data_matrix, gaussian, tolerance
-from unsquare.solvers.attempts import METHOD_NAMES
+from unsquare.solvers.methods import METHOD_NAMES
 
 pytestmark = pytest.mark.filterwarnings("ignore::unsquare.ConvergenceWarning")
 

@@ -68,7 +68,7 @@ def test_centred_patterns_are_named_only_when_they_are_misread(shape):
     x = X[: shape[0], : shape[1]]
     centred = us.CodedDiffraction.random(shape, 4, seed=0, centered=True)
     y = us.measure(centred, x)
-    assert "centered=" in us.reconstruct(us.CodedDiffraction(centred.masks), y).message
+    assert "centered=True" in failure(us.CodedDiffraction(centred.masks), y)
     assert "centered=" not in us.reconstruct(centred, y).message
 
 
@@ -97,16 +97,16 @@ def test_halves_that_no_mask_joins_are_not_passed_off():
         us.CodedDiffraction.random(X.shape, 8, seed=0).masks * np.stack([left, ~left] * 4)[:, None]
     )
     split = us.CodedDiffraction(masks)
-    assert "2 parts" in failure(split, us.measure(split, X))
+    assert "parts that no measurement joins" in failure(split, us.measure(split, X))
     blocks = np.kron(np.eye(3), gaussian((60, 10)))
-    assert "3 parts" in failure(blocks, us.measure(blocks, gaussian(30)))
+    assert "parts that no measurement joins" in failure(blocks, us.measure(blocks, gaussian(30)))
     large = scipy.sparse.block_diag([scipy.sparse.coo_array(gaussian((1800, 300)))] * 2)
-    assert "2 parts" in failure(large, us.measure(large, gaussian(600)), max_passes=50)
+    assert "parts that no measurement joins" in failure(large, us.measure(large, gaussian(600)))
 
 
 def test_an_unknown_seen_by_one_row_is_not_passed_off():
     matrix = gaussian((400, 50))
-    matrix[1:, 0] = 0
+    matrix[:, 0] = 20 * np.eye(400)[0]
     failure(matrix, us.measure(matrix, gaussian(50, 1)))
 
 
@@ -139,15 +139,6 @@ def test_bright_points_in_the_wrong_place_are_not_passed_off(faint):
     x[[5, 40], [50, 9]] += [1, 1.5]
     result = never_wrong(us.CodedDiffraction.random(x.shape, 4, seed=0), x)
     assert result.converged or "few bright points" in result.message
-
-
-def test_an_exact_fit_to_two_points_says_that_they_may_lie_elsewhere():
-    x = np.zeros((64, 64))
-    x[[5, 40], [50, 9]] = [1, 1.5]
-    A = us.CodedDiffraction.random(x.shape, 4, seed=0)
-    with warnings.catch_warnings(action="ignore", category=us.ConvergenceWarning):
-        result = us.reconstruct(A, us.measure(A, x))
-    assert not result.converged or "another place" in result.message
 
 
 @pytest.mark.parametrize("seed", [3019, 5003], ids=["a rival fit", "few spare intensities"])

@@ -1,6 +1,7 @@
 """What every channel is, and what it gets for supplying a likelihood."""
 
 from abc import ABC, abstractmethod
+from typing import ClassVar
 
 import numpy as np
 
@@ -14,6 +15,15 @@ class Channel(ABC):
     A subclass supplies `log_likelihood`, and `sample` if `measure` is to use it. Every method
     is given floating-point arrays.
     """
+
+    rule: ClassVar[str] = "given"
+    """The core's name for the posterior. "given" is whatever `posterior` returns."""
+    stiffness: ClassVar[float] = 4
+    """How much stiffer the likelihood of a complex z is along x itself than on average."""
+
+    def relative_level(self, mean: Array) -> Array:
+        """The one parameter of the core's posterior, for each E|z|²."""
+        return np.zeros_like(mean)
 
     @abstractmethod
     def log_likelihood(self, y: Array, amplitude: Array) -> Array:

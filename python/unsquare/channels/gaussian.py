@@ -15,10 +15,14 @@ class GaussianNoise(Channel):
     """y = |z|² + σw, with w standard normal and σ in the units of y."""
 
     sigma: float
+    rule = "gaussian"
 
     def __post_init__(self) -> None:
         sigma = require_positive(self.sigma, "sigma (use Noiseless() for none)")
         object.__setattr__(self, "sigma", sigma)
+
+    def relative_level(self, mean: Array) -> Array:
+        return np.asarray(np.clip(self.sigma / mean, 1e-9, 1e6))
 
     def log_likelihood(self, y: Array, amplitude: Array) -> Array:
         exponent: Array = -0.5 * ((y - amplitude**2) / self.sigma) ** 2

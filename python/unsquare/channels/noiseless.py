@@ -12,6 +12,9 @@ from unsquare.channels.base import Channel
 class Noiseless(Channel):
     """y = |z|²."""
 
+    rule = "noiseless"
+    stiffness = 2
+
     def log_likelihood(self, y: Array, amplitude: Array) -> Array:
         return np.where(y == amplitude**2, 0.0, -np.inf)
 

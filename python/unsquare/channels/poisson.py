@@ -14,9 +14,14 @@ class PoissonNoise(Channel):
     """y = gain · Poisson(|z|² / gain): one photon adds ``gain`` to y."""
 
     gain: float = 1.0
+    rule = "poisson"
+    stiffness = 2
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "gain", require_positive(self.gain, "gain"))
+
+    def relative_level(self, mean: Array) -> Array:
+        return np.asarray(np.clip(self.gain / mean, 1e-14, 1e6))
 
     def log_likelihood(self, y: Array, amplitude: Array) -> Array:
         from scipy.special import gammaln, xlogy

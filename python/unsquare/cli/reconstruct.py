@@ -21,7 +21,7 @@ import numpy as np
 
 import unsquare as us
 from unsquare.cli.options import COUNT, LARGEST, POSITIVE, SEED, within
-from unsquare.solvers.attempts import METHOD_NAMES
+from unsquare.solvers.methods import METHOD_NAMES
 
 if TYPE_CHECKING:
     from unsquare.stacks.stream import Summary

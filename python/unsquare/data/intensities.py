@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike
 from unsquare._arrays import Array, batch_shape, numeric, real_numeric, with_mask
 from unsquare._options import as_level
 from unsquare.channels import Channel
+from unsquare.data.rows import Rows
 from unsquare.operators import Operator
 
 
 @dataclass(frozen=True)
-class Block:
+class Block(Rows):
     """Items that can be solved, one in each row."""
 
     items: Array  # Their flat indices in the batch.
@@ -22,24 +23,6 @@ class Block:
     valid: Array | None  # None if all are.
     mean: Array  # E|z|² of each.
     saturated: Array | None  # Where y is only a lower bound.
-
-    def take(self, rows: Array) -> "Block":
-        return Block(*(None if values is None else values[rows] for values in vars(self).values()))  # type: ignore[arg-type]
-
-    def weighted(self, weights: Array) -> "Block":
-        """Each measurement times its weight; those of weight zero are not valid."""
-        valid = np.broadcast_to(weights > 0, self.y.shape) & (
-            True if self.valid is None else self.valid
-        )
-        y = self.y * weights
-        mean = y.sum(axis=1) / np.maximum(np.count_nonzero(valid, axis=1), 1)
-        return Block(
-            self.items,
-            y,
-            valid,
-            np.where(mean > 0, mean, self.mean),
-            None if self.saturated is None else self.saturated & valid,
-        )
 
     def normalised(self, precision: np.dtype[np.floating]) -> Array:
         """A new array of y / E|z|², which any units survive."""

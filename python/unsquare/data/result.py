@@ -19,7 +19,7 @@ class Result:
     converged: Any
     """x explains the data, more passes would change it little, and `error_estimate` holds."""
     error_estimate: Any
-    """The expected ‖x − truth‖ / ‖truth‖, up to what no intensities can show."""
+    """The expected ‖x − truth‖ / ‖truth‖ over `field_of_view`, up to the operator's symmetries."""
     residual: Any
     """‖|Ax| − √y‖ / ‖√y‖ over the valid measurements."""
     passes: Any
@@ -29,6 +29,11 @@ class Result:
     """The learned background, with ``background="auto"``."""
     exposure: Any = None
     """Each pattern's learned exposure, with a mean of one, with ``exposure="auto"``."""
+    field_of_view: Array | None = None
+    """Where x is measured well enough for `error_estimate` to speak of it; None for everywhere.
+
+    It has the shape of one signal, and serves every item.
+    """
 
 
 def unsolved_fields(learned: Collection[str], patterns: int) -> dict[str, Any]:

@@ -35,6 +35,7 @@ class Results:
     """In bytes, with four for each character of a message, which covers HDF5's own records."""
     settings: Mapping[str, Any]
     inputs: Mapping[str, Any]
+    field_of_view: Array | None
 
     @property
     def x_shape(self) -> Shape:
@@ -87,6 +88,8 @@ def _write_hdf5(path: Path, results: Results) -> None:
         if (centered := results.settings["centered"]) is not None:
             file.attrs["centered"] = centered
         file.update(texts)
+        if results.field_of_view is not None:
+            file["field_of_view"] = results.field_of_view
         datasets = {}
         for name in results.dtype.names or ():
             field = results.dtype[name]

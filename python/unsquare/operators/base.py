@@ -3,8 +3,8 @@
 import math
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
@@ -24,7 +24,10 @@ from unsquare._options import as_precision, as_shape
 from unsquare._resources import require_memory, thread_count
 from unsquare.backends import Backend, Cpu, Engine, Rule, cpu
 from unsquare.backends.cpu import squared_norms
-from unsquare.operators.gram import Gram, Iterative
+from unsquare.operators.gram import DARK, Diagonalised, Gram, Identity, Iterative, of_light
+from unsquare.operators.light import estimated_light, exact_diagonal, well_lit
+from unsquare.operators.look_alikes import CONJUGATE, TWIN, TWISTED
+from unsquare.operators.randomness import rows_are_random
 
 if TYPE_CHECKING:
     LinearOperator = scipy.sparse.linalg.LinearOperator[Any]
@@ -43,6 +46,8 @@ class Operator(LinearOperator, ABC):
     dtype: DType
     spatial = False
     """Whether the signal's axes are those of space, so that it has a power spectrum to learn."""
+    mismatch = "the operator is not the one that made these data: check the order of y"
+    """What a message says when nothing fits."""
 
     def __init__(
         self, signal_shape: Sequence[int], measurement_shape: Sequence[int], dtype: DTypeLike
@@ -121,9 +126,80 @@ class Operator(LinearOperator, ABC):
             self._kept[key] = make()
         return cast(Kept, self._kept[key])
 
-    def count_pieces(self) -> int:
-        """Into how many parts x falls that no measurement joins, each with a phase of its own."""
-        return 1
+    @property
+    def symmetries(self) -> tuple[str, ...]:
+        """What no intensities of this instrument show, and so errors leave out."""
+        return ("phase", "conjugate") if self.conditioned()[0].is_real else ("phase",)
+
+    @property
+    def light(self) -> Array | None:
+        """The diagonal of AᴴA, flat and with a mean of one; None if it is even."""
+        return self.keep("light", self.make_light)
+
+    def make_light(self) -> Array | None:
+        """Override this where the light is known."""
+        if (exact := self._diagonal) is not None:
+            return exact
+        backward = partial(self.backward_rows, threads=thread_count(None))
+        return estimated_light(backward, self.shape[0], self.dtype)
+
+    @property
+    def field_of_view(self) -> Array | None:
+        """Where x is measured well enough for an error to speak of it; None for everywhere."""
+
+        def make() -> Array | None:
+            if self.light is None or (inside := well_lit(self.light)).all():
+                return None
+            # Message passing knows the error of a dim point, and shrinks it.
+            if self.conditioned()[0].is_random:
+                inside = well_lit(self.light, DARK)
+            inside.flags.writeable = False
+            return None if inside.all() else inside.reshape(self.signal_shape)
+
+        return self.keep("field of view", make)
+
+    @property
+    def is_random(self) -> bool:
+        """Whether the theory of message passing holds, so that errors need not be measured."""
+        return self.keep("random", self.test_randomness)
+
+    def test_randomness(self) -> bool:
+        even = self.light is None or well_lit(self.light).all()
+        return bool(even) and rows_are_random(self, Cpu(thread_count(None)))
+
+    def look_alikes(self, x: Array) -> Iterator[tuple[str, Array]]:
+        """Signals far from x that may have its intensities, each with what it is."""
+        yield TWIN, np.flip(x).conj()
+        if x.dtype.kind == "c" and "conjugate" not in self.symmetries:
+            yield CONJUGATE, x.conj()
+        for turns in (1, -1) if x.dtype.kind == "c" else ():
+            yield (
+                TWISTED,
+                x * np.exp(2j * np.pi * turns / x.size * np.arange(x.size)).reshape(x.shape),
+            )
+
+    @property
+    def may_hide_places(self) -> bool:
+        """Whether a few bright points may have the same intensities in places that nobody tries.
+
+        They may if one point's fields all have one modulus, as after a Fourier transform.
+        """
+
+        def make() -> bool:
+            point = np.eye(1, self.shape[1], self.shape[1] // 2, self.real_dtype)
+            sizes = self.amplitude_rows(point, thread_count(None))
+            lit = sizes[sizes > sizes.max() / 100]
+            return lit.size == 0 or bool(lit.std() < 0.35 * lit.mean())
+
+        return self.keep("hides places", make)
+
+    def misread(self, x: Array) -> Array:
+        """For each row x, whether it shows that the data were read the wrong way round."""
+        return np.zeros(len(x), bool)
+
+    def data_look_misread(self, y: Array) -> bool:
+        """The same from one item's intensities, for when no x fits them."""
+        return False
 
     def conditioned(self) -> "tuple[Operator, Array | None]":
         """An equivalent operator that is easier to invert, and its factor on each intensity."""
@@ -138,33 +214,55 @@ class Operator(LinearOperator, ABC):
     def make_conditioned(self) -> "tuple[Operator, Array | None]":
         return self, None
 
-    def gram(self, *, real: bool) -> Gram:
-        """AᴴA as solvers use it, for real or complex signals. It is made once and kept."""
-        return self.keep(
-            ("gram", real), lambda: self.make_gram(working_dtype(self.dtype, real=real))
-        )
+    def gram(self, *, real: bool, rough: bool = False) -> Gram:
+        """AᴴA as solvers use it, for real or complex signals. It is made once and kept.
+
+        With ``rough``, one that is known only by its products will do, if that is much sooner.
+        """
+        dtype = working_dtype(self.dtype, real=real)
+        if rough and ("gram", real) not in self._kept:
+            sooner = self.keep(("rough gram", real), lambda: self.make_rough_gram(dtype))
+            if sooner is not None:
+                return sooner
+        return self.keep(("gram", real), lambda: self.make_gram(dtype))
 
     def make_gram(self, dtype: DType) -> Gram:
         """Override this where AᴴA is known. ``dtype`` is that of the signals."""
+        if self._diagonal is not None:
+            return of_light(self._diagonal, self.signal_shape, self.real_dtype)
         return self.iterative_gram(dtype, probes=max(1, min(8, 2**18 // self.shape[1])))
+
+    def make_rough_gram(self, dtype: DType) -> Gram | None:
+        return None
 
     def iterative_gram(self, dtype: DType, probes: int) -> Gram:
         """AᴴA known only by its products, and its spectrum from that many random signals."""
+        backend, light = Cpu(thread_count(None)), self.light
+        even = light is None or light.var() < 0.05
+        near = Identity() if light is None or even else Diagonalised(light, None, self.real_dtype)
+        return Iterative(self._gram_product(), (probes, self.shape[1]), dtype, backend, near)
+
+    def _gram_product(self) -> Callable[[Array, Backend], Array]:
         # A proxy, or the operator and its Gram would keep each other alive.
         A, scale = weakref.proxy(self), self.unit_scale
-        backend = Cpu(thread_count(None))
-        unchanged = backend.weights_rule(np.ones((1, A.packed_size), self.real_dtype))
+        unchanged = Cpu(1).weights_rule(np.ones((1, A.packed_size), self.real_dtype))
 
         def product(x: Array, backend: Backend) -> Array:
             image = np.empty_like(x)
             A.run_pass(unchanged, x, image, scale, backend)
             return image
 
-        return Iterative(product, (probes, self.shape[1]), dtype, backend)
+        return product
 
-    def unprepared(self) -> "Operator | None":
-        """If preparing this operator would cost more than a solve, a form that needs none of it."""
-        return None
+    @property
+    def _diagonal(self) -> Array | None:
+        """AᴴA, if it only multiplies x by a function, as it does for masks and scans."""
+
+        def make() -> Array | None:
+            product, backend = self._gram_product(), Cpu(thread_count(None))
+            return exact_diagonal(lambda x: product(x, backend), self.shape[1], self.dtype)
+
+        return self.keep("diagonal", make)
 
     def __getstate__(self) -> dict[str, Any]:
         # From 1.18 SciPy keeps a module among the attributes, and its own method replaces that.

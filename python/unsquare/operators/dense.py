@@ -17,12 +17,12 @@ from unsquare._arrays import (
     working_dtype,
 )
 from unsquare._options import as_generator, as_integer, as_precision, as_shape
-from unsquare._resources import require_memory
-from unsquare.backends import Engine, cpu
+from unsquare._resources import require_memory, thread_count
+from unsquare.backends import Cpu, Engine, cpu
 from unsquare.backends.cpu import squared_norms
 from unsquare.operators.base import Operator
 from unsquare.operators.gram import Diagonalised, Gram
-from unsquare.operators.pieces import pieces_of
+from unsquare.operators.randomness import is_thinly_seen, rows_are_random
 
 # From this many items on, BLAS's matrix-matrix product beats a fused pass for each.
 _BLAS_ITEMS = 4
@@ -38,6 +38,8 @@ class Dense(Operator):
     A contiguous matrix of float32, float64, complex64 or complex128 is not copied, so do not
     change it afterwards. Row-major order is the faster for one signal at a time.
     """
+
+    may_hide_places = False  # The entries of a matrix are taken to have no such structure.
 
     def __init__(
         self, matrix: ArrayLike, *, signal_shape: int | Sequence[int] | None = None
@@ -94,7 +96,7 @@ class Dense(Operator):
                 signal_shape=shape,
             )
         if self.real_dtype == np.float32:
-            gram = other.gram(real=self.is_real)
+            gram = other.gram(real=self.is_real, rough=True)
             spectrum, short = gram.eigenvalues, round(gram.lit_share * d) <= min(n, d) / 2
             if short or (n >= d and spectrum[-1] > 1e3 * spectrum[0]):
                 other = Dense(
@@ -102,25 +104,22 @@ class Dense(Operator):
                 )
         return other, weights
 
-    def unprepared(self) -> Operator | None:
+    def make_rough_gram(self, dtype: DType) -> Gram | None:
         n, d = self.shape
-        factorises = type(self).make_gram is Dense.make_gram and "conditioned" not in self._kept
-        slowly = not self.is_real and _QUICKLY_FACTORISED < d <= _LARGEST_FACTORISED
-        if not (factorises and slowly and n >= 3.5 * d):
+        if self.is_real or n < d or not _QUICKLY_FACTORISED < d <= _LARGEST_FACTORISED:
             return None
-        shape = self.signal_shape if self.spatial else None
-        plain = self.keep("unprepared", lambda: _Unfactorised(self.matrix, signal_shape=shape))
-        gram = plain.gram(real=False)
+        gram = self.iterative_gram(dtype, probes=1)
         easy = gram.lit_share == 1 and gram.eigenvalues[-1] < 15 * gram.eigenvalues[0]
-        return plain if easy else None
+        return gram if easy else None
 
-    def count_pieces(self) -> int:
-        # Fewer than three intensities do not fix the phase of an unknown; three full rows fix all.
-        if len(self.matrix) >= 3 and self.matrix[:3].all():
-            return 1
-        seen = np.count_nonzero(self.matrix, axis=0)
-        loose = np.count_nonzero((seen > 0) & (seen < min(3, len(self.matrix))))
-        return pieces_of(self.matrix) + int(loose)
+    def make_light(self) -> Array | None:
+        return squared_norms(self.matrix.T) * self.unit_scale**2
+
+    def test_randomness(self) -> bool:
+        # An unknown that few rows see may have a phase of its own, which other rows do not show.
+        if not self.matrix[:3].all() and is_thinly_seen(self.matrix != 0):
+            return False
+        return rows_are_random(self, Cpu(thread_count(None)))
 
     def make_gram(self, dtype: DType) -> Gram:
         n, d = self.shape
@@ -145,11 +144,6 @@ class Dense(Operator):
         if items < _BLAS_ITEMS and self.matrix.flags.c_contiguous:
             return cpu.dense(self.matrix)
         return super().engine(items, threads)
-
-
-class _Unfactorised(Dense):
-    def make_gram(self, dtype: DType) -> Gram:
-        return self.iterative_gram(dtype, probes=1)
 
 
 def _column_products(rows: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -29,9 +29,13 @@ from unsquare._resources import require_memory, thread_count
 from unsquare.backends import Engine, cpu
 from unsquare.backends.cpu import squared_norms
 from unsquare.operators.base import Operator
-from unsquare.operators.gram import Diagonalised, Gram, Identity
-from unsquare.operators.pieces import pieces_of
+from unsquare.operators.centering import neighbours, patterns_look_centred
+from unsquare.operators.gram import Gram, Identity, of_light
+from unsquare.operators.light import well_lit
+from unsquare.operators.look_alikes import behind_masks
+from unsquare.operators.randomness import lines_are_random, sample_lines
 
+_FAINT = 1e-4
 _QUARTER_TURNS = np.array([1, 1j, -1, -1j])
 
 # Each entry is drawn uniformly from its kind's alphabet. The octanary masks of Candès, Li and
@@ -52,10 +56,16 @@ class CodedDiffraction(Operator):
             dtype sets the precision.
         ndim: The number of axes of x. A 2-D ``masks`` needs it: 2 for one mask, 1 for L lines.
         pattern_shape: The size to which each product is padded with zeros at its end.
-        centered: Whether the zero frequency is in the middle of a pattern.
+        centered: Whether the zero frequency is in the middle of a pattern. If this is not stated
+            it is taken as false, and a result that looks otherwise is not converged.
     """
 
     spatial = True
+    may_hide_places = False  # `look_alikes` tries them all.
+    mismatch = (
+        "the masks do not belong to these patterns: check their order and orientation, and that of "
+        "the patterns"
+    )
 
     def __init__(
         self,
@@ -63,7 +73,7 @@ class CodedDiffraction(Operator):
         *,
         ndim: int | None = None,
         pattern_shape: int | Sequence[int] | None = None,
-        centered: bool = False,
+        centered: bool | None = None,
     ) -> None:
         stack = _as_stack(numeric(masks, "masks"), ndim)
         shape = stack.shape[1:]
@@ -81,9 +91,10 @@ class CodedDiffraction(Operator):
         self.squared_norm = float(light.sum())
         if not math.isfinite(self.squared_norm):
             require_finite(stack, "masks")
-        self.centered = as_flag(centered, "centered")
-        self._light = light / (light.mean() or 1)
-        self._pieces = pieces_of(stack.reshape(len(stack), -1))
+        self.centering_stated = centered is not None
+        self.centered = self.centering_stated and as_flag(centered, "centered")
+        self._passed = light / (light.mean() or 1)
+        self._lines = sample_lines(stack)
         self._native = cpu.diffraction(stack, pattern, self.centered, thread_count(None))
 
     @classmethod
@@ -149,27 +160,43 @@ class CodedDiffraction(Operator):
 
     def make_conditioned(self) -> tuple[Operator, Array | None]:
         """Masks that all pass the same light, if these differ much."""
-        if np.ptp(self._light) < 0.4 + 10 / math.sqrt(self.shape[1]):
+        if np.ptp(self._passed) < 0.4 + 10 / math.sqrt(self.shape[1]):
             return self, None
-        weights = np.where(self._light > 0, 1 / np.maximum(self._light, 1e-30), 0)
+        weights = np.where(self._passed > 0, 1 / np.maximum(self._passed, 1e-30), 0)
         masks = (self.masks.T * np.sqrt(weights).astype(self.real_dtype)).T
         even = CodedDiffraction(
             masks, ndim=masks.ndim - 1, pattern_shape=self.pattern_shape, centered=self.centered
         )
         return even, weights.astype(self.real_dtype).repeat(math.prod(self.pattern_shape))
 
-    def count_pieces(self) -> int:
-        return self._pieces
+    def make_light(self) -> Array | None:
+        light = self._native.light(self.unit_scale, thread_count(None))[0]
+        return None if np.ptp(light) < 16 * np.finfo(self.dtype).eps else light
 
     def make_gram(self, dtype: DType) -> Gram:
         # AᴴA is diagonal: the light that all the masks together let through at each point.
-        light = self._native.light(self.unit_scale, thread_count(None))[0]
-        if np.ptp(light) < 16 * np.finfo(dtype).eps:
+        if self.light is None:
             return Identity()
-        # A beam or an aperture changes little between neighbours; random moduli change all over.
-        steps = np.diff(light.reshape(self.signal_shape).squeeze())
-        smooth = bool(np.mean(steps**2) < 0.5 * light.var())
-        return Diagonalised(light.astype(np.float64), None, self.real_dtype, smooth=smooth)
+        return of_light(self.light, self.signal_shape, self.real_dtype)
+
+    def test_randomness(self) -> bool:
+        # Under a narrow beam, an error over all the points would say nothing of the lit ones.
+        light = self.light
+        wide = light is None or well_lit(light, _FAINT).sum() >= np.count_nonzero(light) / 2
+        return bool(wide) and lines_are_random(self._lines)
+
+    def look_alikes(self, x: Array) -> Iterator[tuple[str, Array]]:
+        yield from behind_masks(self.masks, x, self.pattern_shape)
+        yield from super().look_alikes(x)
+
+    def misread(self, x: Array) -> Array:
+        if self.centering_stated:
+            return super().misread(x)
+        return neighbours(x.reshape(-1, *self.signal_shape)) < 0
+
+    def data_look_misread(self, y: Array) -> bool:
+        patterns = y.reshape(self.measurement_shape)
+        return not self.centering_stated and patterns_look_centred(self.masks, patterns)
 
     def engine(self, items: int, threads: int) -> Engine:
         return self._native
@@ -184,7 +211,7 @@ class CodedDiffraction(Operator):
             type(self),
             ndim=len(self.signal_shape),
             pattern_shape=self.pattern_shape,
-            centered=self.centered,
+            centered=self.centered if self.centering_stated else None,
         )
         return rebuild, (self.masks,)
 

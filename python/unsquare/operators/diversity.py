@@ -8,21 +8,22 @@ from unsquare._arrays import standard_normal, working_dtype
 from unsquare._resources import thread_count
 from unsquare.backends import Cpu
 from unsquare.operators.base import Operator
+from unsquare.operators.gram import Gram
 
 
-def diversity(A: Operator, real: bool) -> float:
+def diversity(A: Operator, gram: Gram, real: bool) -> float:
     """One for a random operator; a half if every measurement is made twice. It is kept.
 
     For z = Ax, the part of z/|z| that is uncorrelated with z is new to a random A, and only the
     share 1/δ of it lies in A's range. Repeated masks, oversampled patterns and the mirror symmetry
     of real masks on a real signal all raise that share.
     """
-    return A.keep(("diversity", real), lambda: _measure(A, real))
+    return A.keep(("diversity", real), lambda: _measure(A, gram, real))
 
 
-def _measure(A: Operator, real: bool) -> float:
+def _measure(A: Operator, gram: Gram, real: bool) -> float:
     n, d = A.shape
-    delta, backend, gram = n / d, Cpu(thread_count(None)), A.gram(real=real)
+    delta, backend = n / d, Cpu(thread_count(None))
     if d < 4:
         return 1.0
     # A large operator needs few probes, and from four on a matrix would wake BLAS's threads.
@@ -31,6 +32,8 @@ def _measure(A: Operator, real: bool) -> float:
     rng = np.random.default_rng(0)
     # Any white signal will do, and a short one repeated out of step with the axes is cheap to draw.
     x = np.resize(standard_normal(rng, (min(probes * d, 16381),), dtype), (probes, d))
+    # Or the strongest few directions would rule the fields, as the mean of a 0/1 matrix does.
+    x = x if gram.diagonal else gram.whiten(x)
     size = backend.dots(x, image := gram.multiply(x, backend))
     scale = A.unit_scale * math.sqrt(delta * probes * d / size.sum())
 

@@ -14,7 +14,7 @@ from unsquare._resources import require_memory
 from unsquare.backends.cpu import squared_norms
 from unsquare.operators.base import Operator
 from unsquare.operators.dense import Dense, by_parts
-from unsquare.operators.pieces import sparse_pieces_of
+from unsquare.operators.randomness import is_thinly_seen
 
 _LARGEST_WRITTEN_OUT = 512
 
@@ -71,15 +71,26 @@ class External(Operator):
         return self._apply(self._source.rmatvec, z)
 
     def make_conditioned(self) -> tuple[Operator, Array | None]:
-        """A small operator is written out, since a matrix can be checked and factorised."""
-        n, d = self.shape
-        if d > _LARGEST_WRITTEN_OUT or n * d > 2**23:
-            return self, None
-        columns = self.forward_rows(np.eye(d, dtype=self.real_dtype), 1)
-        return Dense(np.ascontiguousarray(columns.T)).conditioned()
+        return (self, None) if self._written_out is None else self._written_out.conditioned()
 
-    def count_pieces(self) -> int:
-        return 1 if self._sparse is None else sparse_pieces_of(self._sparse.tocoo(copy=True))
+    def make_light(self) -> Array | None:
+        return super().make_light() if self._written_out is None else self._written_out.light
+
+    @property
+    def _written_out(self) -> Dense | None:
+        """A small operator as a matrix, which can be checked and factorised."""
+        n, d = self.shape
+
+        def make() -> Dense:
+            return Dense(
+                np.ascontiguousarray(self.forward_rows(np.eye(d, dtype=self.real_dtype), 1).T)
+            )
+
+        return None if d > _LARGEST_WRITTEN_OUT or n * d > 2**23 else self.keep("matrix", make)
+
+    def test_randomness(self) -> bool:
+        thin = self._sparse is not None and is_thinly_seen(self._sparse.tocsr() != 0)
+        return not thin and super().test_randomness()
 
     def _apply(self, product: Callable[[Array], Array], rows: Array) -> Array:
         def each_row(block: Array) -> Array:

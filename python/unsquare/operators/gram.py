@@ -5,6 +5,7 @@ For real signals it is the real part of that. Solvers need its spectrum, and (q 
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from unsquare.operators.base import Operator
 
 # Directions with a smaller eigenvalue, relative to the largest, are not measured at all.
-_DARK = 1e-13
+DARK = 1e-13
 _ONE_THREAD = Cpu(1)
 
 
@@ -24,7 +25,7 @@ class Gram(ABC):
     """Its spectrum is a few ``eigenvalues``, each with the ``share`` of all that it stands for."""
 
     def __init__(self, eigenvalues: Array, share: Array) -> None:
-        lit = eigenvalues > _DARK * eigenvalues.max()
+        lit = eigenvalues > DARK * eigenvalues.max()
         self.lit_share = float(share[lit].sum() / share.sum())
         values = eigenvalues[lit]
         bins = (24 * np.log(values / values.min())).astype(np.intp)
@@ -52,8 +53,12 @@ class Gram(ABC):
         """G x, which may be x itself."""
 
     def whiten(self, x: Array) -> Array:
-        """G^(−1/2) x where that is cheap, and otherwise x itself."""
+        """G^(−1/2) x, or what comes near it cheaply, which may be x itself."""
         return x
+
+    def whitening(self, floor: float) -> Callable[[Array], Array]:
+        """`whiten`, as if every point had that much more light."""
+        return self.whiten
 
     def lit(self, x: Array) -> Array:
         """x without the parts that are not measured, where those are known."""
@@ -81,11 +86,9 @@ class Diagonalised(Gram):
         self, values: Array, rotation: "Operator | None", precision: DType, *, smooth: bool = False
     ) -> None:
         super().__init__(values, np.ones(len(values)))
-        self._is_lit = values > _DARK * values.max()
+        self._is_lit = values > DARK * values.max()
         self._values = np.where(self._is_lit, values, 0).astype(precision)
-        self._whitening = (self._is_lit / np.sqrt(np.where(self._is_lit, values, 1))).astype(
-            precision
-        )
+        self._whitening = _whitening(self._values, 0)
         self._rotation = rotation
         self.smooth, self.diagonal = smooth, rotation is None
 
@@ -108,6 +111,9 @@ class Diagonalised(Gram):
     def whiten(self, x: Array) -> Array:
         return self._times(self._whitening, x)
 
+    def whitening(self, floor: float) -> Callable[[Array], Array]:
+        return partial(self._times, _whitening(self._values, floor * self.diagonal))
+
     def lit(self, x: Array) -> Array:
         return x if self.lit_share == 1 else self._times(self._is_lit, x)
 
@@ -115,14 +121,19 @@ class Diagonalised(Gram):
 class Iterative(Gram):
     """Known by its products: Lanczos quadrature gives the spectrum, conjugate gradients solve."""
 
+    costly = True
+
     def __init__(
         self,
         product: Callable[[Array, Backend], Array],
         probes: Shape,
         dtype: DType,
         backend: Backend,
+        near: Gram,
     ) -> None:
+        """``near`` is its diagonal, which stands in for it in `whiten`."""
         self._product = product
+        self._near = near
         v = standard_normal(np.random.default_rng(0), probes, dtype)
         v /= column(np.sqrt(backend.dots(v, v)), v)
         before = np.zeros_like(v)
@@ -139,8 +150,6 @@ class Iterative(Gram):
         nodes, vectors = np.linalg.eigh(tridiagonal[:, : k + 1, : k + 1])
         dark = nodes < 100 * np.finfo(dtype).eps * nodes.max()
         super().__init__(np.where(dark, 0, nodes).ravel(), vectors[:, 0].ravel() ** 2 + 1e-300)
-        self.smooth = bool(np.abs(nodes - 1).max() < 10 * np.finfo(dtype).eps)
-        self.costly = not self.smooth
 
     def solve(self, q: Array, p: Array, rhs: Array, x: Array, backend: Backend) -> Array:
         residual = np.empty_like(x)
@@ -159,4 +168,24 @@ class Iterative(Gram):
         return passes
 
     def multiply(self, x: Array, backend: Backend) -> Array:
-        return x if self.smooth else self._product(x, backend)
+        return self._product(x, backend)
+
+    def whiten(self, x: Array) -> Array:
+        return self._near.whiten(x)
+
+    def whitening(self, floor: float) -> Callable[[Array], Array]:
+        return self._near.whitening(floor)
+
+
+def of_light(light: Array, shape: Shape, precision: DType) -> Gram:
+    """A G that only multiplies each point of x by its light."""
+    if np.ptp(light) < 16 * np.finfo(precision).eps:
+        return Identity()
+    # A beam or an aperture changes little between neighbours; random moduli change all over.
+    steps = np.diff(light.reshape(shape).squeeze())
+    smooth = bool(np.mean(steps**2) < 0.5 * light.var())
+    return Diagonalised(light.astype(np.float64), None, precision, smooth=smooth)
+
+
+def _whitening(values: Array, floor: float) -> Array:
+    return np.asarray((values > 0) / np.sqrt(np.where(values > 0, values + floor, 1)), values.dtype)

@@ -29,6 +29,9 @@ class Haar(Dense):
     def make_gram(self, dtype: DType) -> Gram:
         return Identity()
 
+    def make_rough_gram(self, dtype: DType) -> None:
+        return None
+
 
 class ProductOfGaussians(Dense):
     """W₁W₂ for Gaussian factors of n × k and k × d, where k is γd, rounded."""
@@ -93,6 +96,9 @@ class GivenSpectrum(Dense):
         values = self.eigenvalues / self.eigenvalues.mean()
         rotation = Dense(np.ascontiguousarray(self._vectors.conj().T, dtype))
         return Diagonalised(values, rotation, self.real_dtype)
+
+    def make_rough_gram(self, dtype: DType) -> None:
+        return None
 
 
 def relative_eigenvalues(eigenvalues: ArrayLike) -> Array:

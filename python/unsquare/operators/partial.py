@@ -80,6 +80,12 @@ class PartialTransform(Operator):
     def make_gram(self, dtype: DType) -> Gram:
         return Identity()
 
+    def make_light(self) -> None:
+        return None
+
+    def test_randomness(self) -> bool:
+        return True
+
     def engine(self, items: int, threads: int) -> Engine:
         return self._native
 

@@ -40,6 +40,10 @@ class Prior(ABC):
     """Whether the prior says that x is real."""
     scale_free = False
     """Whether it holds as well for x times any positive function, as sparsity does."""
+    confining = False
+    """Whether it rules signals out, so that data can contradict it."""
+    learned = False
+    """Whether it is learned from the signal, and so cannot vouch for what is not measured."""
     damping = 1.0
     """The largest share of each new message that G-VAMP may take."""
 

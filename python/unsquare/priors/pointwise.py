@@ -16,6 +16,8 @@ from unsquare.priors.spectrum import LearnedSpectrum
 class Support(Prior):
     """x is zero where ``support`` is false. With ``nonnegative`` it is real and ≥ 0 elsewhere."""
 
+    confining = True
+
     def __init__(self, support: ArrayLike, *, nonnegative: bool = False) -> None:
         self.support = numeric(support, "support") != 0
         if not self.support.any():

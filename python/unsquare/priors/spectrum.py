@@ -20,6 +20,8 @@ class LearnedSpectrum(Prior):
     A white signal gets a flat gain, so nothing is lost by it.
     """
 
+    learned = True
+
     def denoiser(self, signals: Signals, units: Array) -> Denoiser:
         bands = bands_of(signals.shape, working_dtype(signals.dtype, real=False))
         power = np.ones((len(units), len(bands.sizes)))

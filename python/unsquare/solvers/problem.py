@@ -1,7 +1,7 @@
 """A block of items in the solvers' own units, in which E|z|² and E|x|² are one."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -9,25 +9,48 @@ from typing import Self
 import numpy as np
 
 from unsquare._arrays import Array
-from unsquare.backends import Backend, Rule
+from unsquare.backends import Backend, Rule, column
+from unsquare.channels import Noiseless
+from unsquare.channels.learn import Noise
+from unsquare.data.batch import fix_phase
 from unsquare.data.intensities import Block
 from unsquare.operators import Operator
 from unsquare.operators.diversity import diversity
 from unsquare.operators.gram import Gram
 from unsquare.priors import Prior, Signals
+from unsquare.solvers.budget import Budget
+
+Report = Callable[[Array, Array, Callable[[int], Array]], None]
+"""report(rows, passes, estimate) is told of each iteration; estimate(i) is the i-th row's x."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What the user has asked for."""
+
+    method: str
+    prior: Prior | None
+    tol: float
+    entropy: int
+    corrected: bool  # A background or exposures have been taken out of y.
 
 
 @dataclass(frozen=True)
 class Problem:
     A: Operator
     signals: Signals
+    plan: Plan
+    budget: Budget
+    noise: Noise
     y: Array  # Packed, with NaN where there is no measurement.
     count: Array  # How many measurements each item has.
     mean: Array  # E|z|² in the user's units.
     saturated: Array | None  # Packed: one where y is only a lower bound.
+    report: Report | None = None
+    rough: bool = False  # AᴴA need not be factorised.
 
     @classmethod
-    def of(cls, A: Operator, signals: Signals, block: Block) -> Self:
+    def of(cls, A: Operator, signals: Signals, plan: Plan, budget: Budget, block: Block) -> Self:
         y = block.normalised(A.real_dtype)
         count = np.full(len(y), A.shape[0])
         if block.valid is not None:
@@ -36,28 +59,19 @@ class Problem:
         saturated = None
         if block.saturated is not None and block.saturated.any():
             saturated = A.pack(block.saturated.astype(y.dtype), 0, signals.backend)
-        return cls(A, signals, A.pack(y, np.nan, signals.backend), count, block.mean, saturated)
-
-    @cached_property
-    def moments(self) -> tuple[Array, Array]:
-        """The means of y and of y², with negative values taken as zero."""
-        first, second, *_ = self.backend.start_sums(self.y, 1) / self.count
-        return first, second
-
-    @cached_property
-    def saturated_count(self) -> Array:
-        if self.saturated is None:
-            return np.zeros(len(self), int)
-        return np.asarray(np.count_nonzero(self.saturated, axis=1))
+        y, noise = A.pack(y, np.nan, signals.backend), Noise(Noiseless, np.zeros(len(y)))
+        return cls(A, signals, plan, budget, noise, y, count, block.mean, saturated)
 
     def __len__(self) -> int:
         return len(self.y)
 
-    def subset(self, rows: Array | Sequence[int]) -> Self:
+    def subset(self, rows: Array) -> Self:
         if len(rows) == len(self):
             return self
         return replace(
             self,
+            budget=self.budget.subset(rows),
+            noise=self.noise.subset(rows),
             y=self.y[rows],
             count=self.count[rows],
             mean=self.mean[rows],
@@ -68,18 +82,21 @@ class Problem:
     def backend(self) -> Backend:
         return self.signals.backend
 
-    @property
-    def threads(self) -> int:
-        return self.signals.threads
+    @cached_property
+    def moments(self) -> Array:
+        """`Backend.start_sums` for an offset of one, as means. The first two are of y and y²."""
+        return np.asarray(self.backend.start_sums(self.y, 1) / self.count)
+
+    @cached_property
+    def saturated_count(self) -> Array:
+        if self.saturated is None:
+            return np.zeros(len(self), int)
+        return np.asarray(np.count_nonzero(self.saturated, axis=1))
 
     @cached_property
     def gram(self) -> Gram:
         """AᴴA / δ."""
-        return self.A.gram(real=self.signals.real)
-
-    @property
-    def pieces(self) -> int:
-        return self.A.keep("pieces", self.A.count_pieces)
+        return self.A.gram(real=self.signals.real, rough=self.rough)
 
     @property
     def delta(self) -> float:
@@ -107,75 +124,76 @@ class Problem:
     @cached_property
     def oversampling(self) -> float:
         """The same, counting only the measurements that tell something new."""
-        return self.nominal_oversampling * diversity(self.A, self.signals.real)
+        return self.nominal_oversampling * diversity(self.A, self.gram, self.signals.real)
 
     @property
-    def threshold(self) -> float:
-        """The least oversampling that determines x: an amplitude is half of a complex z."""
-        return 1.0 if self.real_field else 2.0
+    def parts(self) -> int:
+        """The real numbers in each z, of which an intensity is one."""
+        return 1 if self.real_field else 2
 
-    @property
+    @cached_property
     def redundancy(self) -> Array:
         """For each item, the independent intensities for each real unknown."""
         kept = (self.count - self.saturated_count) / self.A.shape[0]
-        return np.asarray(self.oversampling * kept / (self.threshold * self.gram.lit_share))
+        return np.asarray(self.oversampling * kept / (self.parts * self.gram.lit_share))
+
+    @property
+    def is_tall(self) -> Array:
+        """Whether there are more intensities than unknowns, so that a lower residual is better."""
+        return self.redundancy * self.nominal_oversampling > self.oversampling
+
+    @cached_property
+    def blind_share(self) -> float:
+        """Of the directions of x: mixtures of lit points that A does not see."""
+        if self.gram.lit_share == 1 or self.gram.diagonal:
+            return 0
+        lit = 1 if self.A.light is None else float(np.mean(self.A.light > 0))
+        return max(lit - self.gram.lit_share - 1e-9, 0)
+
+    @property
+    def is_random(self) -> bool:
+        """Whether the theory of message passing holds. Only a prior can supply what A misses."""
+        independent = self.oversampling == self.nominal_oversampling
+        return self.A.is_random and independent and bool(self.plan.prior or not self.blind_share)
+
+    @cached_property
+    def has_conjugates(self) -> bool:
+        return not self.signals.real and "conjugate" in self.A.symmetries
 
     def zeros(self, length: int | None = None, *, real: bool = False) -> Array:
-        """A row for each item, by default a signal, aligned for the vector units."""
+        """A row for each item, by default a signal."""
         dtype = self.y.dtype if real else self.signals.dtype
         return self.backend.zeros(len(self), length or self.A.shape[1], dtype)
 
+    def in_user_units(self, rows: Array, x: Array) -> Array:
+        lit = self.A.gram(real=self.signals.real, rough=True).lit(x)
+        scaled = self.backend.get(lit) * column(self.units[rows], x)
+        fix_phase(scaled)
+        return np.asarray(scaled)
+
+    # Whatever takes a pass is below, and pays for it.
+
     def run_pass(self, rule: Rule, x: Array, out: Array) -> Array:
         """out = Aᴴ rule(Ax). Returns the rule's sums, a row for each kind."""
+        self.budget.spend()
         return self.A.run_pass(rule, x, out, self.scale, self.backend)
 
     def gradient(self, x: Array, out: Array, loss: str = "amplitude") -> Array:
         """Half the loss's gradient, into ``out``. Returns the means of loss, |z|² and |z|⁴."""
-        return np.asarray(
-            self.run_pass(self.backend.gradient_rule(loss, self.y, self.saturated), x, out)
-            / self.count
-        )
+        rule = self.backend.gradient_rule(loss, self.y, self.saturated)
+        return np.asarray(self.run_pass(rule, x, out) / self.count)
 
+    def amplitudes(self, x: Array) -> Array:
+        """|Ax|, in the user's order."""
+        self.budget.spend()
+        return self.A.amplitude_rows(self.backend.get(x), self.backend.threads) * self.scale
 
-@dataclass(frozen=True)
-class Plan:
-    """How a problem is to be solved."""
+    def times_gram(self, x: Array) -> Array:
+        """Which may be x itself."""
+        if self.gram.costly:
+            self.budget.spend()
+        return self.gram.multiply(x, self.backend)
 
-    method: str
-    prior: Prior | None
-    tol: float
-    max_passes: int
-    entropy: int
-
-
-class Rows:
-    """A dataclass whose every field has a row for each item."""
-
-    def take(self, rows: Array) -> Self:
-        return type(self)(*(values[rows] for values in vars(self).values()))
-
-    def put(self, rows: Array, other: Self) -> None:
-        for name, values in vars(other).items():
-            getattr(self, name)[rows] = values
-
-    @classmethod
-    def join(cls, parts: Sequence[Self]) -> Self:
-        return cls(
-            *(np.concatenate([getattr(part, name) for part in parts]) for name in vars(parts[0]))
-        )
-
-
-@dataclass
-class Outcome(Rows):
-    """What a method made of a problem."""
-
-    x: Array
-    error: Array  # The method's own estimate of its relative error, or NaN if it has none.
-    settled: Array
-    passes: Array
-    freedom: Array  # How many numbers were fitted, for each real number in z.
-    unexplained: Array  # The share of the noise that its model of the channel did not predict.
-
-
-Watch = Callable[[Array, Array, Array], None]
-"""watch(rows, x, passes) is told of each iteration on some rows of a problem."""
+    def solve_gram(self, q: Array, p: Array, rhs: Array, x: Array) -> None:
+        """Improve x, in place, to (q + pG)⁻¹ rhs."""
+        self.budget.spend(self.gram.solve(q, p, rhs, x, self.backend))

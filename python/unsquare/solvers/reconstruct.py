@@ -1,6 +1,6 @@
 """From intensities to the finished signal."""
 
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,18 +8,19 @@ from numpy.typing import ArrayLike
 from unsquare._arrays import Seed, working_dtype
 from unsquare._options import as_flag, as_generator, require_choice
 from unsquare._resources import require_memory, thread_count
-from unsquare.channels import Channel, Noiseless, PoissonNoise
+from unsquare.backends import Cpu
+from unsquare.channels import Channel, Noiseless
 from unsquare.channels.choice import as_channel
-from unsquare.data.batch import Batch, Callback, as_limits
+from unsquare.data.batch import Batch, Callback, as_limits, unit_rows
+from unsquare.data.calibration import calibrated, is_auto
 from unsquare.data.intensities import Intensities
 from unsquare.data.result import Result, unsolved_fields
 from unsquare.operators import OperatorLike, as_operator
 from unsquare.priors import PriorLike, as_prior
-from unsquare.solvers.attempts import METHOD_NAMES
-from unsquare.solvers.calibration import calibrated, is_auto
-from unsquare.solvers.pipeline import Pipeline
+from unsquare.solvers.block import Solver
+from unsquare.solvers.methods import METHOD_NAMES
 from unsquare.solvers.problem import Plan
-from unsquare.solvers.verdict.judge import LARGE
+from unsquare.solvers.verdict.limits import LARGE
 
 _SINGLE_TOL = 5e-5
 _DOUBLE_TOL = 1e-11
@@ -67,7 +68,7 @@ def reconstruct(
         seed: Draws the starts, which every item shares.
         tol: Stop at this estimated error: 5e-5 in single precision and 1e-11 in double. With noise
             a solve stops when the error no longer falls.
-        max_passes: For each item, over all attempts; 2,000 by default, and more for small problems.
+        max_passes: For each item, over all attempts; 4,000 by default, and more for small problems.
         threads: By default, all the cores.
         progress: Show a progress bar; a string is its label.
         callback: Called with an `Iterate` after each iteration.
@@ -81,43 +82,40 @@ def reconstruct(
     learn = {name: is_auto(value) for name, value in detector.items()}
     known = {name: None if learn[name] else value for name, value in detector.items()}
     intensities = Intensities(A, y, valid, saturation=saturation, **known)
-    if isinstance(channel, PoissonNoise) and (background is not None or exposure is not None):
-        channel = None  # The corrected values are no longer counts, so their noise is learned.
+    corrected = background is not None or exposure is not None
     n, d = A.shape
     require_memory((5 * n + 20 * d) * A.real_dtype.itemsize, "a reconstruction")
     chosen = as_prior(prior, A.signal_shape, spatial=A.spatial)
     real = as_flag(real, "real") or (chosen is not None and chosen.real)
     # Small problems stray from what theory predicts, and their passes are cheap.
     large = d >= LARGE
-    plan = Plan(
-        method,
-        chosen,
-        tol=(_SINGLE_TOL if A.real_dtype == np.float32 else _DOUBLE_TOL) / (1 if large else 6)
-        if tol is None
-        else tol,
-        max_passes=max_passes or (2_000 if large else 10_000),
-        entropy=int(as_generator(seed).integers(2**62)),
+    if tol is None:
+        tol = (_SINGLE_TOL if A.real_dtype == np.float32 else _DOUBLE_TOL) / (1 if large else 6)
+    entropy = int(as_generator(seed).integers(2**62))
+    solver = Solver(
+        A,
+        Plan(method, chosen, tol, entropy, corrected),
+        channel,
+        real,
+        max_passes or (4_000 if large else 10_000),
+        Cpu(workers),
     )
-    failed = unsolved_fields([name for name in learn if learn[name]], A.pattern_count)
-    run = Batch(
-        intensities.batch, A.signal_shape, working_dtype(A.dtype, real=real), failed, callback
-    )
-    given = None if x0 is None else run.starts(x0)
+    unsolved = unsolved_fields([name for name in learn if learn[name]], A.pattern_count)
+    dtype = working_dtype(A.dtype, real=real)
+    batch = Batch(intensities.batch, A.signal_shape, dtype, unsolved, callback)
+    given = None if x0 is None else batch.starts(x0)
 
-    with run.showing(progress, "reconstruct"), np.errstate(all="ignore"):
-        pipeline = Pipeline(A, channel, plan, real, workers, run.report if run.watched else None)
+    with batch.showing(progress, "reconstruct"), np.errstate(all="ignore"):
+        solver = replace(solver, report=batch.report if batch.watched else None)
         size = 1 if any(learn.values()) else A.block_size(workers)
-        for block in intensities.blocks(size, channel or Noiseless()):
-            found: dict[str, Any]
-            start = None if given is None else given(block.items)
+        for block in intensities.blocks(size, solver.likelihood or Noiseless()):
+            start = None if given is None else unit_rows(given(block.items), dtype)
             if any(learn.values()):
-                solved, *values = calibrated(
-                    pipeline, block, start, intensities.exposures(block.items)[0], **learn
+                exposures = intensities.exposures(block.items)[0]
+                batch.record(
+                    block.items,
+                    **calibrated(solver.solve, A, workers, block, start, exposures, **learn),
                 )
-                found = {
-                    name: value for name, value in zip(learn, values, strict=True) if learn[name]
-                }
             else:
-                solved, found = pipeline.run(block, start), {}
-            run.record(block.items, **vars(solved), **found)
-    return Result(**run.finish(intensities.unusable))
+                batch.record(block.items, **solver.solve(block, start))
+    return Result(**batch.finish(intensities.unusable), field_of_view=A.field_of_view)

@@ -1,16 +1,15 @@
 """Where the solvers start."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from unsquare._arrays import Array
 from unsquare.operators.data_matrix import DataMatrices
-from unsquare.priors import Prior
 from unsquare.solvers.problem import Problem
-from unsquare.solvers.spectral.eigen import Eigenpairs, Eigensolver
+from unsquare.solvers.spectral.eigen import Eigensolver
 
 Map = Callable[[Array], Array]
 
@@ -23,112 +22,132 @@ _ANCHORING = 0.25
 class Start:
     x: Array  # Scaled to be the mean of x given the start.
     variance: Array  # Of z about Ax.
-    passes: Array
     anchored: Array | bool = False  # Its eigenvalue has shown that it holds much of the signal.
 
 
 def spectral_start(
-    problem: Problem, prior: Prior | None, entropy: int, *, most: int, thorough: bool = False
+    problem: Problem, *, thorough: bool = False, within: Array | None = None
 ) -> Start:
-    """The top eigenvector in the prior's subspace if it stands out there, and else the paper's."""
+    """The top eigenvector in the prior's subspace if it stands out there, and else the paper's.
+
+    ``within`` confines a thorough search to those points.
+    """
+    thorough |= within is not None
+    prior, most = problem.plan.prior, max(1, int(problem.budget.left.min()) // 2)
     project = prior.subspace(problem.signals) if prior and not thorough else None
     if project is None:
-        x, passes, overlap = problem.zeros(), np.zeros(len(problem), int), np.zeros(len(problem))
+        x, overlap = problem.zeros(), np.zeros(len(problem))
     else:
-        x, passes, overlap = _search_subspace(problem, project, entropy, max(1, most // 2))
+        x, overlap = _search_subspace(problem, project, max(1, most // 2))
     anchored = overlap > _ANCHORING
     rest = np.flatnonzero(~anchored)
     if len(rest) > 0:
         part = problem.subset(rest)
-        found, whiten = random_rows(part, entropy), problem.gram.whiten
+        found = random_rows(part, 2 * thorough)
+        whiten: Map = problem.gram.whiten
         offset, tol, limit = (0.1, 0.03, 200) if thorough else (0.5, 0.15, 60)
-        passes[rest] += (
-            _DataMatrix(part, offset)
-            .top(found, whiten, whiten, tol, max(1, min(limit, most)))
-            .passes
-        )
+        if within is not None:
+            whiten = lambda v: problem.gram.whiten(v * within) * within  # noqa: E731
+        _Weighted(part, offset).top(found, whiten, whiten, tol, min(limit, most))
         x[rest], overlap[rest] = whiten(found), 0.6
-    leave_real_axis(problem, x, entropy)
-    start = scaled_start(problem, x, 1 - np.minimum(overlap, 0.7), passes)
-    return replace(start, anchored=anchored)
+    _leave_real_axis(problem, x)
+    return Start(*_scaled(problem, x, 1 - np.minimum(overlap, 0.7)), anchored)
 
 
-def _search_subspace(
-    problem: Problem, project: Map, entropy: int, most: int
-) -> tuple[Array, Array, Array]:
-    """Starts in that space, their passes, and their squared overlaps with the signals."""
+def _search_subspace(problem: Problem, project: Map, most: int) -> tuple[Array, Array]:
+    """Starts in that space, and their squared overlaps with the signals."""
     n, d = problem.A.shape
     # Dividing by uneven light keeps x smooth only if the light is.
     level = problem.gram.whiten if problem.gram.smooth else lambda v: v
-    matrix = _DataMatrix(problem, 1.0)
+    matrix = _Weighted(problem, 1.0)
 
     # Most images hold much of a constant, and then one step of the power iteration is enough.
     constant = np.ones((len(problem), d), problem.signals.dtype)
     image = np.empty_like(constant)
     matrix.apply(level, level, constant, image)
     overlap = matrix.overlap(problem.backend.dots(constant, image) / d, edge=3 / np.sqrt(n))
-    x, passes = project(image), np.ones(len(problem), int)
+    x = project(image)
+    problem.budget.spend()
     del constant, image
 
     rows = np.flatnonzero(overlap <= _ANCHORING)
     if len(rows) > 0 and most > 1:
         part = problem.subset(rows)
-        matrix = matrix if part is problem else _DataMatrix(part, 1.0)
-        found = random_rows(part, entropy)
+        matrix = matrix if part is problem else _Weighted(part, 1.0)
+        found = random_rows(part)
         size = problem.backend.dots(found, found)
         found = project(found)
         share = problem.backend.dots(found, found) / size
-        pairs = matrix.top(
-            found, level, lambda v: project(level(v)), 0, min(_SUBSPACE_PASSES, most - 1)
-        )
+        passes = min(_SUBSPACE_PASSES, most - 1)
+        values = matrix.top(found, level, lambda v: project(level(v)), 0, passes)
         edge = 2 * np.sqrt(share / problem.nominal_oversampling)
-        x[rows], overlap[rows] = found, matrix.overlap(pairs.value, edge)
-        passes[rows] += pairs.passes
-    return level(x), passes, overlap
+        x[rows], overlap[rows] = found, matrix.overlap(values, edge)
+    return level(x), overlap
 
 
-def leave_real_axis(problem: Problem, x: Array, entropy: int) -> None:
-    """Under a real matrix, every iterate from a real start would be real."""
-    if problem.A.is_real and not problem.signals.real:
-        other = problem.gram.whiten(random_rows(problem, entropy + 1))
-        share = 0.3 * np.sqrt(_power(problem, x) / _power(problem, other))
-        problem.backend.combine(x, (1, x), (share, other))
+def random_start(problem: Problem, turn: int) -> Start:
+    return _start_at(problem, problem.gram.whiten(random_rows(problem, 2 * turn)), 0.9)
+
+
+def constant_start(problem: Problem, turn: int = 0) -> Start:
+    """Most images hold much of a constant. Each turn after the first roughens it anew."""
+    return _start_at(problem, 1 + min(turn, 1) / 400 * random_rows(problem, 2 * turn), 0)
+
+
+def _start_at(problem: Problem, x: Array, variance: float) -> Start:
+    _leave_real_axis(problem, x)
+    return Start(*_scaled(problem, x, np.full(len(x), variance)))
+
+
+def exact_start(problem: Problem, x: Array) -> Start:
+    """For a descent, which needs no variance."""
+    return Start(x.astype(problem.signals.dtype), np.zeros(len(x)))
 
 
 def given_start(problem: Problem, x: Array) -> Start:
     """A start of any scale, whose quality is measured with one pass."""
-    start = scaled_start(problem, x, np.zeros(len(x)), np.ones(len(x), int))
-    misfit = problem.gradient(start.x, np.empty_like(x))[0]
-    return scaled_start(problem, x, np.clip(2 * misfit, 1e-10, 0.8), start.passes)
+    x, _ = _scaled(problem, x.astype(problem.signals.dtype), np.zeros(len(x)))
+    misfit = problem.gradient(x, np.empty_like(x))[0]
+    return Start(*_scaled(problem, x, np.clip(2 * misfit, 1e-10, 0.8)))
 
 
-def scaled_start(problem: Problem, x: Array, variance: Array, passes: Array) -> Start:
+def _leave_real_axis(problem: Problem, x: Array) -> None:
+    """Under a real matrix, every iterate from a real start would be real."""
+    if problem.A.is_real and not problem.signals.real:
+        other = problem.gram.whiten(random_rows(problem, 1))
+        share = 0.3 * np.sqrt(_power(problem, x) / _power(problem, other))
+        problem.backend.combine(x, (1, x), (share, other))
+
+
+def _scaled(problem: Problem, x: Array, variance: Array) -> tuple[Array, Array]:
     power = _power(problem, x)
     problem.backend.combine(x, (np.sqrt((1 - variance) / np.where(power > 0, power, 1)), x))
-    return Start(x, variance, passes)
+    return x, variance
 
 
 def _power(problem: Problem, x: Array) -> Array:
     """The mean of |Ax|²."""
-    image = problem.gram.multiply(x, problem.backend)
-    return np.asarray(problem.backend.dots(x, image) / x.shape[1])
+    return np.asarray(problem.backend.dots(x, problem.times_gram(x)) / x.shape[1])
 
 
-def random_rows(problem: Problem, entropy: int) -> Array:
+def random_rows(problem: Problem, turn: int = 0) -> Array:
     """One random signal, for every item alike."""
     parts = 1 if problem.signals.real else 2
-    bits = np.random.default_rng(entropy).bytes(parts * problem.A.shape[1])
+    bits = np.random.default_rng(problem.plan.entropy + turn).bytes(parts * problem.A.shape[1])
     row = np.frombuffer(bits, np.int8).astype(problem.y.dtype) + 0.5
-    return np.tile(row.view(problem.signals.dtype), (len(problem), 1))
+    return problem.backend.put(np.tile(row.view(problem.signals.dtype), (len(problem), 1)))
 
 
-class _DataMatrix:
-    """Aᴴ diag(T) A for T(y) = (y − 1)/(y + offset), less its mean."""
+class _Weighted:
+    """The data matrices of T(y) = (y − 1)/(y + offset), less its mean."""
 
     def __init__(self, problem: Problem, offset: float) -> None:
         self._problem = problem
-        sums = problem.backend.start_sums(problem.y, offset)
-        positive, second, centre, square = sums / problem.count
+        positive, second, centre, square = (
+            problem.moments
+            if offset == 1
+            else problem.backend.start_sums(problem.y, offset) / problem.count
+        )
         rule = problem.backend.start_rule(problem.y, offset, centre)
         self._matrices = DataMatrices(problem.A, rule, problem.scale)
         self._spread = np.sqrt(np.maximum(square - centre**2, 0))
@@ -144,10 +163,12 @@ class _DataMatrix:
         if (mapped := after(out)) is not out:
             out[:] = mapped
 
-    def top(self, x: Array, before: Map, after: Map, tol: float, max_passes: int) -> Eigenpairs:
-        """Turn x into the top eigenvectors of that map."""
+    def top(self, x: Array, before: Map, after: Map, tol: float, max_passes: int) -> Array:
+        """Turn x into the top eigenvectors of that map. Returns the eigenvalues."""
         product = partial(self.apply, before, after)
-        return Eigensolver(self._problem.backend, tol, max_passes).lanczos_of(product, x)
+        pairs = Eigensolver(self._problem.backend, tol, max_passes).lanczos_of(product, x)
+        self._problem.budget.spend(pairs.passes)
+        return pairs.value
 
     def overlap(self, value: Array, edge: Array | float) -> Array:
         """The squared overlap that a Rayleigh quotient shows, if it is twice what chance gives.

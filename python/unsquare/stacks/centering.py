@@ -10,16 +10,16 @@ import numpy as np
 from unsquare._arrays import Array
 from unsquare.files.stored import FileError, blaming, sized
 from unsquare.operators import CodedDiffraction
+from unsquare.operators.centering import neighbours
 from unsquare.stacks.chunks import ChunkSolver
 from unsquare.stacks.inputs import Inputs
 
 _MOST_ITEMS = 3
 _TRIAL_PASSES = 300
-_SMOOTH = 0.4
 
 
 def with_centering(A: CodedDiffraction, centered: bool) -> CodedDiffraction:
-    if A.centered == centered:
+    if A.centering_stated and A.centered == centered:
         return A
     ndim = len(A.signal_shape)
     return CodedDiffraction(A.masks, ndim=ndim, pattern_shape=A.pattern_shape, centered=centered)
@@ -78,10 +78,4 @@ def _vote(A: CodedDiffraction, options: dict[str, Any], items: Iterable[dict[str
 
 
 def _smoothness(x: Array) -> int:
-    """1 if neighbours are clearly alike on every axis, −1 if clearly opposite, and otherwise 0."""
-    x = np.atleast_1d(x.squeeze()).astype(complex)
-    lines = (np.moveaxis(x, axis, 0) for axis in range(x.ndim))
-    likeness = np.array([np.vdot(line[:-1], line[1:]).real for line in lines])
-    # A white x has a correlation of about 1/√d by chance.
-    bar = max(_SMOOTH, 5 / math.sqrt(x.size)) * np.vdot(x, x).real
-    return int((likeness > bar).all()) - int((likeness < -bar).all())
+    return int(neighbours(x[np.newaxis])[0])

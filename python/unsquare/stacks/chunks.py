@@ -10,12 +10,12 @@ import numpy as np
 
 from unsquare._arrays import Array, DType, working_dtype
 from unsquare.channels import Noiseless
+from unsquare.data.calibration import is_auto
 from unsquare.data.intensities import Intensities
 from unsquare.data.result import field_type, unsolved_fields
 from unsquare.errors import ConvergenceWarning
 from unsquare.operators import Operator
 from unsquare.priors import as_prior
-from unsquare.solvers.calibration import is_auto
 from unsquare.solvers.reconstruct import reconstruct
 
 

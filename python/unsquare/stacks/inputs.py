@@ -7,11 +7,11 @@ from typing import Any, Literal
 import numpy as np
 
 from unsquare._arrays import Array, Shape
+from unsquare.data.calibration import is_auto
 from unsquare.files.opening import Source, open_array
 from unsquare.files.stored import FileError, Stored, blaming
 from unsquare.operators import OperatorLike, as_operator
 from unsquare.priors import Support
-from unsquare.solvers.calibration import is_auto
 from unsquare.stacks.instrument import from_masks, from_matrix, from_operator
 from unsquare.stacks.items import Frames, Items, companion_framings
 from unsquare.stacks.layout import Layout

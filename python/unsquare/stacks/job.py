@@ -120,8 +120,9 @@ class Job:
                 yield records
 
         batch, dtype = self._inputs.patterns.batch, self._solver.dtype
-        size = self._journal.size()
-        results = Results(batch, dtype, chunks(), size, header["settings"], header["inputs"])
+        view = self._solver.A.field_of_view
+        size = self._journal.size() + (0 if view is None else view.nbytes)
+        results = Results(batch, dtype, chunks(), size, header["settings"], header["inputs"], view)
         with atomically(output, self._journal.folder) as scratch:
             writer(scratch, results)
             if output.exists() and not replace and not filecmp.cmp(scratch, output, shallow=False):

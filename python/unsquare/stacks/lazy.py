@@ -20,7 +20,10 @@ P = ParamSpec("P")
 
 @dataclass(frozen=True, eq=False)
 class LazyResult(Result):
-    """A `Result` whose fields are Dask arrays. Computing each on its own solves again."""
+    """A `Result` whose fields are Dask arrays, but for `field_of_view`.
+
+    Computing each on its own solves again.
+    """
 
     def compute(self, **options: Any) -> Result:
         """Solve once, for all the fields. The options are those of ``dask.compute``."""
@@ -84,7 +87,9 @@ def _reconstruct_lazily(A: OperatorLike, y: Any, **options: Any) -> LazyResult:
         token="reconstruct",
         meta=np.empty((0,) * len(batch), solver.dtype),
     )
-    return LazyResult(**{name: records[name] for name in records.dtype.names})
+    return LazyResult(
+        **{name: records[name] for name in records.dtype.names}, field_of_view=A.field_of_view
+    )
 
 
 def _solve_block(names: list[str], batch_ndim: int, solver: ChunkSolver, *blocks: Array) -> Array:

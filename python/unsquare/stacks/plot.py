@@ -8,9 +8,9 @@ import numpy as np
 from unsquare._arrays import Array
 from unsquare.channels import Noiseless
 from unsquare.data.batch import Iterate
+from unsquare.data.calibration import is_auto
 from unsquare.data.intensities import Intensities
 from unsquare.files.figures import new_figure, save_figure
-from unsquare.solvers.calibration import is_auto
 from unsquare.stacks.chunks import ChunkSolver
 
 

@@ -71,7 +71,8 @@ def _ensemble_of(A: Operator, field: str) -> Ensemble | Operator:
 def _spectrum_of(A: Operator, field: str) -> Spectrum:
     if isinstance(A, CodedDiffraction):
         spectrum = _spectrum_of_masks(A.masks, field)
-        if A.pattern_shape != A.signal_shape or diversity(A, field == "real-signal") < 1:
+        real = field == "real-signal"
+        if A.pattern_shape != A.signal_shape or diversity(A, A.gram(real=real), real) < 1:
             raise ValueError(
                 "the theory needs independent measurements; oversampled patterns and masks that "
                 "repeat each other do worse than it predicts"

@@ -13,8 +13,10 @@ has the same limit for a Gaussian A, the only kind for which the Onsager term is
 import numpy as np
 
 from unsquare._arrays import Array
-from unsquare.solvers.noise import Noise
-from unsquare.solvers.problem import Outcome, Problem, Watch
+from unsquare.solvers.methods.base import Step, Steps
+from unsquare.solvers.methods.posterior import posterior_pass
+from unsquare.solvers.problem import Problem
+from unsquare.solvers.starts import Start
 
 # Below about this V, the iteration needs two safeguards at any finite d.
 _NEAR = 0.15
@@ -22,22 +24,17 @@ _NEAR = 0.15
 _LEAST = 1e-14
 
 
-def amp(
-    problem: Problem, start: Array, noise: Noise, tol: float, max_passes: Array, watch: Watch | None
-) -> Outcome:
-    """Iterate from ``start``, whose scale does not matter."""
-    count, n = len(problem), problem.A.shape[0]
-    x, move = start.copy(), problem.zeros()
-    variance = _calibrate(problem, x)
+def amp(problem: Problem, start: Start) -> Steps:
+    """The scale of the start does not matter."""
+    combine, dots, n = problem.backend.combine, problem.backend.dots, problem.A.shape[0]
+    x, move, damping = start.x, problem.zeros(), _damping(problem)
+    variance, onsager = _calibrate(problem, x), np.zeros(len(x))
     message = problem.zeros(3 * problem.y.shape[1], real=True)
-    # The pass returns Aᴴ(ω + reach · (ẑ − ω)), in which this reach leaves no trace of ω alone.
-    reach = np.full(count, float(np.finfo(x.dtype).eps) ** -2)
-    onsager, damping = np.zeros(count), _damping(problem)
-    passes, settled, running = np.ones(count, int), np.zeros(count, bool), max_passes > 1
-    while running.any():
-        step = [np.ones(count), np.zeros(count), -onsager, reach, variance]
-        fall, moved, _ = noise.posterior_pass(problem, message, x, move, step) / (n * variance)
-        passes += running
+    while True:
+        # The pass returns Aᴴ(ω + reach · (ẑ − ω)), in which this reach leaves no trace of ω alone.
+        reach = np.full(len(x), float(np.finfo(x.dtype).eps) ** -2)
+        step = [np.ones(len(x)), np.zeros(len(x)), -onsager, reach, variance]
+        fall, moved, _ = posterior_pass(problem, message, x, move, step) / (n * variance)
 
         # g is also `moved`, the mean of |ẑ − ω|² / V. That form keeps a weak signal, and the
         # derivative itself keeps V from running away from the true error once that is small.
@@ -46,25 +43,23 @@ def amp(
         derivative = np.maximum(fall, np.minimum(moved, 1) / 4)
         g = moved * (derivative / moved) ** near
         tau = variance * moved / (problem.nominal_oversampling * g**2)
-        problem.backend.combine(move, (1 / (problem.delta * g * reach), move))
+        combine(move, (1 / (problem.delta * g * reach), move))
 
         # Along x itself r − x averages τx, and near a fit it overshoots any departure from that.
         # Halving the departure, which vanishes as d grows, keeps the norm of x from oscillating.
-        overshoot = near / 2 * (problem.backend.dots(move, x) / problem.backend.dots(x, x) - tau)
+        overshoot = near / 2 * (dots(move, x) / dots(x, x) - tau)
         shrink = 1 / (1 + tau)
-        terms = (shrink, move), (shrink * (1 - overshoot) - 1, x)
-        change = problem.backend.combine(move, *terms) / x.shape[1]
-        problem.backend.combine(x, (1, x), (damping * running, move))
-        variance = np.where(running, np.maximum(tau * shrink, _LEAST), variance)
-        onsager = running * shrink / (problem.nominal_oversampling * g)
-        if watch is not None:
-            watch(np.flatnonzero(running), x[running], passes[running])
+        change = combine(move, (shrink, move), (shrink * (1 - overshoot) - 1, x)) / x.shape[1]
+        combine(x, (1, x), (damping, move))
+        variance = np.maximum(tau * shrink, _LEAST)
+        onsager = shrink / (problem.nominal_oversampling * g)
 
-        settled |= running & ((tau <= (tol / 4) ** 2) | (change <= 1e-4 * tau * shrink**2))
-        running &= ~settled & np.isfinite(change) & (passes < max_passes)
-    # V is the error only for a Gaussian A, so the verdict is left to estimate it from the fit.
-    freedom = np.full(count, problem.gram.lit_share / problem.oversampling)
-    return Outcome(x, np.full(count, np.nan), settled, passes, freedom, np.ones(count))
+        settled = (tau <= (problem.plan.tol / 4) ** 2) | ~(change > 1e-4 * tau * shrink**2)
+        # V is the error only for a Gaussian A, so the verdict is left to estimate it from the fit.
+        if left := (yield Step.at(problem, x, settled)):
+            problem, rows = left
+            x, move, message = x[rows], move[rows], message[rows]
+            variance, onsager = variance[rows], onsager[rows]
 
 
 def _damping(problem: Problem) -> float:

@@ -10,9 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from unsquare._arrays import Array
+from unsquare.data.rows import Rows
 from unsquare.priors import Denoiser, Prior
-from unsquare.solvers.noise import Noise
-from unsquare.solvers.problem import Outcome, Problem, Rows, Watch
+from unsquare.solvers.methods.base import Step, Steps
+from unsquare.solvers.methods.posterior import posterior_pass
+from unsquare.solvers.problem import Problem
+from unsquare.solvers.starts import Start
 
 # The error counts as settled by comparing its means over two runs of this many iterations.
 _WINDOW = 8
@@ -25,7 +28,6 @@ class State(Rows):
     """A row for each item that is still being solved."""
 
     items: Array
-    passes: Array
     x: Array
     # The next message to the channel is ω ← push · A signal + (keep + keep_gain · s) ω, where the
     # last posterior mean was ẑ = (1 + s) ω. The core holds ω and s in `message`.
@@ -50,64 +52,33 @@ class State(Rows):
     errors: Array  # The recent estimates of the relative error, the latest last.
     wary: Array  # It stays damped however close it comes.
 
-    def outcome(self, settled: Array) -> Outcome:
-        unexplained = self.excess / self.r_variance
-        return Outcome(self.x, self.errors[:, -1], settled, self.passes, self.freedom, unexplained)
 
-
-def gvamp(
-    problem: Problem,
-    start: Array,
-    variance: Array,
-    noise: Noise,
-    prior: Prior | None,
-    *,
-    tol: float,
-    max_passes: Array,
-    damping: float = 1.0,
-    watch: Watch | None = None,
-) -> Outcome:
-    """Iterate from the message ω = A · start, which has that variance. ``start`` is overwritten."""
+def gvamp(problem: Problem, start: Start, damping: float = 1.0) -> Steps:
+    """Iterate from the message ω = A · start."""
+    prior, gram = problem.plan.prior, problem.gram
     damping = min(damping, (prior or Prior).damping)
     denoise = prior.denoiser(problem.signals, problem.units) if prior else None
     # Where it suits the prior, that is put on x times the light, and the linear step is trivial.
-    whitened = prior is None or problem.gram.smooth or (prior.scale_free and problem.gram.diagonal)
+    whitened = prior is None or gram.smooth or (prior.scale_free and gram.diagonal)
     # Bounds in place of measurements, and priors that ask for damping, have other unstable modes.
     wary = (problem.saturated_count > 0) | (damping < 1)
-    state = _begin(problem, start, variance, wary, has_field=not whitened)
-    count = len(problem)
-    running, outcome = np.ones(count, bool), None
+    s = _begin(problem, start.x, start.variance, wary, has_field=not whitened)
+    close = np.zeros(len(problem), bool)
     while True:
-        close = _is_close(state)
         # Otherwise, a longer step than this would make the norm of x oscillate.
-        eta = np.where(close, 1, min(damping, 1.6 / noise.stiffness))
-        _channel_step(problem, state, noise, close)
-        state.signal, fitted, x_variance = _signal_step(problem, state, denoise)
-        size = _next_message(problem, state, fitted, eta)
+        eta = np.where(close, 1, min(damping, 1.6 / problem.noise.kind.stiffness))
+        _channel_step(problem, s, close)
+        s.signal, fitted, x_variance = _signal_step(problem, s, denoise)
+        size = _next_message(problem, s, fitted, eta)
         # The norm of x swings about its limit, and the variances know nothing of that.
-        swing = np.minimum((size / state.size - 1) ** 2 / 25, 100 * x_variance)
-        state.size, error = size, np.sqrt(x_variance / (size + x_variance) + swing)
-        state.errors = np.column_stack([state.errors[:, 1:], error])
-        if watch is not None:
-            watch(state.items[running], state.x[running], state.passes[running])
-
-        settled = _settled(state.errors, tol)
-        spent = ~np.isfinite(error) | (state.passes >= max_passes[state.items])
-        stopping = running & (settled | spent)
-        if not stopping.any():
-            continue
-        if np.count_nonzero(stopping) == count:
-            return state.outcome(settled)
-        outcome = outcome or state.outcome(settled).take(np.arange(count))
-        outcome.put(state.items[stopping], state.outcome(settled).take(stopping))
-        running &= ~stopping
-        if not running.any():
-            return outcome
-        # Dropping rows copies the others, so finished ones idle until there are a few.
-        if running.mean() <= 0.75:
-            rows = np.flatnonzero(running)
-            problem, state, noise = problem.subset(rows), state.take(rows), noise.subset(rows)
-            running = running[rows]
+        swing = np.minimum((size / s.size - 1) ** 2 / 25, 100 * x_variance)
+        s.size, error = size, np.sqrt(x_variance / (size + x_variance) + swing)
+        s.errors = np.column_stack([s.errors[:, 1:], error])
+        settled = _settled(s.errors, problem.plan.tol) | ~np.isfinite(error)
+        left = yield Step(s.x, settled, error, s.freedom, s.r_variance, s.excess, 1 / s.precision)
+        if left is not None:
+            problem, s = left[0], s.take(left[1])
+        close = _is_close(s)
 
 
 def _begin(
@@ -116,14 +87,13 @@ def _begin(
     count = len(problem)
     return State(
         items=np.arange(count),
-        passes=np.zeros(count, int),
         x=start,
         message=problem.zeros(3 * problem.y.shape[1], real=True),
         signal=start,
         push=np.ones(count),
         keep=np.zeros(count),
         keep_gain=np.zeros(count),
-        back=problem.gram.multiply(start, problem.backend).copy(),
+        back=problem.times_gram(start).copy(),
         variance=np.array(variance, float),
         excess=np.zeros(count),
         reach=np.full(count, 2.0),
@@ -141,20 +111,19 @@ def _begin(
 
 def _is_close(s: State) -> Array:
     """Whether to take a full step: near x, until the error rises, as it may under uneven masks."""
-    near = (s.variance + s.excess < _CLOSE) & (s.passes > 0)
+    near = s.variance + s.excess < _CLOSE
     # The first few estimates also rise, as they recover from an overfitted start.
     s.wary |= near & (s.errors[:, -1] > s.errors[:, -2]) & np.isfinite(s.errors[:, -5])
     return np.asarray(near & ~s.wary)
 
 
-def _channel_step(problem: Problem, s: State, noise: Noise, close: Array) -> None:
+def _channel_step(problem: Problem, s: State, close: Array) -> None:
     """The one pass of an iteration: make ω, take the posterior, and apply the adjoint to r."""
     n = problem.A.shape[0]
     total = np.minimum(s.variance + s.excess, 1)
     step = [s.push, s.keep, s.keep_gain, s.reach, total]
-    sums = noise.posterior_pass(problem, s.message, s.signal, s.data, step)
+    sums = posterior_pass(problem, s.message, s.signal, s.data, step)
     fall, moved, outward = sums / (n * total)
-    s.passes += 1
 
     # For a true variance, 1 − α is also `moved`, the mean of |ẑ − ω|² over that variance. Half of
     # it bounds 1 − α when ω is overfitted, as a spectral start is.
@@ -163,7 +132,7 @@ def _channel_step(problem: Problem, s: State, noise: Noise, close: Array) -> Non
     growth = 1 / (1 - alpha) / s.reach
     s.reach = 1 / (1 - alpha)
     # The part of ẑ − ω that only rescales ω would overshoot at that reach.
-    stiffness = noise.stiffness / (2 if problem.real_field else 1)
+    stiffness = problem.noise.kind.stiffness * problem.parts / 2
     s.shift = close * s.reach * (1 / stiffness - 1) * outward * total
     terms = (1 - growth + s.shift, s.back), (growth / problem.delta, s.data)
     problem.backend.combine(s.data, *terms)
@@ -193,7 +162,7 @@ def _signal_step(
         target = np.empty_like(s.x)
         prior_term = [(1, s.field)] if s.field.size else []
         problem.backend.combine(target, (p, s.data), *prior_term)
-        s.passes += gram.solve(s.precision, p, target, s.x, problem.backend)
+        problem.solve_gram(s.precision, p, target, s.x)
         return gram.mean(lambda value: 1 / (s.precision[:, None] + p[:, None] * value))
 
     def apply(denoise: Denoiser, noisy: Array, precision: Array) -> None:
@@ -208,13 +177,7 @@ def _signal_step(
         if fit_of_z is s.x:
             return s.x, p * variance, variance
         # Where the light is too dim to show x, the estimate shrinks to zero.
-        gram.solve(
-            variance,
-            np.ones_like(p),
-            gram.multiply(fit_of_z, problem.backend),
-            s.x,
-            problem.backend,
-        )
+        problem.solve_gram(variance, np.ones_like(p), problem.times_gram(fit_of_z), s.x)
         blur = variance[:, np.newaxis]
         return (
             fit_of_z,
@@ -240,7 +203,7 @@ def _next_message(problem: Problem, s: State, fitted: Array, eta: Array) -> Arra
     s.push = eta / (1 - alpha)
     onsager = -s.push * alpha
     s.keep, s.keep_gain = 1 - eta + onsager * (1 + s.shift), onsager * s.reach
-    image = problem.gram.multiply(s.signal, problem.backend)
+    image = problem.times_gram(s.signal)
     problem.backend.combine(s.back, (s.push, image), (1 - eta, s.back), (onsager, s.data))
     # The old and the new error are nearly parallel, so it is their sizes that mix.
     deviation = eta * np.sqrt(s.r_variance * alpha / (1 - alpha)) + (1 - eta) * np.sqrt(s.variance)

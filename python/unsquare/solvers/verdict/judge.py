@@ -1,229 +1,105 @@
-"""The one place that decides whether an estimate can be believed."""
+"""The one place that decides whether an estimate can be believed. It takes no pass."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from enum import Enum, auto
+import math
 
 import numpy as np
 
-from unsquare._arrays import Array
-from unsquare.compare import relative_error
-from unsquare.operators import CodedDiffraction
-from unsquare.priors import Sparse, Support
-from unsquare.solvers.noise import Noise
-from unsquare.solvers.problem import Outcome, Plan, Problem
-from unsquare.solvers.verdict.fit import Fit, least_squares_error
-
-# The relative residual that the best fit to unrelated intensities stays below.
-_CHANCE = 0.3
-# From this many unknowns on, message passing follows its theory closely.
-LARGE = 1000
-
-
-class Verdict(Enum):
-    BELIEVED = auto()
-    UNSETTLED = auto()
-    UNCERTAIN = auto()
-    UNCONFIRMED = auto()
-    AMBIGUOUS = auto()
-    DULL = auto()
-    COMPLEX = auto()
-    SPLIT = auto()
-    POINTS = auto()
-    STRAINED = auto()
+from unsquare.solvers.verdict import limits
+from unsquare.solvers.verdict.case import Candidate, Case, Spread, Verdict
+from unsquare.solvers.verdict.error import widening
+from unsquare.solvers.verdict.objections import OBJECTIONS
+from unsquare.solvers.verdict.standing import (
+    best_of,
+    follows_theory,
+    is_modelled,
+    rivals,
+    unexplained,
+)
 
 
-@dataclass
-class Candidate:
-    """An estimate of one item, with what one more pass shows of it."""
+def judge(case: Case) -> Verdict:
+    best = best_of(case)
+    verdict = Verdict(best, best, best.error)
+    if not best.exact and (best.spread is None or best.informed):
+        _by_theory(case, verdict)
+    if best.spread is not None:
+        _by_measurement(case, verdict, best.spread)
+    for rival in rivals(case, best) if len(case.candidates) > 1 else ():
+        distance = case.distance(rival.x, best.x)
+        if distance > (2 if rival.resemblance else 3) * verdict.error + 1e-2:
+            verdict.rival = rival
+        elif distance > 1.5 * verdict.error:
+            verdict.error = distance
+    if case.problem.plan.method != "auto" and verdict.shown is not (own := case.candidates[0]):
+        verdict.error = math.hypot(verdict.error, case.distance(own.x, verdict.shown.x))
+        verdict.shown = own
 
-    x: Array
-    method: str
-    settled: bool
-    error: float
-    residual: float
-    exact: bool
-    """It fits to within rounding or the tolerance."""
-    evidence: float
-    """How unlikely a fit this good is by chance, in nats for each unknown."""
-    significant: bool
-    """Too many intensities fit too well for a local minimum, whose evidence is near 0.4."""
-    speckled: bool
-    """Its fields look Gaussian, as the theory behind `error` and `significant` assumes."""
-    modelled: bool
-    """Message passing has accounted for the misfit."""
-    pointlike: bool
-    """It is next to nothing outside a very few points."""
-    objection: Verdict | None
-    """A reason to doubt it that no further attempt can remove."""
-    verdict: Verdict = Verdict.UNCONFIRMED
-    origin: object = field(default_factory=object)
-    """Shared by candidates that come from one start."""
-
-    @property
-    def informative(self) -> bool:
-        """It explains the data, and holds more of the signal than of anything else."""
-        if self.modelled:
-            return self.error < 0.707
-        return self.evidence > 0.7 and self.error < 0.5
-
-    @property
-    def sound(self) -> bool:
-        return self.settled and self.informative
+    verdict.reason = next(filter(None, (objects(case, verdict) for objects in OBJECTIONS)), None)
+    # An estimate assumes a true fit, unless it is that of message passing with a model that holds.
+    if verdict.reason is not None and not (verdict.reason.bounded and is_modelled(case, best)):
+        verdict.error = max(verdict.error, 1.0)
+    if case.taken_as_real:  # A small imaginary part would show only to second order.
+        verdict.error = max(verdict.error, math.sqrt(best.residual))
+    verdict.error = min(verdict.error, 2**0.5)
+    return verdict
 
 
-def examine(
-    problem: Problem,
-    outcome: Outcome,
-    noise: Noise,
-    method: str,
-    plan: Plan,
-    *,
-    own_start: bool = True,
-    anchored: Array | bool = False,
-) -> list[Candidate]:
-    """One pass over each item, and a verdict on it alone."""
-    finite = np.isfinite(outcome.x.sum(axis=1))
-    outcome.x[~finite] = 0
-    fit = Fit.of(
-        problem,
-        outcome.x,
-        is_intensity=noise.channel is None,
-        confined=isinstance(plan.prior, Support),
-    )
-    residual = fit.residual
-    exact = residual <= max(3 * plan.tol, 1e-5)
-
-    # A first-moment bound: about ε^−fitted signals each fit with a chance of ε^intensities.
-    spare = problem.redundancy * problem.gram.lit_share / (outcome.freedom * problem.oversampling)
-    unknowns = outcome.freedom * problem.threshold * problem.A.shape[0]
-    surprise = (spare - 1) * np.log(_CHANCE / np.maximum(residual, 1e-12))
-    # Among a handful of spare intensities, noise cannot be told from a local minimum.
-    checks = (spare - 1) * unknowns
-    evidence = np.where((spare > 1.02) & (exact | (checks >= 12)), surprise - 6 / unknowns, 0)
-    # With a handful of unknowns, anything can happen.
-    significant = (evidence > 1.3) & (problem.A.shape[1] >= np.where(exact, 8, 32))
-
-    # Noise that had to be learned may be a local minimum in disguise, unless the start was sure.
-    close = (residual < _CHANCE / 2) | (noise.name != "noiseless")
-    large = problem.A.shape[1] >= LARGE
-    predicted = (outcome.unexplained < 0.1) & close
-    if large:
-        modelled = predicted | (anchored & close)
-    else:
-        # Without noise, a small problem that stops short of a fit has as likely lost its way.
-        modelled = predicted & (spare > 1.02) & (anchored | exact | (noise.name != "noiseless"))
-    # A faint estimate rests on the theory alone, which is frail near its threshold or with bounds.
-    firm = (problem.redundancy > 1.15) & (problem.saturated_count == 0)
-    modelled &= firm | (outcome.error < 0.5)
-
-    least_squares = least_squares_error(problem, outcome.x, residual)
-    error = np.where(np.isnan(outcome.error), least_squares, outcome.error)
+def _by_theory(case: Case, verdict: Verdict) -> None:
+    best, checks = verdict.best, max(verdict.best.spare, 1)
     # Learned noise, or the theory of a small problem, is only as certain as the checks are many.
-    error *= np.sqrt(1 + np.where(modelled & large, 0, 8 / np.maximum(checks, 1)))
+    if not follows_theory(case, best):
+        verdict.error *= max(math.sqrt(1 + 8 / checks), widening(best.fitted, checks))
+    elif case.problem.A.shape[1] < limits.LARGE:
+        verdict.error *= math.sqrt(1 + 8 / max(checks, 8))
+    variance, share = unexplained(case, best)
+    if share and case.detector.known:
+        _add_systematic(verdict, share, math.sqrt(variance / share))
+    else:
+        verdict.error = max(verdict.error, limits.UNVOUCHED * math.sqrt(variance))
     # A posterior mean lacks the power of its error; any other bias adds to that error.
-    bias = np.maximum(fit.bias - np.minimum(error, 0.7) ** 2 / 2, 0)
-    error = np.fmin(np.hypot(error, bias), 2**0.5)
-    # One pattern shows neither where mask · x lies nor which way up, and sparsity tells neither.
-    A, sparse = problem.A, isinstance(plan.prior, Sparse) and not problem.signals.real
-    blind = sparse and isinstance(A, CodedDiffraction) and A.pattern_count == 1
-    objections = {
-        Verdict.AMBIGUOUS: np.full(len(problem), blind),
-        Verdict.SPLIT: np.full(len(problem), problem.pieces > 1),
-        Verdict.DULL: fit.dull,
-        Verdict.COMPLEX: fit.imaginary,
-        Verdict.STRAINED: fit.strained & (residual > 1e-3) & outcome.settled & ~exact,
-        # Only the faint rest of x tells where its bright points lie, so that rest must fit well.
-        Verdict.POINTS: (fit.faint < 0.5) & (residual > 0.1 * fit.faint) & (residual < 1) & ~exact,
-    }
-    candidates = []
-    for row in range(len(problem)):
-        candidate = Candidate(
-            outcome.x[row : row + 1],
-            method,
-            bool(outcome.settled[row] and finite[row]),
-            float(error[row]) if finite[row] else 2**0.5,
-            float(residual[row]),
-            bool(exact[row]),
-            float(evidence[row]),
-            bool(significant[row]),
-            bool(fit.speckled[row]),
-            bool(modelled[row]),
-            bool(fit.faint[row] < 1e-3),
-            next((verdict for verdict, holds in objections.items() if holds[row]), None),
-        )
-        # Message passing predicts each field without its own intensity, so it cannot overfit.
-        # But an overfitted x0 can hold it there, if few intensities are spare.
-        honest = candidate.modelled and large and (own_start or problem.redundancy[row] > 1.15)
-        trusted = candidate.speckled and (candidate.significant or honest)
-        candidate.verdict = _verdict(candidate, confirmed=trusted)
-        candidates.append(candidate)
-    return candidates
+    bias = max(best.bias - min(verdict.error, 0.7) ** 2 / 2, 0)
+    verdict.error = math.hypot(verdict.error, bias)
 
 
-def compare(problem: Problem, candidates: Sequence[Candidate]) -> Candidate:
-    """The best of several attempts on one item, believed if another, independent, one agrees."""
-    fitting = problem.redundancy[0] > 1
-    best = min(candidates, key=lambda c: c.residual if fitting else c.error + (not c.settled))
-    if fitting and not best.exact:
-        best = next(
-            c
-            for c in candidates
-            if c.residual <= 1.005 * best.residual and (c is best or _agree(problem, c, best))
-        )
-    # With noise, message passing has used the prior and the likelihood, and least squares has not.
-    for other in [] if best.exact else candidates:
-        informed = other.method == "gvamp" and other.sound and other.speckled
-        if informed and (_agree(problem, other, best) or not best.sound):
-            best = other
-            break
-    others = [other for other in candidates if other is not best]
-
-    def farthest(margin: float) -> float:
-        """How far away there is an exact fit, or one whose residual is within that factor."""
-        rivals = (
-            other
-            for other in others
-            if other.exact
-            or (other.method == best.method and other.residual < margin * best.residual)
-        )
-        return max((distance(problem, other.x, best.x) for other in rivals), default=0)
-
-    if best.sound and farthest(1.03) > 3 * best.error + 1e-2:
-        best.verdict = Verdict.AMBIGUOUS
-        return best
-    # A fit whose likelihood is within a few nats of the best one's could as well be the truth.
-    spare = problem.count[0] * (1 - 1 / problem.redundancy[0])
-    best = replace(best, error=max(best.error, farthest(np.exp(3 / max(spare, 6)))))
-    repeated = any(
-        other.origin is not best.origin and _agree(problem, other, best) for other in others
-    )
-    unrivalled = best.exact and len(others) >= 2
-    best.verdict = _verdict(
-        best, confirmed=repeated or (best.significant and (best.speckled or unrivalled))
-    )
-    return best
+def _by_measurement(case: Case, verdict: Verdict, spread: Spread) -> None:
+    best, measured = verdict.best, spread.error
+    if best.exact or best.informed or measured == math.inf:
+        verdict.error = measured if best.exact else max(verdict.error, measured)
+        return
+    verdict.error, last = measured, case.candidates[-1]
+    # If message passing has done better, it differs from least squares by a part of the latter's
+    # error, and fits no worse than the truth would.
+    if (
+        last.informed
+        and last.settled
+        and last.residual**2 * case.problem.parts < 1.2 * best.variance
+    ):
+        distance, own = case.distance(last.x, best.x), last.error * max(measured / best.error, 1)
+        if distance < measured:
+            least = 0.8 * math.sqrt(measured**2 - distance**2)
+            verdict.shown, verdict.error = last, min(max(own, least), measured)
+    second_order = _second_order(case, verdict.shown, measured)
+    verdict.error = max(verdict.error * spread.widening, second_order)
+    # Noise averages over all the intensities that each unknown has. Nothing else need.
+    unaveraged = measured * math.sqrt(1 + max(best.spare, 0) / best.fitted)
+    _add_systematic(verdict, best.systematic, unaveraged)
 
 
-def _agree(problem: Problem, a: Candidate, b: Candidate) -> bool:
-    reach = max(1.5 * min(a.error, b.error) + max(a.error, b.error) / 2, 1e-3)
-    return a.sound and b.sound and distance(problem, a.x, b.x) <= reach
+def _second_order(case: Case, shown: Candidate, error: float) -> float:
+    """Near a pair of equal points, or a real x under a real A, a change shows only to second order.
+
+    A fit then strays by the root of the noise, and seems firmly measured where it ends.
+    """
+    x, reach, distance = case.seen(shown.x), math.sqrt(error), float(np.inf)
+    if shown.points < 2.2 and len(x) > 1:
+        second, first = np.sort(np.abs(x))[-2:].tolist()
+        distance = (first - second) / (first + second)
+    if case.problem.has_conjugates:
+        distance = min(distance, math.sqrt(max(1 - float(abs(x @ x) / np.vdot(x, x).real), 0) / 2))
+    return max(distance, reach / 2) if distance < reach else 0
 
 
-def distance(problem: Problem, a: Array, b: Array) -> float:
-    """‖a − b‖ / ‖b‖, up to what no intensities can show."""
-    a, b = problem.gram.lit(a), problem.gram.lit(b)
-    if not b.any():
-        return 2**0.5
-    forms = [a, a.conj()] if problem.A.is_real and not problem.signals.real else [a]
-    return float(min(relative_error(form, b) for form in forms))
-
-
-def _verdict(candidate: Candidate, *, confirmed: bool) -> Verdict:
-    if candidate.objection is not None:
-        return candidate.objection
-    if not candidate.informative:
-        return Verdict.UNCERTAIN
-    if not candidate.settled:
-        return Verdict.UNSETTLED
-    return Verdict.BELIEVED if confirmed else Verdict.UNCONFIRMED
+def _add_systematic(verdict: Verdict, share: float, unaveraged: float) -> None:
+    """``share`` of the misfit is no noise. If none were, the error would be ``unaveraged``."""
+    verdict.excess, verdict.systematic = share, max(unaveraged, verdict.error) * math.sqrt(share)
+    verdict.error = math.hypot(verdict.error * math.sqrt(1 - share), verdict.systematic)

@@ -1,135 +1,128 @@
-"""What a result tells its user: the likely cause of a failure, and what no intensities can show."""
-
-from dataclasses import replace
+"""What a result tells its user: the cause of a failure, and what no intensities can show."""
 
 import numpy as np
 
-from unsquare._arrays import Array, working_dtype
-from unsquare.compare import relative_error
-from unsquare.solvers.attempts import solve
-from unsquare.solvers.noise import Noise
-from unsquare.solvers.problem import Plan, Problem
-from unsquare.solvers.verdict.judge import Candidate, Verdict
+from unsquare._arrays import Array
+from unsquare.solvers.verdict import limits
+from unsquare.solvers.verdict.case import Candidate, Case, Verdict
 
-_TRIAL_PASSES = 150
+CENTRED = (
+    "the patterns seem to have their zero frequency in the middle, which makes x change sign from "
+    "point to point. Pass centered=True to the operator, or centered=False if x is really so."
+)
+READINGS = {
+    "amplitudes": "y seems to hold amplitudes |Ax|, not intensities, since y² fits. Pass y**2.",
+    "complex": "x seems to be complex, since an imaginary part would fit better. Drop real=True.",
+}
+DULL = (
+    "y has less contrast than the speckle of this operator. It may hold a background (try "
+    "background='auto'), be clipped (give saturation=), come from one bright point, or be noise."
+)
+STRAINED = "the data contradict the prior: x seems to be negative, or outside its support."
+POINTS = "x seems to be a few bright points, whose place the data hardly show. Dim those points."
+OUTDONE = "this method stopped in a local minimum, since another start fits better."
+_SPIKY = "a few values of y far outshine the rest. If they are hot pixels, mark them with valid=."
+_AMBIGUOUS = "different signals fit the data equally well{}. Add measurements of another kind."
 
 
-def explain(problem: Problem, row: int, best: Candidate, passes: int, plan: Plan) -> str:
-    if best.verdict is Verdict.BELIEVED:
-        text = f"Converged in {passes} passes, to an estimated error of {best.error:.2g}."
+def explain(case: Case, verdict: Verdict, passes: int) -> str:
+    problem, row, (n, d) = case.problem, case.row, case.problem.A.shape
+    if verdict.reason is not None:
+        lines = [f"Not recovered: {verdict.reason.words}"]
     else:
-        text = "Not recovered: " + _cause(problem.subset([row]), best, passes, plan)
-    return " ".join([text, *_notes(problem, row, best)])
+        lines = [f"Converged in {passes} passes, to an estimated error of {verdict.error:.2g}."]
+        if verdict.excess > limits.WRONG_MODEL:
+            lines.append(f"That allows for this: {_beyond_noise(case, verdict)}")
+        if problem.has_conjugates:
+            lines.append("A is real, so the conjugate of x fits the data as well as x does.")
+    if problem.count[row] < n:
+        lines.append(f"{n - problem.count[row]} of {n} measurements were left out as not valid.")
+    if problem.saturated is not None and (saturated := problem.saturated_count[row]):
+        lines.append(f"{saturated} measurements are saturated, and were used as lower bounds.")
+    if (view := problem.A.field_of_view) is not None:
+        dark = d - np.count_nonzero(view)
+        lines.append(
+            f"{dark} of {d} unknowns are not lit, or hardly, and are not in field_of_view."
+        )
+    if case.taken_as_real:
+        lines.append("x is real and fits exactly: pass real=True if it is known to be real.")
+    return " ".join(lines)
 
 
-def _cause(problem: Problem, best: Candidate, passes: int, plan: Plan) -> str:
-    if best.verdict is Verdict.DULL:
-        squared = _trial(_squared(problem), plan)
-        if squared.verdict is Verdict.BELIEVED and squared.residual < 0.7 * best.residual:
-            return "y seems to hold amplitudes |Ax|, not intensities, since y² fits. Pass y**2."
-        return (
-            "y has less contrast than any |Ax|². It may hold a background (try background='auto') "
-            "or amplitudes (pass y**2), be clipped (give saturation=), come from a few bright "
-            "points, or be mere noise."
-        )
-    if best.verdict is Verdict.SPLIT:
-        return (
-            f"x falls into {problem.pieces} parts that no measurement joins, so each "
-            "has a phase of its own. Add a mask or rows that overlap them."
-        )
-    if best.verdict is Verdict.POINTS:
-        return (
-            "x seems to be a few bright points, whose place the patterns hardly show. Add masks, "
-            "or dim those points."
-        )
-    if best.verdict is Verdict.STRAINED:
-        return "the data contradict the prior: x seems to be negative, or outside its support."
-    if best.verdict is Verdict.COMPLEX:
-        return "x seems to be complex, since an imaginary part would fit better. Drop real=True."
-    if best.verdict is Verdict.UNSETTLED or (
-        passes >= plan.max_passes - 2 and plan.max_passes < 100
-    ):
-        return f"the estimate was still changing after {passes} passes. Raise max_passes."
-    if problem.signals.real and not best.exact and not (plan.prior and plan.prior.real):
-        signals = replace(problem.signals, dtype=working_dtype(problem.signals.dtype, real=False))
-        free = _trial(replace(problem, signals=signals), plan)
-        # Its distance from its own conjugate is twice its imaginary part.
-        if (
-            free.verdict is Verdict.BELIEVED
-            and relative_error(free.x.conj(), free.x) > 3 * free.error
-        ):
-            return "x seems to be complex, since the data can be solved without real=True."
+def short(case: Case, state: str) -> str:
+    passes = case.problem.budget.spent[case.row]
+    return f"the estimate {state} after {passes} passes. Raise max_passes."
 
-    spare = float(problem.redundancy[0])
-    needed = problem.delta / spare
-    amount = f"δ = {problem.delta:.3g} measurements an unknown, against a threshold of {needed:.3g}"
-    if problem.oversampling < problem.nominal_oversampling:
-        amount += " for measurements that repeat each other as these do"
-    if spare <= 1.15:
-        return (
-            f"too few measurements: {amount}. Add some, or use real=True or a prior if one applies."
-        )
-    if best.verdict is Verdict.AMBIGUOUS:
-        return (
-            f"different signals fit the data equally well ({amount}). Add different masks or rows."
-        )
-    if best.verdict is Verdict.UNCONFIRMED:
-        return (
-            f"the best fit (residual {best.residual:.2g}) may be a local minimum, since no other "
-            f"start led to it ({amount}). Check that the masks belong to these patterns, "
-            "or pass x0."
-        )
+
+def no_fit(case: Case, best: Candidate) -> str:
+    problem, A = case.problem, case.problem.A
+    if problem.budget.left[case.row] < 20 and problem.budget.spent[case.row] < 100:
+        return short(case, "was still changing")
+    if A.data_look_misread(A.unpack(problem.y[[case.row]], problem.backend)):
+        return CENTRED
+    if A.is_random and problem.moments[1][case.row] > limits.SPIKY * (1 + max(best.contrast, 1)):
+        return _SPIKY
+    if few := _too_few(case) or DULL * is_dull(case):
+        return few
+    lost = "" if A.is_random else " Or no start was near enough, and x0 would help."
+    fit = f"no signal explains the data well (residual {best.residual:.2g}; {_amount(case)})"
+    return f"{fit}. Either the noise is too strong, or {A.mismatch}.{lost}"
+
+
+def rival(case: Case, resemblance: str | None) -> str:
+    named = resemblance and _AMBIGUOUS.format(f", such as {resemblance}")
+    return named or _too_few(case) or _AMBIGUOUS.format(f" ({_amount(case)})")
+
+
+def loose(case: Case, x: Array, move: Array) -> str:
+    x, move, what = case.seen(x), case.seen(move), "some of the detail of x is hardly measured"
+    if np.sum(np.abs(x * np.angle((x + move) * x.conj())) ** 2) > 0.7 * np.sum(np.abs(move) ** 2):
+        what = "x has parts that no measurement joins, or hardly, so the phase between them is free"
+    return _too_few(case) if case.redundancy < 1 else _AMBIGUOUS.format(f": {what}")
+
+
+def unconfirmed(case: Case, best: Candidate) -> str:
+    fit = f"the best fit (residual {best.residual:.2g}) may be a local minimum"
+    text = f"{fit}, since no other start led to it. Pass x0; or else {case.problem.A.mismatch}."
+    return _too_few(case) or (POINTS if best.points < limits.MOVABLE_POINTS else text)
+
+
+def wrong_model(case: Case, verdict: Verdict) -> str:
+    if not verdict.best.close and case.problem.noise.stated is None:
+        return no_fit(case, verdict.best)
+    return _beyond_noise(case, verdict)
+
+
+def is_dull(case: Case) -> bool:
+    problem, row = case.problem, case.row
+    contrast = (problem.moments[1][row] - 1) * problem.parts / 2
+    scatter = 3 * np.sqrt(4 / problem.parts / problem.count[row])
+    fields = min(max(c.contrast for c in case.candidates), 1)
+    plain = problem.noise.is_native and not problem.saturated_count[row]
+    return bool(plain and problem.A.is_random and contrast < limits.DULL * fields - scatter)
+
+
+def _beyond_noise(case: Case, verdict: Verdict) -> str:
+    problem = case.problem
+    noise = "any noise that y shows" if problem.noise.stated is None else "the stated noise"
+    real = "an imaginary part of x, " * (problem.signals.real and not problem.A.is_real)
     return (
-        f"no signal explains the data well (residual {best.residual:.2g}; {amount}). Either the "
-        "noise is too strong, or the masks do not belong to these patterns: check their order and "
-        "orientation, and that of the patterns."
+        f"{verdict.excess:.0%} of the misfit is beyond {noise}, so the model is wrong. Look for "
+        f"{real}drift, a background, unequal exposures or a flaw in the operator; or state the "
+        "true noise."
     )
 
 
-def _squared(problem: Problem) -> Problem:
-    y = np.square(problem.y)
-    y /= np.nanmean(y)
-    return replace(problem, y=y)
+def _amount(case: Case) -> str:
+    problem, needed = case.problem, case.problem.delta / case.redundancy
+    text = f"δ = {problem.delta:.3g} measurements an unknown, against a threshold of {needed:.3g}"
+    repeats = problem.oversampling < problem.nominal_oversampling
+    return text + " for measurements that repeat each other as these do" * repeats
 
 
-def _trial(problem: Problem, plan: Plan) -> Candidate:
-    """A short solve of a variant of the problem."""
-    trial = replace(plan, method="auto", max_passes=min(plan.max_passes, _TRIAL_PASSES), tol=1e-3)
-    return solve(problem, Noise("noiseless", np.zeros(1)), trial, None, None)[0][0]
-
-
-def _notes(problem: Problem, row: int, best: Candidate) -> list[str]:
-    n, d = problem.A.shape
-    notes = []
-    if problem.count[row] < n:
-        notes.append(f"{n - problem.count[row]} of {n} measurements were left out as not valid.")
-    if saturated := problem.saturated_count[row]:
-        notes.append(f"{saturated} measurements are saturated, and were used as lower bounds.")
-    if problem.gram.lit_share < 1:
-        dark = round(d * (1 - problem.gram.lit_share))
-        notes.append(
-            f"{dark} of {d} unknowns are not lit by any measurement, alone or in combination; "
-            "that part of x is returned as zero."
-        )
-    if best.verdict is not Verdict.BELIEVED:
-        return notes
-    if problem.A.is_real and not problem.signals.real:
-        notes.append("A is real, so the conjugate of x fits the data as well as x does.")
-    if best.pointlike:
-        notes.append("x is a very few points, which may fit the data as well in another place.")
-    if problem.A.spatial and _alternates(best.x.reshape(problem.signals.shape)):
-        notes.append(
-            "x changes sign from point to point, as it does if the patterns have their zero "
-            "frequency in the middle and the operator does not, or the reverse: check centered=."
-        )
-    return notes
-
-
-def _alternates(x: Array) -> bool:
-    """Whether neighbours along the last axis have opposite signs, in a sample of lines."""
-    lines = x.reshape(-1, x.shape[-1])
-    lines = lines[:: len(lines) // 16 + 1, :4096]
-    power = (lines * lines.conj()).real.sum()
-    return lines.size >= 64 and bool(
-        (lines[:, 1:] * lines[:, :-1].conj()).real.sum() < -0.6 * power
+def _too_few(case: Case) -> str:
+    """Empty if there are enough."""
+    remedy = "Add some, or use real=True or a prior if one applies."
+    return f"too few measurements: {_amount(case)}. {remedy}" * (
+        case.redundancy <= limits.DETERMINED
     )

@@ -1,14 +1,22 @@
 """Learns a detector's flat background and each pattern's exposure, along with the signal."""
 
+import math
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from unsquare._arrays import Array
+from unsquare.data.batch import unit_rows
 from unsquare.data.intensities import Block
-from unsquare.solvers.pipeline import Pipeline, Solved
+from unsquare.operators import Operator
 
 _ROUNDS = 15
+_ROUND_PASSES = 300
+
+Solve = Callable[[Block, Array | None, int, float], dict[str, Any]]
+"""solve(item, x0, passes spent so far, the most to spend now) gives the fields of a result."""
 
 
 def is_auto(value: object) -> bool:
@@ -16,20 +24,21 @@ def is_auto(value: object) -> bool:
 
 
 def calibrated(
-    pipeline: Pipeline,
+    solve: Solve,
+    A: Operator,
+    threads: int,
     item: Block,
     x0: Array | None,
     known: Array,
     *,
     background: bool,
     exposure: bool,
-) -> tuple[Solved, float, Array]:
+) -> dict[str, Any]:
     """Solve one item of y = exposure · |Ax|² + background. ``item`` has been divided by the
     ``known`` exposures, and learned ones have a mean of one.
 
     Solving and regression take turns, which Anderson's extrapolation speeds up.
     """
-    A = pipeline.A
     y = item.y.reshape(A.pattern_count, -1) * (known / item.mean[0])[:, np.newaxis]
     valid = np.ones(y.shape, bool) if item.valid is None else item.valid.reshape(y.shape)
     exact = valid if item.saturated is None else valid & ~item.saturated.reshape(y.shape)
@@ -40,34 +49,31 @@ def calibrated(
         return replace(item, y=values * item.mean[0], mean=item.mean * mean)
 
     def refit(x: Array, settings: Array) -> Array:
-        intensity = np.abs(A.forward_rows(x, pipeline.threads).reshape(y.shape)) ** 2 / item.mean[0]
+        intensity = np.abs(A.forward_rows(x, threads).reshape(y.shape)) ** 2 / item.mean[0]
         return _regress(y, exact, intensity, settings, background, exposure)
 
     # Speckle has points that are all but dark, and any signal shows how much each mask passes.
     settings = np.r_[y[exact].min(initial=1) if background else 0.0, known]
     if exposure:
-        light = np.abs(A.forward_rows(np.ones((1, A.shape[1]), A.dtype), pipeline.threads)) ** 2
+        light = np.abs(A.forward_rows(np.ones((1, A.shape[1]), A.dtype), threads)) ** 2
         seen = (valid * (y - settings[0])).sum(axis=1) / np.maximum(valid.sum(axis=1), 1)
         settings[1:] = _to_mean_one(seen / (light.reshape(y.shape).mean(axis=1) + 1e-30))
 
-    brief = replace(
-        pipeline, plan=replace(pipeline.plan, max_passes=min(pipeline.plan.max_passes, 300))
-    )
     tried: list[tuple[Array, Array]] = []
-    passes = 0
+    spent = 0
     for _ in range(_ROUNDS):
-        solved = brief.run(corrected(settings), x0)
-        passes += int(solved.passes[0]) + 1
-        if not solved.x.any():
+        solved = solve(corrected(settings), x0, spent, _ROUND_PASSES)
+        spent = int(solved["passes"][0]) + 1  # With that of the regression.
+        if not solved["x"].any():
             break
-        x0, fitted = solved.x, refit(solved.x, settings)
+        x0, fitted = unit_rows(solved["x"], solved["x"].dtype), refit(solved["x"], settings)
         tried.append((fitted, fitted - settings))
         settings = _extrapolate(tried[-4:])
-        if np.abs(tried[-1][1]).max() < 1e-6 + 2e-3 * solved.residual[0]:
+        if np.abs(tried[-1][1]).max() < 1e-6 + 2e-3 * solved["residual"][0]:
             break
-    solved = pipeline.run(corrected(settings), x0)
-    solved.passes += passes
-    return solved, float(settings[0] * item.mean[0]), settings[1:]
+    learned = {"background": settings[0] * item.mean[0]} if background else {}
+    learned |= {"exposure": settings[1:]} if exposure else {}
+    return solve(corrected(settings), x0, spent, math.inf) | learned
 
 
 def _regress(

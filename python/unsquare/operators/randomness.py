@@ -1,0 +1,94 @@
+"""Whether an operator is random enough for the theory of message passing.
+
+A false "no" only costs passes, since the error is then measured. So each test asks for much.
+"""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from unsquare._arrays import Array
+from unsquare.backends import Backend
+
+if TYPE_CHECKING:
+    from unsquare.operators.base import Operator
+
+_ROWS = 4
+_FEWEST_ROWS = 16
+_LINES = 6
+_LONGEST_LINE = 4096
+_MOST_MASKS = 8
+# E|z|⁴/(E|z|²)² over its Gaussian value. Rows of one pattern are orthogonal, which gives three
+# patterns 1.5; mask elements of two pixels give 2.25 times that.
+_MOST_KURTOSIS = 1.65
+
+
+def rows_are_random(A: "Operator", backend: Backend) -> bool:
+    """Whether a few rows each see all of x, and are correlated with every other row alike."""
+    n, gram = A.shape[0], A.gram(real=False, rough=True)
+    chosen = np.random.default_rng(0).integers(n // _ROWS or 1, size=_ROWS)
+    chosen += np.arange(_ROWS) * n // _ROWS
+    impulses = np.zeros((_ROWS, n), np.result_type(A.dtype, np.complex64))
+    impulses[np.arange(_ROWS), chosen] = 1
+    rows = gram.whiten(A.backward_rows(impulses, backend.threads))
+    if not rows.any(axis=1).all() or _has_windows(np.abs(rows) ** 2, A.light):
+        return False
+    overlaps = np.abs(A.forward_rows(gram.whiten(rows), backend.threads)).astype(float) ** 2
+    overlaps[np.arange(_ROWS), chosen] = 0
+    kurtosis = np.mean(overlaps**2, axis=1) / (np.mean(overlaps, axis=1) ** 2 + 1e-300)
+    return bool(0.65 < kurtosis.mean() / (3 if A.is_real else 2) < _MOST_KURTOSIS)
+
+
+def is_thinly_seen(touches: Any) -> bool:
+    """Whether few rows of a matrix of booleans, dense or sparse, touch one of its columns."""
+    seen = np.asarray(touches.sum(axis=0))
+    return bool(((seen > 0) & (seen < _FEWEST_ROWS)).any())
+
+
+def _has_windows(power: Array, light: Array | None) -> bool:
+    """Whether rows of squared moduli have bright and dark stretches."""
+    lit = power if light is None else power[:, light > 0]
+    change = lit / lit.mean(axis=1, keepdims=True) - 1
+    alike = np.mean(change[:, 1:] * change[:, :-1]) if lit.shape[1] > 1 else 1
+    return bool(alike > 1e-3 + 4 * np.mean(change**2) / math.sqrt(change.size))
+
+
+def sample_lines(masks: Array) -> list[Array]:
+    """For each axis, (masks, lines, points along it), from all over the other axes."""
+    some = np.linspace(0, len(masks) - 1, min(len(masks), _MOST_MASKS)).astype(int)[:, np.newaxis]
+    samples = []
+    for axis in np.flatnonzero(np.array(masks.shape[1:]) > 3):
+        moved = np.moveaxis(masks, axis + 1, -1)[:, np.newaxis, ..., :_LONGEST_LINE]
+        count = math.prod(moved.shape[1:-1])
+        chosen = (np.arange(lines := min(count, _LINES)) * 2 + 1) * count // (2 * lines)
+        samples.append(moved[(some, *np.unravel_index(chosen, moved.shape[1:-1]))])
+    return samples
+
+
+def lines_are_random(samples: list[Array]) -> bool:
+    """As `rows_are_random`, from a few lines of each mask, which costs far less than a pass.
+
+    What tells two patterns apart is one mask over the other, so that ratio must be white.
+    """
+    return bool(samples) and all(map(_are_white, samples))
+
+
+def _are_white(lines: Array) -> bool:
+    power = np.abs(lines) ** 2
+    lit: Array = np.asarray(power.all(axis=0))
+    if not lit.any() or (power.any(axis=0) & ~lit).any():
+        return False
+    shares = power[:, lit] / power[:, lit].sum(axis=0)
+    if _has_windows(shares, None):
+        return False
+    phases = np.sign(lines[:, lit.any(axis=1)])
+    ratios = phases[1:] * phases[:-1].conj() if len(phases) > 1 else phases
+    spectra = np.abs(np.fft.fft(ratios)) ** 2
+    spectra /= spectra.mean(axis=-1, keepdims=True)
+    # Speckle has E|z| = 0.886, and nothing in common between lines.
+    scatter = math.sqrt(lit.size / np.count_nonzero(lit) / spectra.size)
+    shared = np.mean((spectra.mean(axis=1) - 1) ** 2) * spectra.shape[1]
+    return bool(
+        abs(np.sqrt(spectra).mean() - 0.886) < 0.01 + 0.6 * scatter and shared < 1.1 + 16 * scatter
+    )

@@ -1,0 +1,137 @@
+"""What one more pass shows of a method's estimates."""
+
+from typing import Any
+
+import numpy as np
+
+from unsquare._arrays import Array
+from unsquare.solvers.methods.base import Step
+from unsquare.solvers.problem import Problem
+from unsquare.solvers.verdict import limits
+from unsquare.solvers.verdict.case import Candidate
+from unsquare.solvers.verdict.error import theory_error
+from unsquare.solvers.verdict.held_out import overfit
+
+_SAMPLE = 256
+
+
+def examine(problem: Problem, form: Problem, step: Step, **marks: Any) -> list[Candidate]:
+    """``step`` comes from a ``form`` of the problem, and the candidates are the problem's own."""
+    x, prior, gradient = step.x, problem.plan.prior, np.empty_like(step.x)
+    loss, power, fourth = form.gradient(x, gradient)
+    if (lost := ~np.isfinite(fourth)).any():
+        x[lost], loss[lost], power[lost], fourth[lost] = 0, form.moments[0][lost], 0, 0
+    residual = np.sqrt(loss / form.moments[0])
+    exact = residual <= np.clip(3 * problem.plan.tol, 1e-5, limits.EXACT)
+
+    # Speckle has a variance of its mean squared, or twice that for a real field.
+    speckle, points = 2 / form.parts, _points(form, x)
+    scatter = 3 * np.sqrt(8 * speckle / form.count)
+    contrast = (fourth / np.maximum(power, 1e-15) ** 2 - 1) / speckle
+    covered = (limits.CONTRAST[0] < contrast) & (contrast < limits.CONTRAST[1] + scatter)
+    covered &= (points >= limits.FEW_POINTS) & (exact | (form is problem)) & form.is_random
+    if form.has_conjugates:
+        covered &= np.abs(np.vecdot(x.conj(), x)) < limits.NEARLY_REAL * np.vecdot(x, x).real
+    # A bright field that is added to all the others hides their phase, and any misfit with it.
+    lively = np.where(covered & np.isinf(points), np.minimum(contrast, 1), 1)
+    chance = lively * (limits.CHANCE_AMONG_CONJUGATES if form.has_conjugates else limits.CHANCE)
+
+    # A first-moment bound: about ε^−unknowns signals each fit with a chance of ε^intensities.
+    unknowns = step.freedom * form.parts * form.A.shape[0]
+    checks = form.redundancy * form.gram.lit_share / (step.freedom * form.oversampling) - 1
+    evidence = checks * np.log(chance / np.maximum(residual, 1e-12)) - 6 / unknowns
+    evidence *= checks * unknowns >= np.where(exact, 1, limits.FEWEST_SPARE)
+    # Measurements that repeat others rule out no signal, but they do average the noise.
+    fitted = unknowns * form.oversampling / form.nominal_oversampling
+    kept = 1 - fitted / (form.count - form.saturated_count)
+    informed = ~np.isnan(step.variance)
+    variance = np.where(informed, step.variance, form.parts * loss / np.maximum(kept, 1e-3))
+
+    # An undeclared background b takes the contrast of y down by (1 − b)², and adds b/2 to x.
+    suspect = (residual > max(1e-2, 3 * problem.plan.tol)) & form.noise.is_native
+    background = 1 - np.sqrt(np.maximum(form.moments[1] - 1, 0) / speckle / (contrast + 1e-15))
+    shortfall = np.abs(np.sqrt(power) - 1) - scatter / 6
+    confined = suspect & informed & (prior is not None and prior.confining)
+    fields = {
+        "informed": informed,
+        "settled": (step.settled | (exact & ~covered)) & ~lost,
+        "residual": residual,
+        "exact": exact,
+        "close": residual < chance / 2,
+        "evidence": evidence,
+        "fitted": fitted,
+        "spare": form.count - form.saturated_count - fitted,
+        "variance": variance,
+        "excess": np.where(informed, step.excess, variance),
+        "held_out": np.nan,
+        "covered": covered,
+        "error": np.fmin(
+            theory_error(form, step, variance) / np.minimum(lively + scatter / 2, 1) ** 0.5, 2**0.5
+        ),
+        "bias": suspect * covered * np.maximum(shortfall, 0.7 * np.minimum(background, residual)),
+        "contrast": contrast,
+        "points": points,
+        "favoured": _favoured(form, x, ~covered),
+        "misread": problem.A.misread(problem.backend.get(x)),
+        "imaginary": _wants_imaginary_part(form, x, suspect & covered),
+        "strained": confined.any() and confined & _strains(form, x, gradient, loss),
+    }
+    if form is not problem:
+        problem.backend.combine(x, (form.units / problem.units, x))
+        whole = problem.gradient(x, gradient)[0]
+        fields["residual"] = np.sqrt(whole / problem.moments[0])
+        fields["held_out"] = overfit(problem, form, whole, loss) * kept
+        fields["exact"] = exact & (fields["residual"] < 3 * limits.EXACT)
+    columns = {
+        name: values.tolist() if isinstance(values, np.ndarray) else [values] * len(x)
+        for name, values in (fields | marks).items()
+    }
+    return [
+        Candidate(x[row : row + 1], **dict(zip(columns, values, strict=True)))
+        for row, values in enumerate(zip(*columns.values(), strict=True))
+    ]
+
+
+def _points(problem: Problem, x: Array) -> Array:
+    """A sample shows whether ordinary points hold the power, which saves counting."""
+    if (view := problem.A.field_of_view) is not None:
+        x = np.ascontiguousarray(x[:, view.ravel()])
+    mean = problem.backend.dots(x, x)[:, np.newaxis] / x.shape[1] + 1e-30
+    sample = np.abs(problem.backend.get(x[:, :: x.shape[1] // _SAMPLE | 1])) ** 2
+    thin, points = np.minimum(sample / mean, 2).mean(axis=1) < limits.THIN, np.full(len(x), np.inf)
+    if thin.any():
+        power = np.abs(problem.backend.get(x[thin])) ** 2 / mean[thin]
+        points[thin] = x.shape[1] ** 2 / (np.sum(power**2, axis=1) + 1e-30)
+    return points
+
+
+def _favoured(problem: Problem, x: Array, asked: Array) -> Array | float:
+    prior, dots = problem.plan.prior, problem.backend.dots
+    project = prior.subspace(problem.signals) if prior and asked.any() else None
+    return 0.0 if project is None else asked * dots(x, project(x)) / (dots(x, x) + 1e-30)
+
+
+def _wants_imaginary_part(problem: Problem, x: Array, asked: Array) -> Array | bool:
+    """Whether the misfit of a real x pulls it off the real axis harder than noise would."""
+    if not (problem.signals.real and not problem.A.is_real and asked.any()):
+        return False
+    gradient = np.empty(x.shape, problem.A.dtype)
+    with problem.budget.part(1):
+        problem.budget.paying = asked
+        loss = problem.gradient(x.astype(gradient.dtype), gradient)[0]
+    return np.asarray(asked & _beyond_noise(problem, np.ascontiguousarray(gradient.imag), loss))
+
+
+def _strains(problem: Problem, x: Array, gradient: Array, loss: Array) -> Array:
+    """The same for a pull in any direction but that of x, which noise on intensities biases."""
+    dots, image = problem.backend.dots, problem.times_gram(x)
+    along = dots(x, gradient) / np.maximum(dots(x, image), 1e-30)
+    problem.backend.combine(gradient, (1, gradient), (-along, image))
+    return _beyond_noise(problem, gradient, loss)
+
+
+def _beyond_noise(problem: Problem, gradient: Array, loss: Array) -> Array:
+    """Whether more of the misfit could be removed by a step than if that misfit were noise."""
+    pull = problem.gram.whiten(gradient)
+    removable = problem.backend.dots(pull, pull) / (loss * problem.count * problem.delta)
+    return np.asarray(removable * problem.oversampling > limits.PULL + 6 / np.sqrt(pull.shape[1]))

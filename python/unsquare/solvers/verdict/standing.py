@@ -1,0 +1,159 @@
+"""How an item's candidates stand, alone and against each other."""
+
+import math
+
+from unsquare.channels import GaussianNoise, Noiseless, PoissonNoise
+from unsquare.solvers.verdict import limits
+from unsquare.solvers.verdict.case import Candidate, Case
+
+
+def is_modelled(case: Case, c: Candidate) -> bool:
+    """Whether message passing accounts for the misfit.
+
+    It predicts each field without that field's own intensity, so it holds every one of them out.
+    """
+    if not (c.informed and c.covered):
+        return False
+    problem = case.problem
+    # With little noise, a solve that stops short of a fit has as likely lost its way.
+    noisy = not problem.noise.is_native or problem.noise.level[case.row] > limits.FAINT_NOISE
+    predicted = c.excess < limits.UNEXPLAINED * c.variance
+    if problem.A.shape[1] >= limits.LARGE:
+        modelled = (noisy or c.close) and (predicted or c.anchored)
+    else:
+        modelled = predicted and (noisy or c.exact or (c.close and c.anchored))
+    if not modelled or c.error < limits.FITTED_ERROR:
+        return modelled
+    # A faint estimate rests on the theory alone, which is frail near its threshold or with bounds.
+    return case.redundancy > limits.DETERMINED and not problem.saturated_count[case.row]
+
+
+def follows_theory(case: Case, c: Candidate) -> bool:
+    size = case.problem.A.shape[1] * (4 if c.anchored else 1)
+    return size >= limits.LARGE and is_modelled(case, c)
+
+
+def is_plausible(case: Case, c: Candidate) -> bool:
+    """Whether it explains the data well enough to be worth judging."""
+    if is_modelled(case, c):
+        return c.error < limits.MODELLED_ERROR
+    if c.covered:
+        return c.evidence > limits.LOCAL_MINIMUM and c.error < limits.FITTED_ERROR
+    if c.exact or not case.problem.noise.is_native:
+        return True
+    # Nothing says what chance can do here, but one amplitude for all the data must do worse.
+    chance = 0.9 * case.problem.parts * case.detector.spread
+    return c.spare >= limits.FEWEST_SPARE and c.residual < limits.CHANCE and c.variance < chance
+
+
+def needs_measuring(case: Case, c: Candidate) -> bool:
+    return not c.covered or (case.problem.A.shape[1] < limits.TINY and not c.exact)
+
+
+def needs_rivals(case: Case, c: Candidate) -> bool:
+    """Whether nothing rules out another signal, far from this one, with the same intensities."""
+    prior, tiny = case.problem.plan.prior, case.problem.A.shape[1] < limits.TINY / 4
+    placeless = prior is not None and prior.scale_free and not case.is_tall
+    if c.covered and not (c.points < math.inf or tiny or placeless):
+        return False
+    return case.rivalled is None or case.distance(c.x, case.rivalled) > limits.CHANCE
+
+
+def rests_on_prior(case: Case, c: Candidate) -> bool:
+    """Whether only the user's prior or channel makes it a fit, so least squares cannot check it."""
+    prior, native = case.problem.plan.prior, case.problem.noise.is_native
+    chosen = prior is not None and not prior.learned and case.redundancy <= limits.DETERMINED
+    return c.informed and (chosen or not (native or c.residual < limits.CHANCE))
+
+
+def unexplained(case: Case, c: Candidate) -> tuple[float, float]:
+    """For speckled fields: the variance that no noise accounts for, and its share of the misfit."""
+    problem, scatter = case.problem, 4 / math.sqrt(max(c.spare, 1))
+    left = c.excess - (3 * min(problem.plan.tol, 1)) ** 2
+    # What stands out from message passing's own variance by less is chance, or a flaw in the prior.
+    if c.exact or left <= c.informed * (limits.UNEXPLAINED + scatter / 2) * c.variance:
+        return 0, 0
+    kind = problem.noise.kind if c.informed else Noiseless
+    rest = case.detector.without(shot=kind is PoissonNoise, read=kind is GaussianNoise)
+    noise, unmodelled = (problem.parts * d.speckle_variance for d in (case.detector, rest))
+    left = max(left - (limits.NOISE_MARGIN + scatter) * unmodelled, 0)
+    return left, left / (c.excess + noise - unmodelled)
+
+
+def is_confirmed(case: Case, c: Candidate) -> bool:
+    """Whether it is more than a local minimum."""
+    significant = c.evidence > limits.SIGNIFICANT
+    # An overfitted x0 can hold message passing where it is, if few intensities are spare.
+    free = c.origin != "x0" or case.redundancy > limits.DETERMINED
+    if (c.exact and significant) or (free and follows_theory(case, c)):
+        return True
+    theory = c.covered and significant and case.problem.A.shape[1] >= limits.TINY
+    if theory and (unexplained(case, c)[1] < limits.WRONG_MODEL or not case.detector.known):
+        return True
+    # Constant starts are alike, so their agreement counts only for a fit that predicts well.
+    predicts = c.held_out < limits.OVERFITTED and c.systematic < limits.UNEXPLAINED
+    doubted = c.origin.startswith("constant") and not (
+        predicts and (c.close or case.detector.known)
+    )
+    return any(
+        o.origin != c.origin
+        and not (doubted and o.origin.startswith("constant"))
+        and _agree(case, o, c)
+        for o in case.candidates
+    )
+
+
+def _agree(case: Case, a: Candidate, b: Candidate) -> bool:
+    if not (a.settled and b.settled and is_plausible(case, a) and is_plausible(case, b)):
+        return False
+    # Theory may overstate a structured operator's error, so what counts as near has a limit.
+    return case.distance(a.x, b.x) <= max(min(max(a.error, b.error), limits.CHANCE), 1e-3)
+
+
+def best_of(case: Case) -> Candidate:
+    candidates = case.candidates
+    if measured := [c for c in candidates if c.spread is not None]:
+        return measured[0]
+    if len(candidates) == 1 or not case.is_tall:
+        return min(
+            candidates,
+            key=lambda c: (not c.exact or c.spare < 1, c.error + (not c.settled) - c.polished),
+        )
+    best = min(candidates, key=lambda c: c.residual)
+    good = [
+        c for c in candidates if c.exact or (c.residual < 1.1 * best.residual and not best.exact)
+    ]
+    best = min(
+        (c for c in good if not any(_rules_out(o, c) for o in good)),
+        key=lambda c: 0 if c.exact else c.residual,
+        default=best,
+    )
+    # With noise, message passing has used the prior and the likelihood, and least squares has not.
+    for c in [] if best.exact else sorted(candidates, key=lambda c: not c.polished):
+        relied_on = not needs_measuring(case, c) or rests_on_prior(case, c)
+        if c.informed and c.settled and relied_on and is_plausible(case, c):
+            near = case.distance(c.x, best.x) < 1.5 * (c.error + best.error)
+            if near or not is_plausible(case, best):
+                return c
+    return best
+
+
+def rivals(case: Case, best: Candidate) -> list[Candidate]:
+    """The others that fit so nearly as well that any could be the truth."""
+
+    def could_be(c: Candidate) -> bool:
+        if c.exact:
+            return c.informed or case.is_tall
+        # Each fit takes up noise of its own, whose χ² has a variance of twice the numbers fitted.
+        scatter = 2 * math.sqrt(min(best.fitted, max(best.spare, 0)))
+        margin = limits.RIVAL_CHI_SQUARE + scatter * (
+            3 if (c.resemblance and case.problem.signals.real) or c.points < math.inf else 1
+        )
+        alike = (c.informed, c.polished) == (best.informed, best.polished)
+        return alike and c.residual < best.residual * math.exp(margin / (2 * max(best.spare, 6)))
+
+    return [c for c in case.candidates if c is not best and could_be(c) and not _rules_out(best, c)]
+
+
+def _rules_out(a: Candidate, b: Candidate) -> bool:
+    return a.favoured > max(limits.FAVOURED, 3 * b.favoured) and not b.covered
