@@ -86,7 +86,13 @@ class Loop {
 struct TolerantEnvironment : Eigen::StlThreadEnvironment {
   // NOLINTNEXTLINE(readability-identifier-naming): the name is Eigen's.
   static EnvThread* CreateThread(std::function<void()> work) try {
-    return std::make_unique<EnvThread>(std::move(work)).release();
+    const auto start = [work = std::move(work)] {
+      // A thread's record of exceptions is allocated at its first use, and failing to do so ends
+      // the process: so that use must not be a std::bad_alloc.
+      [[maybe_unused]] const volatile int kept = std::uncaught_exceptions();
+      work();
+    };
+    return std::make_unique<EnvThread>(start).release();
   } catch (const std::system_error&) {
     return nullptr;
   }
