@@ -56,7 +56,7 @@ LEVELS = np.array([[0.0, 0.5, 1], [2, 5, 12]])
 
 # Operators
 RANDOM = {"seed": 3, "dtype": np.complex64}
-GEOMETRY = {"pattern_shape": (4, 5), "centered": True}
+GEOMETRY = {"pattern_shape": (4, 5), "centered": True, "transform": "fftw"}
 entry("CodedDiffraction", us.CodedDiffraction, written_out, masks=X, ndim=2, **GEOMETRY)
 entry(
     "CodedDiffraction.random",

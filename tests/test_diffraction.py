@@ -16,8 +16,11 @@ from reference import (
     tolerance,
 )
 from unsquare import _core
+from unsquare.stacks.centering import with_centering
 
 PRECISIONS = [np.complex64, np.complex128]
+TRANSFORMS = ["auto", "fftw"]
+both_transforms = pytest.mark.parametrize("transform", TRANSFORMS)
 
 SMALL = [
     ((1,), None),
@@ -46,6 +49,11 @@ SMALL = [
     ((7, 5, 9), None),
     ((17, 3, 5), (18, 4, 7)),
     ((3, 4, 17), (5, 5, 18)),
+    # Enough rows and columns for FFTW to take them apart, with either side of two axes.
+    ((24, 25), None),
+    ((17, 3), (33, 26)),
+    ((4, 5, 7), (5, 6, 27)),
+    ((7, 4, 5), (27, 5, 6)),
 ]
 
 LARGE = [
@@ -72,12 +80,15 @@ LARGE = [
 ]
 
 
+@both_transforms
 @pytest.mark.parametrize("dtype", PRECISIONS)
 @pytest.mark.parametrize("centered", [False, True])
 @pytest.mark.parametrize(("shape", "pattern"), SMALL, ids=str)
-def test_products_match_the_explicit_matrix(shape, pattern, centered, dtype):
+def test_products_match_the_explicit_matrix(shape, pattern, centered, dtype, transform):
     masks = gaussian((3, *shape), 1, dtype)
-    A = us.CodedDiffraction(masks, ndim=len(shape), pattern_shape=pattern, centered=centered)
+    A = us.CodedDiffraction(
+        masks, ndim=len(shape), pattern_shape=pattern, centered=centered, transform=transform
+    )
     matrix = diffraction_matrix(masks, pattern, centered)
     x, z = gaussian(shape, 2, dtype), gaussian(A.measurement_shape, 3, dtype)
     weights = gaussian(A.measurement_shape, 4, np.float32)
@@ -102,15 +113,23 @@ def check_against_numpy(A, masks, x):
     assert distance(us.data_matrix(A, weights).forward(x), scale * back) < tolerance(A.dtype)
 
 
+@both_transforms
 @pytest.mark.parametrize("dtype", PRECISIONS)
 @pytest.mark.parametrize(("shape", "pattern"), LARGE, ids=str)
-def test_large_products_match_numpy(shape, pattern, dtype):
+def test_large_products_match_numpy(shape, pattern, dtype, transform):
     A = us.CodedDiffraction.random(
-        shape, 3, seed=0, dtype=dtype, pattern_shape=pattern, centered=shape[0] % 8 != 0
+        shape,
+        3,
+        seed=0,
+        dtype=dtype,
+        pattern_shape=pattern,
+        centered=shape[0] % 8 != 0,
+        transform=transform,
     )
     check_against_numpy(A, A.masks, gaussian(shape, 2, dtype))
 
 
+@both_transforms
 @given(
     axes=st.lists(
         st.tuples(st.integers(1, 40), st.sampled_from([0, 0, 1, 7])), min_size=1, max_size=3
@@ -121,20 +140,23 @@ def test_large_products_match_numpy(shape, pattern, dtype):
     order=st.sampled_from("CF"),
     step=st.sampled_from([1, 2, -1]),
 )
-def test_any_shape_and_strides(axes, n_masks, centered, dtype, order, step):
+def test_any_shape_and_strides(transform, axes, n_masks, centered, dtype, order, step):
     shape = tuple(size for size, _ in axes)
     wide = (*shape[:-1], shape[-1] * abs(step))
     masks = np.array(gaussian((n_masks, *wide), 1, dtype), order=order)[..., ::step]
     x = np.array(gaussian(wide, 2, dtype), order=order)[..., ::step]
     x.flags.writeable = False
     pattern = tuple(size + extra for size, extra in axes)
-    A = us.CodedDiffraction(masks, ndim=len(shape), pattern_shape=pattern, centered=centered)
+    A = us.CodedDiffraction(
+        masks, ndim=len(shape), pattern_shape=pattern, centered=centered, transform=transform
+    )
     check_against_numpy(A, masks, x)
 
 
+@both_transforms
 @pytest.mark.parametrize("shape", [(5, 7), (33, 47), (400, 401), (1001,)], ids=str)
-def test_a_batch_equals_its_items_on_any_number_of_threads(shape):
-    A = us.CodedDiffraction.random(shape, 2, kind="phase", seed=0)
+def test_a_batch_equals_its_items_on_any_number_of_threads(shape, transform):
+    A = us.CodedDiffraction.random(shape, 2, kind="phase", seed=0, transform=transform)
     D = us.data_matrix(A, gaussian(A.measurement_shape, 1, np.float32))
     x = gaussian((2, 3, *shape), 2, np.complex64)
     z = A.forward(x)
@@ -142,10 +164,11 @@ def test_a_batch_equals_its_items_on_any_number_of_threads(shape):
         np.testing.assert_array_equal(product(values)[1, 1], product(values[1, 1], threads=1))
 
 
+@both_transforms
 @pytest.mark.parametrize("n_masks", [2, 10, 18])
 @pytest.mark.parametrize("shape", [(136, 128), (130, 135), (16, 1100), (16411,)], ids=str)
-def test_threads_that_share_out_the_masks_add_up_to_the_same(shape, n_masks):
-    A = us.CodedDiffraction.random(shape, n_masks, seed=0)
+def test_threads_that_share_out_the_masks_add_up_to_the_same(shape, n_masks, transform):
+    A = us.CodedDiffraction.random(shape, n_masks, seed=0, transform=transform)
     check_against_numpy(A, A.masks, gaussian(shape, 2, np.complex64))
 
 
@@ -156,9 +179,12 @@ def test_masks_are_kept_exactly_whether_or_not_they_fit_in_bytes(odd):
     np.testing.assert_array_equal(us.CodedDiffraction(masks).masks, masks)
 
 
+@both_transforms
 @pytest.mark.parametrize("dtype", PRECISIONS)
-def test_the_result_does_not_depend_on_where_arrays_lie_in_memory(dtype):
-    A = us.CodedDiffraction.random((48, 64), 9, kind="phase", seed=0, dtype=dtype)
+def test_the_result_does_not_depend_on_where_arrays_lie_in_memory(dtype, transform):
+    A = us.CodedDiffraction.random(
+        (48, 64), 9, kind="phase", seed=0, dtype=dtype, transform=transform
+    )
     engine, x = A.engine(1, 1), gaussian((1, A.shape[1]), 1, dtype)
     rule = _core.weights_rule(engine.pack(gaussian((1, A.shape[0]), 2, A.real_dtype), 0, 1))
     room, results = np.empty((1, x.size + 8), dtype), set()
@@ -168,11 +194,63 @@ def test_the_result_does_not_depend_on_where_arrays_lie_in_memory(dtype):
     assert len(results) == 1
 
 
-def test_nan_in_one_call_does_not_reach_the_next():
-    A = us.CodedDiffraction.random((19, 21), 2, seed=0, pattern_shape=(23, 25))
+@both_transforms
+@pytest.mark.parametrize("pattern", [(19, 21), (23, 25), (27, 25)], ids=str)
+def test_nan_in_one_call_does_not_reach_the_next(pattern, transform):
+    A = us.CodedDiffraction.random((19, 21), 2, seed=0, pattern_shape=pattern, transform=transform)
     A.forward(np.full((19, 21), np.nan))
     A.backward(np.full(A.measurement_shape, np.nan))
     check_against_numpy(A, A.masks, gaussian((19, 21)))
+
+
+@both_transforms
+@pytest.mark.parametrize("shape", [(101,), (1001,), (9, 11), (27, 25), (5, 7, 29)], ids=str)
+def test_a_rule_finds_zeros_in_the_lanes_that_pad_a_pattern(shape, transform):
+    A = us.CodedDiffraction.random(shape, 3, seed=0, transform=transform)
+    engine, x = A.engine(1, 1), gaussian((1, A.shape[1]), 1, np.complex64)
+    padding = engine.pack(np.zeros((1, A.shape[0]), np.float32), 1, 1).astype(np.uint8)
+    rule = _core.bands_rule(padding, np.ones((1, 2), np.float32))
+    engine.run_pass(rule, x * np.float32("nan"), np.empty_like(x), 1, 1)
+    measured, padded = engine.run_pass(rule, x, np.empty_like(x), 1, 1).ravel()
+    assert measured == pytest.approx(3 * np.linalg.norm(x) ** 2, rel=1e-5)
+    assert padded == 0
+
+
+def uses_fftw(A):
+    return A.engine(1, 1).layout().startswith("FFTW")
+
+
+@pytest.mark.parametrize(("shape", "pattern"), SMALL + LARGE, ids=str)
+def test_fftw_takes_every_shape_when_asked(shape, pattern):
+    assert uses_fftw(us.CodedDiffraction.random(shape, 1, pattern_shape=pattern, transform="fftw"))
+
+
+@pytest.mark.parametrize(
+    ("shape", "fftw"),
+    [((10007,), True), ((8, 8), True), ((451, 533), False), ((2**18,), False)],
+    ids=str,
+)
+def test_auto_leaves_to_fftw_what_strips_do_no_quicker(shape, fftw):
+    A = us.CodedDiffraction.random(shape, 1)
+    assert (A.transform, uses_fftw(A)) == ("auto", fftw)
+
+
+def test_operators_made_from_another_keep_its_transform():
+    masks = gaussian((2, 51, 53)) * np.reshape([1, 5], (2, 1, 1))
+    A = us.CodedDiffraction(masks, transform="fftw")
+    for made in (pickle.loads(pickle.dumps(A)), A.make_conditioned()[0], with_centering(A, True)):
+        assert made is not A
+        assert (made.transform, uses_fftw(made)) == ("fftw", True)
+
+
+@pytest.mark.parametrize("real", [False, True])
+@pytest.mark.parametrize("shape", [(1000,), (50, 70), (6, 7, 30)], ids=str)
+def test_fftw_reconstructs(shape, real):
+    A = us.CodedDiffraction.random(shape, 4, seed=0, transform="fftw")
+    x = gaussian(shape, 1, np.float32 if real else np.complex64)
+    result = us.reconstruct(A, np.abs(numpy_forward(A.masks, x)) ** 2, real=real)
+    assert result.converged
+    assert us.relative_error(result.x, x) < 1e-3
 
 
 def test_it_is_a_linear_operator_on_flat_arrays():
@@ -238,6 +316,7 @@ ONES = np.ones((2, 4, 5))
         (lambda: us.CodedDiffraction([[["a"]]]), "numbers"),
         (lambda: us.CodedDiffraction(ONES, pattern_shape=(4, 4)), r"at least the masks' \(4, 5\)"),
         (lambda: us.CodedDiffraction(ONES, pattern_shape=(8,)), "each axis"),
+        (lambda: us.CodedDiffraction(ONES, transform="FFTW"), r"transform among \['auto', 'fftw'"),
         (lambda: us.CodedDiffraction.random((4, 0), 2), "positive"),
         (lambda: us.CodedDiffraction.random((4, 4), 0), "n_masks"),
         (lambda: us.CodedDiffraction.random(4, 2, kind="ternary"), "quaternary"),

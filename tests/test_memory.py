@@ -88,6 +88,8 @@ print(us.reconstruct(A, y).converged)
     [
         ("", "us.CodedDiffraction(np.ones(3, 'c8'), pattern_shape=200003).forward(np.ones(3))"),
         ("B = us.CodedDiffraction(np.ones(3, 'c8'), pattern_shape=2000003)", "B @ np.ones(3)"),
+        ("", "us.CodedDiffraction.random((1009, 257), 2, transform='fftw') @ np.ones(1009 * 257)"),
+        ("B = us.CodedDiffraction.random((29, 16381), 1, transform='fftw')", "B @ B.masks.ravel()"),
         ("B = us.PartialDFT(100003, 10)", "B.forward(np.ones(10))"),
         ("", "us.reconstruct(A, y, max_passes=5)"),
     ],

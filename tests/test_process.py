@@ -70,10 +70,11 @@ def test_python_threads_share_an_operator():
         (lambda: us.CodedDiffraction.random(36000, 3, seed=0, dtype=complex), 1),
         (lambda: us.CodedDiffraction.random(16411, 3, seed=0), 2),
         (lambda: us.CodedDiffraction.random((16, 20), 4, seed=0), 110),
+        (lambda: us.CodedDiffraction.random((190, 181), 3, seed=0, transform="fftw"), 1),
         (lambda: us.Dense.gaussian(1000, 100, seed=0), 2),
         (lambda: us.PartialDCT(2**16, 2**14, seed=0), 1),
     ],
-    ids=["image", "volume", "line", "prime", "batch", "dense", "partial"],
+    ids=["image", "volume", "line", "prime", "batch", "fftw", "dense", "partial"],
 )
 def test_calls_at_once_on_two_threads_each_agree_with_one_thread(make, items):
     """Each is large enough for the core to share out, which ThreadSanitizer relies on."""

@@ -117,16 +117,21 @@ void transform(const Fast& self, const py::array& from, const py::array& into, s
 
 template <class T>
 std::unique_ptr<Diffraction<T>> diffraction(const Array<std::complex<T>>& masks, Shape pattern,
-                                            bool centered, size_t threads) {
+                                            bool centered, size_t threads,
+                                            const std::string& transform) {
   const Shape shape(masks.shape(), masks.shape() + masks.ndim());
   if (masks.size() == 0 || pattern.empty() || shape.size() != pattern.size() + 1 ||
       !std::equal(pattern.begin(), pattern.end(), shape.begin() + 1, std::greater_equal{})) {
     throw py::value_error("expected a stack of masks, each no larger than the pattern");
   }
+  if (transform != "auto" && transform != "fftw") {
+    throw py::value_error("expected a transform of 'auto' or 'fftw'");
+  }
+  const Transform chosen = transform == "fftw" ? Transform::kFftw : Transform::kAuto;
   const Geometry geometry{Shape(shape.begin() + 1, shape.end()), std::move(pattern), centered};
   const T* values = reinterpret_cast<const T*>(masks.data());
   const py::gil_scoped_release released;
-  return std::make_unique<Diffraction<T>>(values, shape[0], geometry, threads);
+  return std::make_unique<Diffraction<T>>(values, shape[0], geometry, chosen, threads);
 }
 
 template <class T>
@@ -195,9 +200,10 @@ void bind_operators_in(py::module_& module) {
       .def("amplitudes", transform<T, Diffraction<T>, Map::kAmplitudes>, "x"_a, "out"_a,
            "threads"_a)
       .def("light", light_of<T>, "scale"_a, "threads"_a)
+      .def("layout", &Diffraction<T>::layout_name)
       .def("masks", masks_of<T>);
   module.def("diffraction", diffraction<T>, "masks"_a.noconvert(), "pattern_shape"_a, "centered"_a,
-             "threads"_a);
+             "threads"_a, "transform"_a = "auto");
   precision_class<T, Partial<T>, Operator<T>>(module, "Partial")
       .def("forward", transform<T, Partial<T>, Map::kForward>, "x"_a, "out"_a, "threads"_a)
       .def("backward", transform<T, Partial<T>, Map::kBackward>, "z"_a, "out"_a, "threads"_a);

@@ -56,4 +56,27 @@ UNSQUARE_INLINE void transpose(Tile<T>& tile) {
   exchange_groups<T, kGroupLanes<T>>(tile);
 }
 
+// The side of a square of interleaved complex numbers whose rows are vectors.
+template <class T>
+inline constexpr size_t kComplexLanes = kLanes<T> / 2;
+
+// Copies such a square, transposed. The pitches count scalars.
+template <class T>
+UNSQUARE_INLINE void transpose_complex(const T* source, size_t source_pitch, T* target,
+                                       size_t target_pitch) {
+  // A complex number moves as one double, or as one whole group.
+  std::array<Vec<double>, kComplexLanes<T>> rows;
+  unroll<kComplexLanes<T>>([&](auto i) UNSQUARE_INLINE_LAMBDA {
+    rows[i] = std::bit_cast<Vec<double>>(load(source + i * source_pitch));
+  });
+  if constexpr (std::is_same_v<T, float>) {
+    transpose<double>(rows);
+  } else {
+    exchange_groups<double>(rows);
+  }
+  unroll<kComplexLanes<T>>([&](auto i) UNSQUARE_INLINE_LAMBDA {
+    store(target + i * target_pitch, std::bit_cast<Vec<T>>(rows[i]));
+  });
+}
+
 }  // namespace unsquare

@@ -53,22 +53,27 @@ void require_room(size_t bytes) {
 }  // namespace
 
 template <class T>
-FftwPlan<T>::FftwPlan(const std::vector<size_t>& shape) {
+FftwPlan<T>::FftwPlan(const std::vector<size_t>& shape, const Batch& batch) {
   std::vector<fftw_iodim64> axes(shape.size());
   size_t size = 1;
   for (size_t axis = shape.size(); axis-- > 0; size *= shape[axis]) {
     const auto stride = static_cast<ptrdiff_t>(size);
     axes[axis] = {static_cast<ptrdiff_t>(shape[axis]), stride, stride};
   }
-  const Buffer<T> input(2 * size);
-  const Buffer<T> output(2 * size);
-  require_room(32 * size * sizeof(T));
-  if (size > 16384) room_to_run_ = 16 * size * sizeof(T);
+  const fftw_iodim64 loop{static_cast<ptrdiff_t>(batch.count),
+                          static_cast<ptrdiff_t>(batch.input_pitch),
+                          static_cast<ptrdiff_t>(batch.output_pitch)};
+  const Buffer<T> input(2 * (size + (batch.count - 1) * batch.input_pitch));
+  const Buffer<T> output(2 * (size + (batch.count - 1) * batch.output_pitch));
+  constexpr size_t kPlannerTables = size_t{1} << 20U;
+  require_room(kPlannerTables + 32 * size * sizeof(T));
+  room_to_run_ = 16 * size * sizeof(T);
   std::unique_lock lock(planner);
   // Estimated plans need no pause at the first call and give the same result in every run.
-  auto* const plan = Fftw<T>::kPlan(static_cast<int>(axes.size()), axes.data(), 0, nullptr,
-                                    as_complex(input.data()), as_complex(output.data()),
-                                    FFTW_FORWARD, FFTW_ESTIMATE | FFTW_DESTROY_INPUT);
+  auto* const plan =
+      Fftw<T>::kPlan(static_cast<int>(axes.size()), axes.data(), batch.count > 1 ? 1 : 0, &loop,
+                     as_complex(input.data()), as_complex(output.data()), FFTW_FORWARD,
+                     FFTW_ESTIMATE | FFTW_DESTROY_INPUT);
   lock.unlock();
   if (plan == nullptr) throw std::invalid_argument("FFTW has no plan for this shape");
   plan_.reset(plan, [](Fftw<T>::Plan finished) {
@@ -79,7 +84,7 @@ FftwPlan<T>::FftwPlan(const std::vector<size_t>& shape) {
 
 template <class T>
 void FftwPlan<T>::run(T* input, T* output) const {
-  if (room_to_run_ > 0) require_room(room_to_run_);
+  require_room(room_to_run_);
   Fftw<T>::kExecute(static_cast<Fftw<T>::Plan>(plan_.get()), as_complex(input), as_complex(output));
 }
 

@@ -136,6 +136,8 @@ class BlocksOf final : public BlockLayout<T> {
     }
   }
 
+  std::string_view name() const override { return "blocks"; }
+
   void read(size_t strip, const T* signal, bool real, T scale, Pack<T>* values) const override {
     for_each_pack(strip, signal, real,
                   [=](auto is_real, size_t i, const T* points) UNSQUARE_INLINE_LAMBDA {

@@ -4,7 +4,6 @@
 #include <deque>
 #include <functional>
 
-#include "unsquare/operators/choose_layout.hpp"
 #include "unsquare/operators/sweeps.hpp"
 #include "unsquare/threads.hpp"
 
@@ -24,11 +23,12 @@ size_t choose_group(const Layout<T>& layout, size_t masks) {
 }  // namespace
 
 template <class T>
-Diffraction<T>::Diffraction(const T* masks, size_t count, const Geometry& geometry, size_t threads)
+Diffraction<T>::Diffraction(const T* masks, size_t count, const Geometry& geometry,
+                            Transform transform, size_t threads)
     : Operator<T>(product(geometry.signal), count * product(geometry.pattern)),
       count_(count),
       pattern_size_(product(geometry.pattern)),
-      layout_(choose_layout<T>(geometry, count)),
+      layout_(choose_layout<T>(geometry, count, transform)),
       masks_(*layout_, masks, count, this->signal_size(),
              useful_threads(threads, this->measurements())),
       group_(choose_group(*layout_, count)),

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "unsquare/buffer.hpp"
+#include "unsquare/operators/choose_layout.hpp"
 #include "unsquare/operators/layout.hpp"
 #include "unsquare/operators/masks.hpp"
 #include "unsquare/operators/operator.hpp"
@@ -15,7 +16,8 @@ template <class T>
 class Diffraction final : public Operator<T> {
  public:
   // Copies `count` interleaved complex masks.
-  Diffraction(const T* masks, size_t count, const Geometry& geometry, size_t threads);
+  Diffraction(const T* masks, size_t count, const Geometry& geometry, Transform transform,
+              size_t threads);
 
   size_t packed_size() const override { return count_ * packs_per_pattern() * kLanes<T>; }
   Sums pass(const Block<T>& block, const Rule<T>& rule) const override;
@@ -26,6 +28,7 @@ class Diffraction final : public Operator<T> {
   // Only their moduli.
   void amplitudes(const Block<T>& block) const;
 
+  std::string_view layout_name() const { return layout_->name(); }
   size_t mask_count() const { return count_; }
   void copy_masks(T* masks) const;
   // The diagonal of AᴴA for scale · A: Σ |mask|² at each point.

@@ -16,6 +16,8 @@ class FoldedLayout final : public StripLayout<T> {
   FoldedLayout(const Geometry& geometry, size_t rows)
       : FoldedLayout(geometry, rows, geometry.pattern[0] / rows) {}
 
+  std::string_view name() const override { return "folded strips"; }
+
   void read(size_t strip, const T* signal, bool real, T scale, Pack<T>* values) const override {
     for (size_t j = 0; j < this->sizes().signal_length; ++j) {
       values[j] = this->read_points(signal, real, j * rows_ + strip * kWidth, end(j)) * scale;

@@ -19,6 +19,15 @@ struct Geometry {
   Shape pattern;  // No smaller than the signal on any axis.
   bool centered;
 
+  // Axes [from, to) alone.
+  Geometry axes(size_t from, size_t to) const {
+    const auto part = [=](std::span<const size_t> shape) {
+      const auto kept = shape.subspan(from, to - from);
+      return Shape(kept.begin(), kept.end());
+    };
+    return {part(signal), part(pattern), centered};
+  }
+
   // Where frequency k of the unshifted pattern is stored; both are row-major over axes [from, to).
   size_t shifted(size_t k, size_t from, size_t to) const {
     if (!centered) return k;

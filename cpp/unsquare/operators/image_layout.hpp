@@ -21,6 +21,8 @@ class ImageLayout final : public StripLayout<T> {
                                 product(std::span(geometry.pattern).subspan(split));
                        }) {}
 
+  std::string_view name() const override { return "image strips"; }
+
   // A complex row is a real one of twice the length, and a strip of packs is an array of vectors
   // in the same order: so the transposition also parts real from imaginary.
   void read(size_t strip, const T* signal, bool real, T scale, Pack<T>* values) const override {
@@ -67,8 +69,7 @@ class ImageLayout final : public StripLayout<T> {
   static constexpr size_t kWidth = kLanes<T>;
 
   static Side side(const Geometry& geometry, size_t from, size_t to) {
-    const auto axes = std::span(geometry.pattern).subspan(from, to - from);
-    return {Shape(axes.begin(), axes.end()), geometry.embedding(from, to)};
+    return {geometry.axes(from, to).pattern, geometry.embedding(from, to)};
   }
 
   // A tile's first column, and its rows as runs of scalars in the signal.

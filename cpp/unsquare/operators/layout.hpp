@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <functional>
+#include <string_view>
 
 #include "unsquare/fft/stage.hpp"
 #include "unsquare/operators/codes.hpp"
@@ -34,6 +35,7 @@ class Layout {
   };
 
   virtual ~Layout() = default;
+  virtual std::string_view name() const = 0;
   const Sizes& sizes() const { return sizes_; }
   size_t plane_size() const { return sizes_.pattern_strips * sizes_.pattern_stride; }
   // Whether planes come from main memory. Prefetching cached ones only makes cores fight over them.

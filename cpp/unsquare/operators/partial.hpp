@@ -29,7 +29,7 @@ class Partial final : public Operator<T> {
           bool real)
       : Operator<T>(columns, rows.size()),
         transform_(reinterpret_cast<const T*>(std::vector<Complex>(rows.size(), 1).data()), 1,
-                   {axes, axes, false}, 1),
+                   {axes, axes, false}, Transform::kAuto, 1),
         entries_(std::move(entries)),
         rows_(std::move(rows)),
         taps_(entries_.size() / columns),

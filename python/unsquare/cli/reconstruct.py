@@ -21,6 +21,7 @@ import numpy as np
 
 import unsquare as us
 from unsquare.cli.options import COUNT, LARGEST, POSITIVE, SEED, within
+from unsquare.operators.diffraction import TRANSFORMS
 from unsquare.solvers.methods import METHOD_NAMES
 
 if TYPE_CHECKING:
@@ -101,6 +102,7 @@ def _add_solver(parser: argparse.ArgumentParser) -> None:
     add("--tol", **within(0, LARGEST), help="stop at this estimated error")
     add("--max-passes", **COUNT, metavar="N", help="for each item")
     add("--precision", choices=["single", "double"], help="default: that of the masks or matrix")
+    add("--transform", choices=TRANSFORMS, help="fftw does every FFT; default: auto, the quicker")
 
 
 def _add_run(parser: argparse.ArgumentParser) -> None:

@@ -35,6 +35,8 @@ from unsquare.operators.light import well_lit
 from unsquare.operators.look_alikes import behind_masks
 from unsquare.operators.randomness import lines_are_random, sample_lines
 
+TRANSFORMS = ("auto", "fftw")
+
 _FAINT = 1e-4
 _QUARTER_TURNS = np.array([1, 1j, -1, -1j])
 
@@ -58,6 +60,8 @@ class CodedDiffraction(Operator):
         pattern_shape: The size to which each product is padded with zeros at its end.
         centered: Whether the zero frequency is in the middle of a pattern. If this is not stated
             it is taken as false, and a result that looks otherwise is not converged.
+        transform: ``"fftw"`` gives every transform to FFTW; ``"auto"`` takes the core's own where
+            they are quicker. The results differ only by rounding.
     """
 
     spatial = True
@@ -74,7 +78,9 @@ class CodedDiffraction(Operator):
         ndim: int | None = None,
         pattern_shape: int | Sequence[int] | None = None,
         centered: bool | None = None,
+        transform: str = "auto",
     ) -> None:
+        require_choice(transform, TRANSFORMS, "transform")
         stack = _as_stack(numeric(masks, "masks"), ndim)
         shape = stack.shape[1:]
         pattern = shape if pattern_shape is None else as_shape(pattern_shape, "pattern_shape")
@@ -93,9 +99,10 @@ class CodedDiffraction(Operator):
             require_finite(stack, "masks")
         self.centering_stated = centered is not None
         self.centered = self.centering_stated and as_flag(centered, "centered")
+        self.transform = transform
         self._passed = light / (light.mean() or 1)
         self._lines = sample_lines(stack)
-        self._native = cpu.diffraction(stack, pattern, self.centered, thread_count(None))
+        self._native = cpu.diffraction(stack, pattern, self.centered, thread_count(None), transform)
 
     @classmethod
     def random(
@@ -108,6 +115,7 @@ class CodedDiffraction(Operator):
         dtype: DTypeLike = np.complex64,
         pattern_shape: int | Sequence[int] | None = None,
         centered: bool = False,
+        transform: str = "auto",
     ) -> Self:
         """Masks with independent entries.
 
@@ -126,7 +134,13 @@ class CodedDiffraction(Operator):
             else:
                 alphabet = _ALPHABETS[kind].astype(precision)
                 mask[...] = alphabet[rng.integers(len(alphabet), size=sizes, dtype=np.uint8)]
-        return cls(masks, ndim=len(sizes), pattern_shape=pattern_shape, centered=centered)
+        return cls(
+            masks,
+            ndim=len(sizes),
+            pattern_shape=pattern_shape,
+            centered=centered,
+            transform=transform,
+        )
 
     @property
     def masks(self) -> Array:
@@ -165,7 +179,11 @@ class CodedDiffraction(Operator):
         weights = np.where(self._passed > 0, 1 / np.maximum(self._passed, 1e-30), 0)
         masks = (self.masks.T * np.sqrt(weights).astype(self.real_dtype)).T
         even = CodedDiffraction(
-            masks, ndim=masks.ndim - 1, pattern_shape=self.pattern_shape, centered=self.centered
+            masks,
+            ndim=masks.ndim - 1,
+            pattern_shape=self.pattern_shape,
+            centered=self.centered,
+            transform=self.transform,
         )
         return even, weights.astype(self.real_dtype).repeat(math.prod(self.pattern_shape))
 
@@ -212,6 +230,7 @@ class CodedDiffraction(Operator):
             ndim=len(self.signal_shape),
             pattern_shape=self.pattern_shape,
             centered=self.centered if self.centering_stated else None,
+            transform=self.transform,
         )
         return rebuild, (self.masks,)
 

@@ -22,7 +22,9 @@ def with_centering(A: CodedDiffraction, centered: bool) -> CodedDiffraction:
     if A.centering_stated and A.centered == centered:
         return A
     ndim = len(A.signal_shape)
-    return CodedDiffraction(A.masks, ndim=ndim, pattern_shape=A.pattern_shape, centered=centered)
+    return CodedDiffraction(
+        A.masks, ndim=ndim, pattern_shape=A.pattern_shape, centered=centered, transform=A.transform
+    )
 
 
 def known_centering(inputs: Inputs, centered: bool | None) -> tuple[bool | None, str | None]:

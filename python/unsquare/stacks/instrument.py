@@ -9,12 +9,13 @@ from unsquare._arrays import Array, Shape, working_dtype
 from unsquare._options import require_choice
 from unsquare.files.stored import FileError, Stored, blaming, require_room, sized
 from unsquare.operators import CodedDiffraction, Dense, Operator
+from unsquare.operators.diffraction import TRANSFORMS
 from unsquare.stacks.items import Frames, Items, companion_framings, framings
 from unsquare.stacks.layout import Layout
 
 # The least that a solve takes. Checked before reading, which can take minutes to unpack a file.
 _MEMORY_FOR_EACH_MEASUREMENT = 24
-_FOR_MASKS = ["phase_masks", "grey_range", "ndim", "padded"]
+_FOR_MASKS = ["phase_masks", "grey_range", "ndim", "padded", "transform"]
 
 
 def from_masks(stored: Stored, patterns: Stored, layout: Layout) -> tuple[Operator, Items]:
@@ -34,9 +35,11 @@ def from_masks(stored: Stored, patterns: Stored, layout: Layout) -> tuple[Operat
     items = _find_items(
         patterns, layout, (n_masks, *pattern), n_masks, stored.label, ", --padded or --ndim"
     )
+    transform = "auto" if layout.transform is None else layout.transform
+    require_choice(transform, TRANSFORMS, "transform")
     with blaming(stored.label):
         values = _in_precision(_transmissions(masks.read(), layout), layout)
-        A = CodedDiffraction(values, ndim=ndim, pattern_shape=pattern)
+        A = CodedDiffraction(values, ndim=ndim, pattern_shape=pattern, transform=transform)
         _ = A.unit_scale  # Refuses masks that are all zero.
     return A, items
 

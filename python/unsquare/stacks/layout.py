@@ -27,3 +27,5 @@ class Layout:
     """The shape of x under a matrix, whose columns are in row-major order."""
     precision: Literal["single", "double"] | None = None
     """By default, that of the masks or the matrix."""
+    transform: Literal["auto", "fftw"] | None = None
+    """That of the `CodedDiffraction` which the masks make."""

@@ -13,9 +13,9 @@ from unsquare.stacks.journal import Journal
 def describe_run(
     inputs: Inputs, options: dict[str, Any], centered: bool | None, centering: str | None
 ) -> dict[str, Any]:
-    """What decides the result. Threads and chunks change only its rounding."""
+    """What decides the result. Threads, chunks and the transform change only its rounding."""
     settings = vars(inputs.layout) | options | {"centered": centered, "centering": centering}
-    del settings["threads"]
+    del settings["threads"], settings["transform"]
     files = {
         role: describe(stored) | {"source": stored.label} for role, stored in inputs.opened.items()
     }

@@ -1,0 +1,74 @@
+"""``--transform`` reaches the operator that solves, and is no part of a run's identity."""
+
+import json
+
+import distributed
+import numpy as np
+import pytest
+
+import unsquare as us
+from problems import command, load_hdf5, problem, refusal, solved, worst_error
+from unsquare.stacks.chunks import ChunkSolver
+
+X, MASKS, Y = problem(centered=True)
+INPUTS = "y.npy --masks masks.npy"
+
+
+@pytest.fixture(autouse=True)
+def _with_inputs(in_scratch):
+    np.save("masks.npy", MASKS)
+    np.save("y.npy", Y)
+
+
+@pytest.fixture
+def transforms(monkeypatch):
+    """Those of the operators that have solved anything in this process."""
+    seen, solve = set(), ChunkSolver.solve
+
+    def noting(solver, *arguments, **options):
+        seen.add(solver.A.transform)
+        return solve(solver, *arguments, **options)
+
+    monkeypatch.setattr(ChunkSolver, "solve", noting)
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [("", "auto"), ("--transform auto", "auto"), ("--transform fftw", "fftw")],
+)
+def test_the_command_solves_with_the_transform(options, expected, transforms):
+    assert worst_error(solved(f"{INPUTS} {options}"), X) < 1e-3
+    assert transforms == {expected}
+
+
+def test_a_cluster_solves_with_the_transform(transforms):
+    local = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "worker_dashboard_address": None,
+    }
+    with distributed.LocalCluster(n_workers=1, processes=False, protocol="tcp", **local) as cluster:
+        us.reconstruct_files(
+            Y, "x.npy", masks=MASKS, centered=True, transform="fftw", scheduler=cluster
+        )
+    assert worst_error(np.load("x.npy"), X) < 1e-3
+    assert transforms == {"fftw"}
+
+
+def test_a_run_resumes_under_the_other_transform():
+    assert command(f"reconstruct {INPUTS} -o out.h5") == 0
+    assert command(f"reconstruct {INPUTS} -o out.h5 --resume --transform fftw") == 0
+    assert "transform" not in json.loads(load_hdf5("out.h5")["settings"])
+
+
+def test_a_matrix_has_no_transform(capsys):
+    np.save("A.npy", np.ones((6, 2)))
+    np.save("y.npy", np.ones(6))
+    line = "reconstruct y.npy --matrix A.npy --transform fftw -o x.npy"
+    assert "--transform applies only to masks" in refusal(line, capsys)
+
+
+def test_an_unknown_transform_is_refused():
+    with pytest.raises(ValueError, match="transform among"):
+        us.reconstruct_files(Y, "x.npy", masks=MASKS, transform="")
