@@ -11,9 +11,14 @@ list(APPEND CMAKE_PREFIX_PATH $ENV{CONDA_PREFIX} $ENV{HOMEBREW_PREFIX})
 find_path(FFTW_INCLUDE_DIR fftw3.h)
 find_library(FFTW_DOUBLE fftw3)
 find_library(FFTW_SINGLE fftw3f)
-if(NOT (FFTW_INCLUDE_DIR AND FFTW_DOUBLE AND FFTW_SINGLE))
+# Only for their lock on the planner; the transforms run on our own threads.
+find_library(FFTW_DOUBLE_THREADS fftw3_threads)
+find_library(FFTW_SINGLE_THREADS fftw3f_threads)
+if(NOT (FFTW_INCLUDE_DIR AND FFTW_DOUBLE AND FFTW_SINGLE AND FFTW_DOUBLE_THREADS
+        AND FFTW_SINGLE_THREADS))
   message(FATAL_ERROR
-    "unsquare needs FFTW 3 in single and double precision, with its header. Install it with:\n"
+    "unsquare needs FFTW 3.3.6 or later in single and double precision, with its header and its "
+    "threads libraries. Install it with:\n"
     "  Debian, Ubuntu:  sudo apt-get install libfftw3-dev\n"
     "  Fedora:          sudo dnf install fftw-devel\n"
     "  Homebrew:        brew install fftw\n"
@@ -65,8 +70,8 @@ foreach(name IN LISTS UNSQUARE_ISAS)
   target_compile_options(_core_${name} PRIVATE ${OPTIONS_${name}} -Wall -Wextra -Wno-psabi
                          -ffp-contract=fast -fno-math-errno
                          "$<$<CXX_COMPILER_ID:GNU>:${GCC_OPTIONS}>")
-  target_link_libraries(_core_${name} PRIVATE Eigen3::Eigen Threads::Threads ${FFTW_DOUBLE}
-                        ${FFTW_SINGLE})
+  target_link_libraries(_core_${name} PRIVATE Eigen3::Eigen Threads::Threads
+                        ${FFTW_DOUBLE_THREADS} ${FFTW_SINGLE_THREADS} ${FFTW_DOUBLE} ${FFTW_SINGLE})
   install(TARGETS _core_${name} DESTINATION unsquare)
 endforeach()
 

@@ -8,6 +8,7 @@ import textwrap
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from ctypes.util import find_library
 from pathlib import Path
 
 import numpy as np
@@ -101,6 +102,61 @@ def test_threads_plan_different_sizes_at_once():
 
     with ThreadPoolExecutor(8) as pool:
         assert max(pool.map(error, range(1, 400))) < 1e-5
+
+
+@pytest.mark.skipif(not find_library("fftw3f"), reason="the system has no FFTW to share")
+@pytest.mark.parametrize(
+    ("prefix", "name", "dtype"), [("fftwf", "fftw3f", "c8"), ("fftw", "fftw3", "c16")]
+)
+def test_another_library_may_plan_with_fftw_meanwhile(prefix, name, dtype):
+    """The process has one planner, and the other user knows nothing of our locks."""
+    body = f"""
+    import threading
+    from ctypes import CDLL, c_int, c_uint, c_void_p
+    fftw = CDLL("{find_library(name)}")
+    plan, destroy = fftw.{prefix}_plan_dft_1d, fftw.{prefix}_destroy_plan
+    plan.argtypes, plan.restype = [c_int, c_void_p, c_void_p, c_int, c_uint], c_void_p
+    destroy.argtypes = [c_void_p]
+    FORWARD, ESTIMATE, sizes = -1, 64, 2 * list(range(101, 1500, 2))
+
+    def other():
+        a, b = np.zeros((2, max(sizes)), "{dtype}")
+        for size in sizes:
+            destroy(plan(size, a.ctypes.data, b.ctypes.data, FORWARD, ESTIMATE))
+
+    def total(size):
+        ones = np.ones(size, "{dtype}")
+        return us.CodedDiffraction(ones, transform="fftw").forward(ones)[0, 0] / size**0.5
+
+    thread = threading.Thread(target=other)
+    thread.start()
+    print(np.allclose([total(size) for size in sizes], 1))
+    thread.join()
+    """
+    assert output_of(body) == "True"
+
+
+def test_a_child_forked_while_a_thread_plans_can_plan():
+    body = """
+    import signal, threading
+    done = threading.Event()
+
+    def plan():
+        while not done.is_set():
+            us.CodedDiffraction(np.ones(10007), transform="fftw")
+
+    def status_of_a_child():
+        if (child := os.fork()) == 0:
+            signal.alarm(60)
+            us.CodedDiffraction(np.ones(101), transform="fftw")
+            os._exit(0)
+        return os.waitpid(child, 0)[1]
+
+    threading.Thread(target=plan).start()
+    print(any(status_of_a_child() for _ in range(20)))
+    done.set()
+    """
+    assert output_of(body) == "False"
 
 
 def test_python_runs_during_a_solve():

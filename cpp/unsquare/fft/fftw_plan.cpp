@@ -11,8 +11,15 @@
 namespace unsquare {
 namespace {
 
-// Only FFTW's execute calls are thread-safe. A fork waits for the planner, or the child would
-// inherit a lock that nobody can release.
+// Only FFTW's execute calls are thread-safe, and other libraries in the process share its planner.
+// So FFTW is told to lock it for everybody.
+[[maybe_unused]] const bool kLockPlanner = [] {
+  fftw_make_planner_thread_safe();
+  fftwf_make_planner_thread_safe();
+  return true;
+}();
+
+// A fork waits for our planning, or the child would inherit that lock with nobody to release it.
 std::mutex planner;  // NOLINT(*-avoid-non-const-global-variables)
 [[maybe_unused]] const int kHoldPlannerOverFork =
     pthread_atfork([] { planner.lock(); }, [] { planner.unlock(); }, [] { planner.unlock(); });
