@@ -49,7 +49,7 @@ def test_every_row_of_every_group_is_in_the_table(quick):
     assert (quick / "images/benchmark-results.png").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.parametrize("group", ["spectral", "image", "methods", "stacks"])
+@pytest.mark.parametrize("group", ["spectral", "image", "methods", "layouts", "stacks"])
 def test_what_is_timed_is_a_right_answer(quick, group):
     checked = [
         (row["case"], figure)

@@ -6,6 +6,7 @@ GROUPS = {
     "spectral": "`spectral`",
     "image": "To a finished image",
     "methods": "`reconstruct`: methods, channels, priors and operators",
+    "layouts": "`reconstruct`: the core's own transforms against FFTW",
     "stacks": "Batches, files and Dask",
     "theory": "Theory, the slowest of 14 channels and fields",
     "command": "Import and the command, from launch to exit",

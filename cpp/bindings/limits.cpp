@@ -1,7 +1,7 @@
 // Transforms alone and in cache, which benchmarks time as the limit of a pass.
 #include "bindings/arrays.hpp"
 #include "bindings/topics.hpp"
-#include "unsquare/fft/fftw_plan.hpp"
+#include "unsquare/buffer.hpp"
 #include "unsquare/fft/strip_fft.hpp"
 
 namespace unsquare::bindings {
@@ -21,30 +21,16 @@ py::cpp_function strip_round_trips(size_t length) {
   }};
 }
 
-template <class T>
-py::cpp_function fftw_round_trips(size_t length) {
-  const FftwPlan<T> plan({length});
-  const auto line = std::make_shared<Buffer<T>>(Buffer<T>::zeros(2 * length));
-  const auto spectrum = std::make_shared<Buffer<T>>(2 * length);
-  return {[=](size_t lines) {
-    for (size_t i = 0; i < lines; ++i) {
-      plan.run(line->data(), spectrum->data());
-      plan.run(spectrum->data(), line->data());
-    }
-  }};
-}
-
 // A function that takes a number of lines of this length there and back, on one thread.
-py::cpp_function round_trips(size_t length, bool single, bool fftw) {
+py::cpp_function round_trips(size_t length, bool single) {
   if (length == 0) throw py::value_error("expected a positive length");
-  if (fftw) return single ? fftw_round_trips<float>(length) : fftw_round_trips<double>(length);
   return single ? strip_round_trips<float>(length) : strip_round_trips<double>(length);
 }
 
 }  // namespace
 
 void bind_limits(py::module_& module) {
-  module.def("round_trips", round_trips, py::arg("length"), py::arg("single"), py::arg("fftw"));
+  module.def("round_trips", round_trips, py::arg("length"), py::arg("single"));
 }
 
 }  // namespace unsquare::bindings
