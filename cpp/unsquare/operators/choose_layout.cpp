@@ -89,7 +89,7 @@ bool suits_fftw(size_t length) {
   // With only two lanes, strips are no better even at FFTW's less vectorised lengths.
   constexpr bool kTwoLanes = kLanes<T> == 2;
   if (!kTwoLanes && length % 4 != 0) return false;
-  for (size_t factor = 2; factor <= (kTwoLanes ? 13 : 5); ++factor) {
+  for (size_t factor = 2; factor <= (kTwoLanes ? 13U : 5U); ++factor) {
     while (length % factor == 0) length /= factor;
   }
   return length == 1;
