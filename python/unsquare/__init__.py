@@ -8,7 +8,7 @@ from unsquare.backends.cpu import INSTRUCTION_SET
 from unsquare.channels import Channel, GapChannel, GaussianNoise, Noiseless, PoissonNoise
 from unsquare.compare import align, relative_error, squared_overlap
 from unsquare.data.batch import Iterate
-from unsquare.data.result import Result
+from unsquare.data.result import Result, SpectralResult
 from unsquare.errors import ConvergenceWarning, TooLargeError
 from unsquare.measurement import measure
 from unsquare.operators import (
@@ -26,7 +26,7 @@ from unsquare.operators import (
 )
 from unsquare.solvers.reconstruct import reconstruct as _reconstruct
 from unsquare.solvers.spectral.linearised import lamp_matrix, linearised_amp, tap_matrix
-from unsquare.solvers.spectral.spectral import SpectralResult, spectral
+from unsquare.solvers.spectral.spectral import spectral
 from unsquare.stacks.lazy import LazyResult, lazy_on_dask
 
 __version__ = "0.1.0"

@@ -2,13 +2,13 @@
 
 import math
 import numbers
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from unsquare._arrays import DType, Seed, Shape, working_dtype
+from unsquare._arrays import Array, DType, Seed, Shape, working_dtype
 
 
 def as_integer(value: object, name: str) -> int:
@@ -86,6 +86,25 @@ def as_generator(seed: Seed) -> np.random.Generator:
         raise type(error)(
             f"expected None, an integer of zero or more or a Generator as seed, but got {seed!r}"
         ) from None
+
+
+def checked_weights(preprocess: Callable[[Array], Any], y: Array) -> Array:
+    """What a user's function makes of y."""
+    weights = np.asarray(preprocess(y))
+    if weights.shape != y.shape or weights.dtype.kind not in "biuf":
+        raise ValueError(
+            f"expected preprocess to return real values of shape {y.shape}, "
+            f"but got {weights.dtype} of shape {weights.shape}"
+        )
+    largest = np.abs(weights.astype(np.result_type(weights, 1.0))).max()
+    if not largest < 1e10:
+        raise ValueError(
+            "expected preprocess to return finite values below 1e10; "
+            "bound it where y is zero, as us.preprocess.floored() does"
+        )
+    if largest < 1e-10:
+        raise ValueError("preprocess is zero for every measurement; it is given y / mean(y)")
+    return weights
 
 
 def _unboxed(value: object) -> Any:

@@ -29,6 +29,8 @@ class Engine(Protocol):
 @dataclass(frozen=True)
 class Backend(ABC):
     threads: int
+    transform: str = "auto"
+    """Who makes the Fourier transforms of a prior."""
 
     @abstractmethod
     def zeros(self, rows: int, length: int, dtype: DType) -> Array: ...

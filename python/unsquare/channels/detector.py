@@ -71,8 +71,10 @@ class Detector:
         return np.asarray(shot + read)
 
     def amplitude_bias(self, intensity: Array) -> Array:
-        """E√y − |z| under the read noise, of which negative values count as zero."""
-        return np.asarray(0.41 * math.sqrt(self.read) * np.exp(-intensity / (self.read + 1e-30)))
+        """|E√y − |z||. In the dark, shot noise lowers √y and read noise lifts it."""
+        lifted = 0.41 * math.sqrt(self.read) * np.exp(-intensity / (self.read + 1e-30))
+        lowered = np.sqrt(intensity) * self.shot / (self.shot + 3.5 * intensity + 1e-30)
+        return np.asarray(np.abs(lifted - lowered))
 
     @property
     def speckle_variance(self) -> float:

@@ -33,6 +33,21 @@ class Noise:
         """Whether the core has its posterior. If not, y need not even be an intensity."""
         return self.kind in _NATIVE
 
+    def posterior(
+        self, y: Array, moduli: Array, variances: Array, means: Array, *, real: bool
+    ) -> tuple[Array, Array]:
+        """Under the stated channel, in units of each row's mean: |E[z | y]| where y is a number,
+        and each row's sum of how far the variance fell."""
+        assert self.stated is not None
+        found, falls = np.empty_like(y), np.empty(len(y))
+        for row, (variance, mean) in enumerate(zip(variances, means, strict=True)):
+            valid, unit = ~np.isnan(y[row]), np.sqrt(mean)
+            modulus, left = self.stated.posterior(
+                y[row, valid] * mean, moduli[row, valid] * unit, variance * mean, real=real
+            )
+            found[row, valid], falls[row] = modulus / unit, np.sum(variance - left / mean)
+        return found, falls
+
     def subset(self, rows: Array) -> Self:
         return replace(self, level=self.level[rows])
 

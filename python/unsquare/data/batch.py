@@ -94,7 +94,7 @@ class Batch:
         self._bar: Any = None
 
     def starts(self, x0: ArrayLike) -> Callable[[Array], Array]:
-        """Check a start, shared or for each item; return a function from items to new rows."""
+        """Check a start, shared or for each item; return a function from items to unit rows."""
         given = numeric(x0, "x0")
         require_finite(given, "x0")
         if given.shape not in (self._signal_shape, self._batch + self._signal_shape):
@@ -104,7 +104,7 @@ class Batch:
         rows = np.broadcast_to(given.reshape(-1, self.x.shape[1]), self.x.shape)
         if self.x.dtype.kind != "c":
             rows = rows.real
-        return lambda items: rescaled(rows[items])[0].astype(self.x.dtype, copy=False)
+        return lambda items: unit_rows(rescaled(rows[items])[0].astype(self.x.dtype), self.x.dtype)
 
     @contextmanager
     def showing(self, progress: bool | str, name: str) -> Iterator[None]:

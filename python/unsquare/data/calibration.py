@@ -1,8 +1,8 @@
 """Learns a detector's flat background and each pattern's exposure, along with the signal."""
 
 import math
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,26 @@ def is_auto(value: object) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
+@dataclass(frozen=True)
+class Calibration:
+    """A user's ``background`` and ``exposure``: each is None, known, or "auto" to be learned."""
+
+    background: Any
+    exposure: Any
+
+    @property
+    def learned(self) -> list[str]:
+        return [name for name, value in vars(self).items() if is_auto(value)]
+
+    @property
+    def known(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not is_auto(value)}
+
+    @property
+    def corrects(self) -> bool:
+        return self.background is not None or self.exposure is not None
+
+
 def calibrated(
     solve: Solve,
     A: Operator,
@@ -30,15 +50,14 @@ def calibrated(
     item: Block,
     x0: Array | None,
     known: Array,
-    *,
-    background: bool,
-    exposure: bool,
+    learned: Collection[str],
 ) -> dict[str, Any]:
     """Solve one item of y = exposure · |Ax|² + background. ``item`` has been divided by the
     ``known`` exposures, and learned ones have a mean of one.
 
     Solving and regression take turns, which Anderson's extrapolation speeds up.
     """
+    background, exposure = "background" in learned, "exposure" in learned
     y = item.y.reshape(A.pattern_count, -1) * (known / item.mean[0])[:, np.newaxis]
     valid = np.ones(y.shape, bool) if item.valid is None else item.valid.reshape(y.shape)
     exact = valid if item.saturated is None else valid & ~item.saturated.reshape(y.shape)
@@ -71,9 +90,9 @@ def calibrated(
         settings = _extrapolate(tried[-4:])
         if np.abs(tried[-1][1]).max() < 1e-6 + 2e-3 * solved["residual"][0]:
             break
-    learned = {"background": settings[0] * item.mean[0]} if background else {}
-    learned |= {"exposure": settings[1:]} if exposure else {}
-    return solve(corrected(settings), x0, spent, math.inf) | learned
+    found = {"background": settings[0] * item.mean[0]} if background else {}
+    found |= {"exposure": settings[1:]} if exposure else {}
+    return solve(corrected(settings), x0, spent, math.inf) | found
 
 
 def _regress(

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from unsquare._arrays import Array, batch_shape, numeric, real_numeric, with_mask
 from unsquare._options import as_level
-from unsquare.channels import Channel
+from unsquare.channels import Channel, Noiseless
 from unsquare.data.rows import Rows
 from unsquare.operators import Operator
 
@@ -31,6 +31,18 @@ class Block(Rows):
         factor = (1 / self.mean)[:, np.newaxis].astype(np.float64 if extreme else precision)
         np.multiply(self.y, factor, out=out, casting="same_kind")
         return out
+
+    def expected(self, A: Operator, channel: Channel) -> Array:
+        """A new array of E[|z|² | y] / E|z|², which is one where y is not valid."""
+        m = self.normalised(A.real_dtype)
+        if not isinstance(channel, Noiseless):
+            for row, mean in enumerate(self.mean.tolist()):
+                kept = slice(None) if self.valid is None else self.valid[row]
+                y = self.y[row][kept].astype(np.float64)
+                m[row][kept] = channel.expected_intensity(y, mean, real=A.is_real) / mean
+        if self.valid is not None:
+            m[~self.valid] = 1
+        return m
 
 
 class Intensities:

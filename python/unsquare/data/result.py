@@ -1,4 +1,4 @@
-"""What `reconstruct` returns."""
+"""What the solvers return."""
 
 import math
 from collections.abc import Collection
@@ -34,6 +34,21 @@ class Result:
 
     It has the shape of one signal, and serves every item.
     """
+
+
+@dataclass(frozen=True, eq=False)
+class SpectralResult:
+    """For a batch, each field is an array with the batch's axes first."""
+
+    x: Array
+    """The top eigenvector of D_n, with the norm that y implies and a real, non-negative sum."""
+    eigenvalue: Any
+    """That of D_n, or of M_TAP or M_LAMP if the method names one."""
+    passes: Any
+    """Products with D_n."""
+    converged: Any
+    """Whether x is that eigenvector. It does not say how close the eigenvector is to the signal."""
+    message: Any
 
 
 def unsolved_fields(learned: Collection[str], patterns: int) -> dict[str, Any]:

@@ -35,6 +35,7 @@ else:
     LinearOperator = scipy.sparse.linalg.LinearOperator
 
 Kept = TypeVar("Kept")
+_PATCH = 3
 
 
 class Operator(LinearOperator, ABC):
@@ -46,7 +47,9 @@ class Operator(LinearOperator, ABC):
     dtype: DType
     spatial = False
     """Whether the signal's axes are those of space, so that it has a power spectrum to learn."""
-    mismatch = "the operator is not the one that made these data: check the order of y"
+    centering_stated = True
+    """If not, an x that looks `misread` is not converged."""
+    mismatch_words = "the operator is not the one that made these data: check the order of y"
     """What a message says when nothing fits."""
 
     def __init__(
@@ -126,13 +129,13 @@ class Operator(LinearOperator, ABC):
             self._kept[key] = make()
         return cast(Kept, self._kept[key])
 
-    @property
+    @cached_property
     def symmetries(self) -> tuple[str, ...]:
         """What no intensities of this instrument show, and so errors leave out."""
         return ("phase", "conjugate") if self.conditioned()[0].is_real else ("phase",)
 
     @property
-    def light(self) -> Array | None:
+    def relative_light(self) -> Array | None:
         """The diagonal of AᴴA, flat and with a mean of one; None if it is even."""
         return self.keep("light", self.make_light)
 
@@ -143,28 +146,24 @@ class Operator(LinearOperator, ABC):
         backward = partial(self.backward_rows, threads=thread_count(None))
         return estimated_light(backward, self.shape[0], self.dtype)
 
-    @property
+    @cached_property
     def field_of_view(self) -> Array | None:
         """Where x is measured well enough for an error to speak of it; None for everywhere."""
+        if self.relative_light is None or (inside := well_lit(self.relative_light)).all():
+            return None
+        # Message passing knows the error of a dim point, and shrinks it.
+        if self.conditioned()[0].is_random:
+            inside = well_lit(self.relative_light, DARK)
+        inside.flags.writeable = False
+        return None if inside.all() else inside.reshape(self.signal_shape)
 
-        def make() -> Array | None:
-            if self.light is None or (inside := well_lit(self.light)).all():
-                return None
-            # Message passing knows the error of a dim point, and shrinks it.
-            if self.conditioned()[0].is_random:
-                inside = well_lit(self.light, DARK)
-            inside.flags.writeable = False
-            return None if inside.all() else inside.reshape(self.signal_shape)
-
-        return self.keep("field of view", make)
-
-    @property
+    @cached_property
     def is_random(self) -> bool:
         """Whether the theory of message passing holds, so that errors need not be measured."""
-        return self.keep("random", self.test_randomness)
+        return self.test_randomness()
 
     def test_randomness(self) -> bool:
-        even = self.light is None or well_lit(self.light).all()
+        even = self.relative_light is None or well_lit(self.relative_light).all()
         return bool(even) and rows_are_random(self, Cpu(thread_count(None)))
 
     def look_alikes(self, x: Array) -> Iterator[tuple[str, Array]]:
@@ -192,6 +191,15 @@ class Operator(LinearOperator, ABC):
             return lit.size == 0 or bool(lit.std() < 0.35 * lit.mean())
 
         return self.keep("hides places", make)
+
+    def draw_lots(self, rng: np.random.Generator) -> Array:
+        """A uniform number for each measurement, by which some are held out from a fit.
+
+        Neighbours on a detector give each other away, so a patch of a pattern shares one.
+        """
+        frames, *sides = self.measurement_shape
+        lots = rng.random((frames, *(-(-side // _PATCH) for side in sides)), np.float32)
+        return lots[np.ix_(np.arange(frames), *(np.arange(n) // _PATCH for n in sides))].ravel()
 
     def misread(self, x: Array) -> Array:
         """For each row x, whether it shows that the data were read the wrong way round."""
@@ -237,7 +245,7 @@ class Operator(LinearOperator, ABC):
 
     def iterative_gram(self, dtype: DType, probes: int) -> Gram:
         """AᴴA known only by its products, and its spectrum from that many random signals."""
-        backend, light = Cpu(thread_count(None)), self.light
+        backend, light = Cpu(thread_count(None)), self.relative_light
         even = light is None or light.var() < 0.05
         near = Identity() if light is None or even else Diagonalised(light, None, self.real_dtype)
         return Iterative(self._gram_product(), (probes, self.shape[1]), dtype, backend, near)
@@ -286,6 +294,9 @@ class Operator(LinearOperator, ABC):
             return as_rows(x.real if real else x, self.shape[1], self.dtype)
 
         return cpu.unfused(np.zeros(1, self.real_dtype), forward, backward, *self.shape)
+
+    def make_backend(self, threads: int) -> Backend:
+        return Cpu(threads)
 
     def run_pass(self, rule: Rule, x: Array, out: Array, scale: float, backend: Backend) -> Array:
         """out = scale · Aᴴ rule(scale · Ax). Returns the rule's sums, a row for each kind."""

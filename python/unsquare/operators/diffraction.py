@@ -26,7 +26,7 @@ from unsquare._options import (
     require_choice,
 )
 from unsquare._resources import require_memory, thread_count
-from unsquare.backends import Engine, cpu
+from unsquare.backends import Backend, Cpu, Engine, cpu
 from unsquare.backends.cpu import squared_norms
 from unsquare.operators.base import Operator
 from unsquare.operators.centering import neighbours, patterns_look_centred
@@ -66,7 +66,7 @@ class CodedDiffraction(Operator):
 
     spatial = True
     may_hide_places = False  # `look_alikes` tries them all.
-    mismatch = (
+    mismatch_words = (
         "the masks do not belong to these patterns: check their order and orientation, and that of "
         "the patterns"
     )
@@ -193,13 +193,13 @@ class CodedDiffraction(Operator):
 
     def make_gram(self, dtype: DType) -> Gram:
         # AᴴA is diagonal: the light that all the masks together let through at each point.
-        if self.light is None:
+        if self.relative_light is None:
             return Identity()
-        return of_light(self.light, self.signal_shape, self.real_dtype)
+        return of_light(self.relative_light, self.signal_shape, self.real_dtype)
 
     def test_randomness(self) -> bool:
         # Under a narrow beam, an error over all the points would say nothing of the lit ones.
-        light = self.light
+        light = self.relative_light
         wide = light is None or well_lit(light, _FAINT).sum() >= np.count_nonzero(light) / 2
         return bool(wide) and lines_are_random(self._lines)
 
@@ -208,13 +208,14 @@ class CodedDiffraction(Operator):
         yield from super().look_alikes(x)
 
     def misread(self, x: Array) -> Array:
-        if self.centering_stated:
-            return super().misread(x)
         return neighbours(x.reshape(-1, *self.signal_shape)) < 0
 
     def data_look_misread(self, y: Array) -> bool:
         patterns = y.reshape(self.measurement_shape)
         return not self.centering_stated and patterns_look_centred(self.masks, patterns)
+
+    def make_backend(self, threads: int) -> Backend:
+        return Cpu(threads, self.transform)
 
     def engine(self, items: int, threads: int) -> Engine:
         return self._native

@@ -74,7 +74,9 @@ class External(Operator):
         return (self, None) if self._written_out is None else self._written_out.conditioned()
 
     def make_light(self) -> Array | None:
-        return super().make_light() if self._written_out is None else self._written_out.light
+        return (
+            super().make_light() if self._written_out is None else self._written_out.relative_light
+        )
 
     @property
     def _written_out(self) -> Dense | None:

@@ -57,7 +57,7 @@ class Gram(ABC):
         return x
 
     def whitening(self, floor: float) -> Callable[[Array], Array]:
-        """`whiten`, as if every point had that much more light."""
+        """`whiten`, as if each point had that much more light. The far dimmer ones get zero."""
         return self.whiten
 
     def lit(self, x: Array) -> Array:
@@ -188,4 +188,6 @@ def of_light(light: Array, shape: Shape, precision: DType) -> Gram:
 
 
 def _whitening(values: Array, floor: float) -> Array:
-    return np.asarray((values > 0) / np.sqrt(np.where(values > 0, values + floor, 1)), values.dtype)
+    return np.asarray(
+        (values > floor / 100) / np.sqrt(np.where(values > 0, values + floor, 1)), values.dtype
+    )

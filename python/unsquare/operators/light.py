@@ -16,6 +16,14 @@ def well_lit(light: Array, least: float = _DIM) -> Array:
     return np.asarray(light >= least * np.mean(light**2) / light.mean())
 
 
+def tamed(x: Array, view: Array | None) -> Array:
+    """Outside the field of view a fit is amplified noise, which must not outshine the rest."""
+    if view is None:
+        return x
+    size = np.abs(x)
+    return np.asarray(x * np.minimum(1, size[:, view.ravel()].max() / (size + 1e-30)))
+
+
 def exact_diagonal(product: Callable[[Array], Array], size: int, dtype: DType) -> Array | None:
     """The diagonal of a Hermitian map, if two random signals show that it has nothing else."""
     signs = np.random.default_rng(0).choice(np.array([-1, 1], dtype), (2, size))

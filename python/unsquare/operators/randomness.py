@@ -32,7 +32,7 @@ def rows_are_random(A: "Operator", backend: Backend) -> bool:
     impulses = np.zeros((_ROWS, n), np.result_type(A.dtype, np.complex64))
     impulses[np.arange(_ROWS), chosen] = 1
     rows = gram.whiten(A.backward_rows(impulses, backend.threads))
-    if not rows.any(axis=1).all() or _has_windows(np.abs(rows) ** 2, A.light):
+    if not rows.any(axis=1).all() or _has_windows(np.abs(rows) ** 2, A.relative_light):
         return False
     overlaps = np.abs(A.forward_rows(gram.whiten(rows), backend.threads)).astype(float) ** 2
     overlaps[np.arange(_ROWS), chosen] = 0

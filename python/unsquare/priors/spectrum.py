@@ -23,7 +23,7 @@ class LearnedSpectrum(Prior):
     learned = True
 
     def denoiser(self, signals: Signals, units: Array) -> Denoiser:
-        bands = bands_of(signals.shape, working_dtype(signals.dtype, real=False))
+        bands = _bands_for(signals)
         power = np.ones((len(units), len(bands.sizes)))
         calls = np.zeros(len(units), int)
         # The variance and the mean gain of the step before.
@@ -71,7 +71,7 @@ class LearnedSpectrum(Prior):
         return denoise
 
     def subspace(self, signals: Signals) -> Callable[[Array], Array]:
-        bands = bands_of(signals.shape, working_dtype(signals.dtype, real=False))
+        bands = _bands_for(signals)
 
         def low_pass(x: Array) -> Array:
             out = np.empty_like(x)
@@ -84,7 +84,7 @@ class LearnedSpectrum(Prior):
 class Bands:
     """Rings of frequencies a quarter of an octave wide, cut by direction where they are large."""
 
-    def __init__(self, shape: Shape, dtype: DType) -> None:
+    def __init__(self, shape: Shape, dtype: DType, transform: str = "auto") -> None:
         if len(shape) > 3:
             raise ValueError(
                 f"the learned spectrum needs a signal of one to three axes, not {shape}"
@@ -113,7 +113,7 @@ class Bands:
         self.low[0] = True
 
         self._precision = working_dtype(dtype, real=True)
-        self._transform = cpu.diffraction(np.ones((1, *shape), dtype), shape, False, 1)
+        self._transform = cpu.diffraction(np.ones((1, *shape), dtype), shape, False, 1, transform)
         everywhere = label.astype(self._precision)[mirror].reshape(1, -1)
         self._labels = self._transform.pack(everywhere, 0, 1).astype(np.uint8)
 
@@ -123,7 +123,12 @@ class Bands:
         return np.asarray(self._transform.run_pass(rule, x, out, 1, threads) / self.sizes)
 
 
-bands_of = functools.lru_cache(maxsize=2)(Bands)
+_kept_bands = functools.lru_cache(maxsize=2)(Bands)
+
+
+def _bands_for(signals: Signals) -> Bands:
+    dtype = working_dtype(signals.dtype, real=False)
+    return _kept_bands(signals.shape, dtype, signals.backend.transform)
 
 
 def _merge_small(sizes: Array) -> Array:

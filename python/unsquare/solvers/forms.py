@@ -25,11 +25,11 @@ def with_even_rows(problem: Problem) -> Problem:
 
 def with_signals(problem: Problem, *, real: bool) -> Problem:
     signals = replace(problem.signals, dtype=working_dtype(problem.signals.dtype, real=real))
-    return replace(problem, signals=signals, report=None)
+    return replace(problem, real=real, signals=signals, report=None)
 
 
 def _as_complex(problem: Problem) -> Problem | None:
-    asked = problem.signals.real and not (problem.plan.prior and problem.plan.prior.real)
+    asked = problem.real and not (problem.plan.prior and problem.plan.prior.real)
     return with_signals(problem, real=False) if asked else None
 
 

@@ -1,6 +1,5 @@
 """A block of items in the solvers' own units, in which E|z|² and E|x|² are one."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,8 +14,7 @@ from unsquare.channels.learn import Noise
 from unsquare.data.batch import fix_phase
 from unsquare.data.intensities import Block
 from unsquare.operators import Operator
-from unsquare.operators.diversity import diversity
-from unsquare.operators.gram import Gram
+from unsquare.operators.sampling import Sampling
 from unsquare.priors import Prior, Signals
 from unsquare.solvers.budget import Budget
 
@@ -36,8 +34,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Problem:
-    A: Operator
+class Problem(Sampling):
     signals: Signals
     plan: Plan
     budget: Budget
@@ -47,7 +44,6 @@ class Problem:
     mean: Array  # E|z|² in the user's units.
     saturated: Array | None  # Packed: one where y is only a lower bound.
     report: Report | None = None
-    rough: bool = False  # AᴴA need not be factorised.
 
     @classmethod
     def of(cls, A: Operator, signals: Signals, plan: Plan, budget: Budget, block: Block) -> Self:
@@ -60,7 +56,7 @@ class Problem:
         if block.saturated is not None and block.saturated.any():
             saturated = A.pack(block.saturated.astype(y.dtype), 0, signals.backend)
         y, noise = A.pack(y, np.nan, signals.backend), Noise(Noiseless, np.zeros(len(y)))
-        return cls(A, signals, plan, budget, noise, y, count, block.mean, saturated)
+        return cls(A, signals.real, signals, plan, budget, noise, y, count, block.mean, saturated)
 
     def __len__(self) -> int:
         return len(self.y)
@@ -93,43 +89,10 @@ class Problem:
             return np.zeros(len(self), int)
         return np.asarray(np.count_nonzero(self.saturated, axis=1))
 
-    @cached_property
-    def gram(self) -> Gram:
-        """AᴴA / δ."""
-        return self.A.gram(real=self.signals.real, rough=self.rough)
-
-    @property
-    def delta(self) -> float:
-        return self.A.shape[0] / self.A.shape[1]
-
-    @cached_property
-    def scale(self) -> float:
-        """What A is multiplied by."""
-        return self.A.unit_scale * math.sqrt(self.delta)
-
     @property
     def units(self) -> Array:
         """What takes each x to the user's units."""
         return np.asarray(np.sqrt(self.mean) * self.scale)
-
-    @cached_property
-    def real_field(self) -> bool:
-        return self.signals.real and self.A.is_real
-
-    @property
-    def nominal_oversampling(self) -> float:
-        """Real numbers in z for each in x: δ, or twice that for a real x with complex fields."""
-        return self.delta * (2 if self.signals.real and not self.A.is_real else 1)
-
-    @cached_property
-    def oversampling(self) -> float:
-        """The same, counting only the measurements that tell something new."""
-        return self.nominal_oversampling * diversity(self.A, self.gram, self.signals.real)
-
-    @property
-    def parts(self) -> int:
-        """The real numbers in each z, of which an intensity is one."""
-        return 1 if self.real_field else 2
 
     @cached_property
     def redundancy(self) -> Array:
@@ -140,25 +103,14 @@ class Problem:
     @property
     def is_tall(self) -> Array:
         """Whether there are more intensities than unknowns, so that a lower residual is better."""
-        return self.redundancy * self.nominal_oversampling > self.oversampling
-
-    @cached_property
-    def blind_share(self) -> float:
-        """Of the directions of x: mixtures of lit points that A does not see."""
-        if self.gram.lit_share == 1 or self.gram.diagonal:
-            return 0
-        lit = 1 if self.A.light is None else float(np.mean(self.A.light > 0))
-        return max(lit - self.gram.lit_share - 1e-9, 0)
+        return self.redundancy * self.repeats > 1
 
     @property
     def is_random(self) -> bool:
         """Whether the theory of message passing holds. Only a prior can supply what A misses."""
-        independent = self.oversampling == self.nominal_oversampling
-        return self.A.is_random and independent and bool(self.plan.prior or not self.blind_share)
-
-    @cached_property
-    def has_conjugates(self) -> bool:
-        return not self.signals.real and "conjugate" in self.A.symmetries
+        return (
+            self.A.is_random and self.repeats == 1 and bool(self.plan.prior or not self.blind_share)
+        )
 
     def zeros(self, length: int | None = None, *, real: bool = False) -> Array:
         """A row for each item, by default a signal."""
@@ -166,7 +118,7 @@ class Problem:
         return self.backend.zeros(len(self), length or self.A.shape[1], dtype)
 
     def in_user_units(self, rows: Array, x: Array) -> Array:
-        lit = self.A.gram(real=self.signals.real, rough=True).lit(x)
+        lit = self.A.gram(real=self.real, rough=True).lit(x)
         scaled = self.backend.get(lit) * column(self.units[rows], x)
         fix_phase(scaled)
         return np.asarray(scaled)

@@ -1,18 +1,15 @@
 """From intensities to the finished signal."""
 
-from dataclasses import replace
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from unsquare._arrays import Seed, working_dtype
 from unsquare._options import as_flag, as_generator, require_choice
 from unsquare._resources import require_memory, thread_count
-from unsquare.backends import Cpu
 from unsquare.channels import Channel, Noiseless
 from unsquare.channels.choice import as_channel
-from unsquare.data.batch import Batch, Callback, as_limits, unit_rows
-from unsquare.data.calibration import calibrated, is_auto
+from unsquare.data.batch import Batch, Callback, as_limits
+from unsquare.data.calibration import Calibration, calibrated
 from unsquare.data.intensities import Intensities
 from unsquare.data.result import Result, unsolved_fields
 from unsquare.operators import OperatorLike, as_operator
@@ -78,11 +75,8 @@ def reconstruct(
     require_choice(method, METHOD_NAMES, "method")
     tol, max_passes = as_limits(tol, max_passes)
     workers = thread_count(threads)
-    detector = {"background": background, "exposure": exposure}
-    learn = {name: is_auto(value) for name, value in detector.items()}
-    known = {name: None if learn[name] else value for name, value in detector.items()}
-    intensities = Intensities(A, y, valid, saturation=saturation, **known)
-    corrected = background is not None or exposure is not None
+    detector = Calibration(background, exposure)
+    intensities = Intensities(A, y, valid, saturation=saturation, **detector.known)
     n, d = A.shape
     require_memory((5 * n + 20 * d) * A.real_dtype.itemsize, "a reconstruction")
     chosen = as_prior(prior, A.signal_shape, spatial=A.spatial)
@@ -91,31 +85,23 @@ def reconstruct(
     large = d >= LARGE
     if tol is None:
         tol = (_SINGLE_TOL if A.real_dtype == np.float32 else _DOUBLE_TOL) / (1 if large else 6)
-    entropy = int(as_generator(seed).integers(2**62))
-    solver = Solver(
-        A,
-        Plan(method, chosen, tol, entropy, corrected),
-        channel,
-        real,
-        max_passes or (4_000 if large else 10_000),
-        Cpu(workers),
-    )
-    unsolved = unsolved_fields([name for name in learn if learn[name]], A.pattern_count)
+    plan = Plan(method, chosen, tol, int(as_generator(seed).integers(2**62)), detector.corrects)
+    most = max_passes or (4_000 if large else 10_000)
+    unsolved = unsolved_fields(detector.learned, A.pattern_count)
     dtype = working_dtype(A.dtype, real=real)
     batch = Batch(intensities.batch, A.signal_shape, dtype, unsolved, callback)
     given = None if x0 is None else batch.starts(x0)
 
     with batch.showing(progress, "reconstruct"), np.errstate(all="ignore"):
-        solver = replace(solver, report=batch.report if batch.watched else None)
-        size = 1 if any(learn.values()) else A.block_size(workers)
+        report = batch.report if batch.watched else None
+        solver = Solver(A, plan, channel, real, most, A.make_backend(workers), report)
+        size = 1 if detector.learned else A.block_size(workers)
         for block in intensities.blocks(size, solver.likelihood or Noiseless()):
-            start = None if given is None else unit_rows(given(block.items), dtype)
-            if any(learn.values()):
-                exposures = intensities.exposures(block.items)[0]
-                batch.record(
-                    block.items,
-                    **calibrated(solver.solve, A, workers, block, start, exposures, **learn),
-                )
+            start = None if given is None else given(block.items)
+            if detector.learned:
+                known = intensities.exposures(block.items)[0]
+                fields = calibrated(solver.solve, A, workers, block, start, known, detector.learned)
             else:
-                batch.record(block.items, **solver.solve(block, start))
+                fields = solver.solve(block, start)
+            batch.record(block.items, **fields)
     return Result(**batch.finish(intensities.unusable), field_of_view=A.field_of_view)

@@ -85,7 +85,10 @@ def _search_subspace(problem: Problem, project: Map, most: int) -> tuple[Array, 
     return level(x), overlap
 
 
-def random_start(problem: Problem, turn: int) -> Start:
+def fresh_start(problem: Problem, turn: int) -> Start:
+    """First the paper's, found with more care, and then random ones."""
+    if turn == 1:
+        return spectral_start(problem, thorough=True)
     return _start_at(problem, problem.gram.whiten(random_rows(problem, 2 * turn)), 0.9)
 
 
@@ -106,6 +109,8 @@ def exact_start(problem: Problem, x: Array) -> Start:
 
 def given_start(problem: Problem, x: Array) -> Start:
     """A start of any scale, whose quality is measured with one pass."""
+    if problem.real and x.dtype.kind == "c":  # Turned as near to the real axis as it will go.
+        x = (x * np.exp(-0.5j * np.angle(np.sum(x * x, axis=1, keepdims=True)))).real
     x, _ = _scaled(problem, x.astype(problem.signals.dtype), np.zeros(len(x)))
     misfit = problem.gradient(x, np.empty_like(x))[0]
     return Start(*_scaled(problem, x, np.clip(2 * misfit, 1e-10, 0.8)))
@@ -113,7 +118,7 @@ def given_start(problem: Problem, x: Array) -> Start:
 
 def _leave_real_axis(problem: Problem, x: Array) -> None:
     """Under a real matrix, every iterate from a real start would be real."""
-    if problem.A.is_real and not problem.signals.real:
+    if problem.A.is_real and not problem.real:
         other = problem.gram.whiten(random_rows(problem, 1))
         share = 0.3 * np.sqrt(_power(problem, x) / _power(problem, other))
         problem.backend.combine(x, (1, x), (share, other))
@@ -132,7 +137,7 @@ def _power(problem: Problem, x: Array) -> Array:
 
 def random_rows(problem: Problem, turn: int = 0) -> Array:
     """One random signal, for every item alike."""
-    parts = 1 if problem.signals.real else 2
+    parts = 1 if problem.real else 2
     bits = np.random.default_rng(problem.plan.entropy + turn).bytes(parts * problem.A.shape[1])
     row = np.frombuffer(bits, np.int8).astype(problem.y.dtype) + 0.5
     return problem.backend.put(np.tile(row.view(problem.signals.dtype), (len(problem), 1)))

@@ -10,7 +10,7 @@ import numpy as np
 
 from unsquare._arrays import Array, DType, working_dtype
 from unsquare.channels import Noiseless
-from unsquare.data.calibration import is_auto
+from unsquare.data.calibration import Calibration
 from unsquare.data.intensities import Intensities
 from unsquare.data.result import field_type, unsolved_fields
 from unsquare.errors import ConvergenceWarning
@@ -38,7 +38,7 @@ class ChunkSolver:
 
     @property
     def _unsolved(self) -> dict[str, Any]:
-        learned = [name for name, value in self.options.items() if is_auto(value)]
+        learned = Calibration(self.options.get("background"), self.options.get("exposure")).learned
         return unsolved_fields(learned, self.A.pattern_count)
 
     def solve(self, y: Array, **own: Any) -> Array:
@@ -70,9 +70,9 @@ class ChunkSolver:
         return records
 
     def _unusable(self, y: Array, options: Mapping[str, Any]) -> list[str]:
-        names = ("saturation", "background", "exposure")
-        known: dict[str, Any] = {n: options.get(n) for n in names if not is_auto(options.get(n))}
-        intensities = Intensities(self.A, y, options.get("valid"), **known)
+        known = Calibration(options.get("background"), options.get("exposure")).known
+        valid, saturation = options.get("valid"), options.get("saturation")
+        intensities = Intensities(self.A, y, valid, saturation=saturation, **known)
         with suppress(ValueError):
             next(intensities.blocks(1, options.get("noise") or Noiseless()))
         return list(intensities.unusable.values())

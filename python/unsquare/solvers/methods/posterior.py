@@ -23,21 +23,12 @@ def posterior_pass(
         return problem.run_pass(rule, signal, out)
 
     sums = run(problem.y, step)
-    if noise.stated is None or noise.is_native:
+    if noise.is_native:
         return sums
     # That pass only made ω. A second one, which leaves ω alone, applies the posterior.
     moduli = np.hypot(*np.split(message, 3, axis=1)[:2])
-    means, falls = problem.y.copy(), np.empty(len(problem))
-    for row, (y, mean) in enumerate(zip(problem.y, problem.mean, strict=True)):
-        valid, unit = ~np.isnan(y), np.sqrt(mean)
-        if problem.saturated is not None:
-            valid &= problem.saturated[row] == 0
-        modulus, variance = noise.stated.posterior(
-            y[valid] * mean,
-            moduli[row, valid] * unit,
-            step[-1][row] * mean,
-            real=problem.real_field,
-        )
-        means[row, valid], falls[row] = modulus / unit, np.sum(step[-1][row] - variance / mean)
+    y = problem.y if problem.saturated is None else np.where(problem.saturated, np.nan, problem.y)
+    means, falls = noise.posterior(y, moduli, step[-1], problem.mean, real=problem.real_field)
+    np.copyto(means, problem.y, where=np.isnan(y))
     zero = np.zeros(len(problem))
     return np.asarray(run(means, [zero, zero + 1, zero, *step[3:]]) + np.outer([1, 0, 0], falls))

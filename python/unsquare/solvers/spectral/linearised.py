@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike
 
 from unsquare._arrays import Array, DType, as_rows, numeric
 from unsquare._resources import require_memory, thread_count
-from unsquare.channels import Channel, Noiseless
+from unsquare.channels import Channel
 from unsquare.channels.choice import as_channel
-from unsquare.data.intensities import Block, Intensities
+from unsquare.data.intensities import Intensities
 from unsquare.operators import Operator, OperatorLike, as_operator, data_matrix
 from unsquare.operators.base import LinearOperator
 from unsquare.preprocess import inverse
@@ -99,19 +99,6 @@ def stacking(A: Operator, real: bool) -> int:
     return 2 if real and not A.is_real else 1
 
 
-def expected_intensities(A: Operator, block: Block, channel: Channel) -> Array:
-    """A new array of E[|z|² | y] / E|z|² for each item, which is one where y is not valid."""
-    m = block.normalised(A.real_dtype)
-    if not isinstance(channel, Noiseless):
-        for row, mean in enumerate(block.mean.tolist()):
-            kept = slice(None) if block.valid is None else block.valid[row]
-            y = block.y[row][kept].astype(np.float64)
-            m[row][kept] = channel.expected_intensity(y, mean, real=A.is_real) / mean
-    if block.valid is not None:
-        m[~block.valid] = 1
-    return m
-
-
 def _linearise(source: OperatorLike, y: ArrayLike, noise: Channel | None) -> Linearised:
     A, channel = as_operator(source), as_channel(noise)
     intensities = Intensities(A, y, None)
@@ -119,7 +106,7 @@ def _linearise(source: OperatorLike, y: ArrayLike, noise: Channel | None) -> Lin
         raise ValueError(f"expected y of one item, but got a batch of {intensities.batch}")
     require_memory(3 * A.shape[0] * A.real_dtype.itemsize, "the linearised matrix")
     (block,) = intensities.blocks(1, channel)
-    return Linearised(A, expected_intensities(A, block, channel)[0] - 1, False, thread_count(None))
+    return Linearised(A, block.expected(A, channel)[0] - 1, False, thread_count(None))
 
 
 def _square(size: int, dtype: DType, product: RowMap, adjoint: RowMap) -> LinearOperator:

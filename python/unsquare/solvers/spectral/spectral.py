@@ -2,26 +2,32 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from unsquare._arrays import Array, Seed, in_pieces, standard_normal, working_dtype
-from unsquare._options import as_flag, as_generator, as_number, require_choice, require_function
+from unsquare._options import (
+    as_flag,
+    as_generator,
+    as_number,
+    checked_weights,
+    require_choice,
+    require_function,
+)
 from unsquare._resources import require_memory, thread_count
 from unsquare.backends import Cpu
 from unsquare.channels import Channel
 from unsquare.channels.choice import as_channel
-from unsquare.data.batch import Batch, Callback, as_limits, fix_phase, unit_rows
+from unsquare.data.batch import Batch, Callback, as_limits, fix_phase
 from unsquare.data.intensities import Block, Intensities
+from unsquare.data.result import SpectralResult
 from unsquare.operators import Operator, OperatorLike, as_operator
 from unsquare.preprocess import Preprocess, inverse, mild
 from unsquare.solvers.spectral import lamp
 from unsquare.solvers.spectral.eigen import Eigensolver
-from unsquare.solvers.spectral.linearised import Linearised, expected_intensities, stacking
+from unsquare.solvers.spectral.linearised import Linearised, stacking
 
 # Each method's default tol and max_passes.
 _LIMITS = {
@@ -33,21 +39,6 @@ _LIMITS = {
     "lamp-bulk": (3e-2, 10_000),
 }
 _LAMP = {"lamp": lamp.dominant, "lamp-bulk": lamp.nearest_one}
-
-
-@dataclass(frozen=True, eq=False)
-class SpectralResult:
-    """For a batch, each field is an array with the batch's axes first."""
-
-    x: Array
-    """The top eigenvector of D_n, with the norm that y implies and a real, non-negative sum."""
-    eigenvalue: Any
-    """That of D_n, or of M_TAP or M_LAMP if the method names one."""
-    passes: Any
-    """Products with D_n."""
-    converged: Any
-    """Whether x is that eigenvector. It does not say how close the eigenvector is to the signal."""
-    message: Any
 
 
 def spectral(
@@ -122,7 +113,7 @@ def spectral(
             x = standard_normal(np.random.default_rng(entropy), (1, d), dtype)
             x = x.repeat(len(block.items), axis=0)
         else:
-            x = unit_rows(given(block.items), dtype)
+            x = given(block.items)
         norms = np.sqrt(n * block.mean) * A.unit_scale
 
         def estimate(row: int) -> Array:
@@ -135,7 +126,7 @@ def spectral(
 
         monitor = report if run.watched else None
         if method in _LAMP:
-            slopes = expected_intensities(A, block, channel) - 1
+            slopes = block.expected(A, channel) - 1
             items = [Linearised(A, j, real, workers) for j in slopes]
             pairs = lamp.each(_LAMP[method], items, x, tol, max_passes, monitor)
         else:
@@ -169,7 +160,7 @@ def _weights(
 ) -> Array:
     """T(y) for each item, and zero where y is not valid."""
     if preprocess is None:
-        weights = expected_intensities(A, block, channel)
+        weights = block.expected(A, channel)
         function = inverse() if optimal else mild()
         for (piece,) in in_pieces(weights):
             piece[:] = function(piece)
@@ -177,25 +168,7 @@ def _weights(
     weights = block.normalised(A.real_dtype)
     for row, values in enumerate(weights):
         kept = slice(None) if block.valid is None else block.valid[row]
-        values[kept] = _checked_weights(preprocess, values[kept])
-    return weights
-
-
-def _checked_weights(preprocess: Preprocess, y: Array) -> Array:
-    weights = np.asarray(preprocess(y))
-    if weights.shape != y.shape or weights.dtype.kind not in "biuf":
-        raise ValueError(
-            f"expected preprocess to return real values of shape {y.shape}, "
-            f"but got {weights.dtype} of shape {weights.shape}"
-        )
-    largest = np.abs(weights.astype(np.result_type(weights, 1.0))).max()
-    if not largest < 1e10:
-        raise ValueError(
-            "expected preprocess to return finite values below 1e10; "
-            "bound it where y is zero, as us.preprocess.floored() does"
-        )
-    if largest < 1e-10:
-        raise ValueError("preprocess is zero for every measurement; it is given y / mean(y)")
+        values[kept] = checked_weights(preprocess, values[kept])
     return weights
 
 

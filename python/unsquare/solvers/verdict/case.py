@@ -50,6 +50,7 @@ class Candidate:
     strained: bool  # x is pulled out of the set that its prior confines it to.
     resemblance: str | None = None  # What it is of another candidate, if it began as a look-alike.
     polished: bool = False
+    confirmed: bool = False  # It continues one that was more than a local minimum.
     systematic: float = 1.0  # The share of the misfit that may be no noise, where theory fails.
     spread: Spread | None = None
 
@@ -89,6 +90,11 @@ class Case:
     @property
     def is_tall(self) -> bool:
         return bool(self.problem.is_tall[self.row])
+
+    @property
+    def has_passes(self) -> bool:
+        """Enough for another attempt to be worth starting."""
+        return bool(self.problem.budget.left[self.row] >= 20)
 
     def seen(self, x: Array) -> Array:
         """Its part in the field of view."""

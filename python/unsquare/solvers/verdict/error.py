@@ -1,6 +1,5 @@
 """Could x be otherwise? By theory where that holds, and else by kicking x and fitting again."""
 
-import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unsquare._arrays import Array
+from unsquare._statistics import dimension, fisher_quantile
 from unsquare.operators.look_alikes import plausible_change
 from unsquare.solvers.forms import with_signals
 from unsquare.solvers.methods.base import Descent, Method, Step, run
@@ -38,15 +38,8 @@ def theory_error(problem: Problem, step: Step, variance: Array) -> Array:
 
 
 def widening(directions: float, checks: float) -> float:
-    """For an error that lies in so many directions, and is known from so many checks.
-
-    Its square over that of its estimate is a ratio of two χ², with Wilson and Hilferty's quantiles.
-    """
-    upper, lower = (
-        3 * math.log(max(1 - 2 / (9 * n) + z * math.sqrt(2 / (9 * n)), 0.1))
-        for n, z in ((max(directions, 1), limits.RARE), (max(checks, 1), -limits.RARE))
-    )
-    return max(1.0, math.exp(math.hypot(upper, lower) / 2) / 2)
+    """For an error that lies in so many directions, and is known from so many checks."""
+    return max(1.0, math.sqrt(fisher_quantile(directions, checks, limits.RARE)) / 2)
 
 
 def finisher(case: Case, best: Candidate) -> Method:
@@ -87,9 +80,9 @@ def refit_spread(case: Case, best: Candidate) -> Spread | None:
             break
         # The share of the fresh noise that the refit took up, the fit took of the data's own.
         taken = max(min(move.gain / np.nanmean(fresh**2), 0.9), 1 / (1 + best.spare / best.fitted))
-        draws.append(case.seen(move.change).astype(complex))
+        draws.append(case.seen(move.change))
         squares.append((move.size / limits.FRESH_NOISE) ** 2 / max(1 - taken, 1e-3))
-        error, directions = math.sqrt(np.mean(squares)), _directions(draws)
+        error, directions = math.sqrt(np.mean(squares)), dimension(draws)
         weak = max(error, loosest.size) > limits.WEAK * best.error
         if weak or best.fitted < limits.LARGE / 4:
             needed = 4 if directions > 20 else 8
@@ -97,20 +90,13 @@ def refit_spread(case: Case, best: Candidate) -> Spread | None:
         return None
     checks = 1 / (1 / (directions * len(draws)) + 1 / max(best.spare, 1))
     error *= 1 + (weak or not 0.5 < best.contrast < 2) * limits.CURVATURE * error
-    # Read noise lifts every dark amplitude alike, which no random sign imitates.
+    # Noise moves every dark amplitude the same way, which no random sign imitates.
     if np.mean(bias**2) > limits.UNEXPLAINED * best.residual**2:
         refit.data = replace(quiet, y=(measured + limits.FRESH_NOISE * bias) ** 2)
         if (move := refit(strength=0)) is None:
             return None
         error = math.hypot(error, move.size / limits.FRESH_NOISE)
     return Spread(error, widening(directions, checks) if needed > 1 else 1, loosest.change)
-
-
-def _directions(moves: list[Array]) -> float:
-    """How many hold the error: two random moves in ν directions have a squared cosine of 1/ν."""
-    pairs = list(itertools.combinations(moves, 2))
-    lengths = sum(np.vdot(a, a).real * np.vdot(b, b).real for a, b in pairs)
-    return float(lengths / (sum(np.vdot(a, b).real ** 2 for a, b in pairs) + 1e-300)) or 1
 
 
 @dataclass(frozen=True)
@@ -144,7 +130,7 @@ class _Refit:
 
     def __call__(self, direction: Array | None = None, strength: float = 1) -> _Move | None:
         seen, x, data, budget = self.case.seen, self.x, self.data, self.data.budget
-        if budget.left[0] < 20 or self.size < limits.KICK / 8:
+        if not self.case.has_passes or self.size < limits.KICK / 8:
             return None
         kick = plausible_change(self.rng, data.A, x, strength * self.size, direction)
         start = exact_start if isinstance(self.method, Descent) else given_start
@@ -180,7 +166,7 @@ def sign_reversed(case: Case, best: Candidate) -> Iterator[tuple[str, Array]]:
 
     No small kick shows that, but a complex x would turn there.
     """
-    if case.problem.signals.real and not best.covered and case.problem.budget.left[0] >= 20:
+    if case.problem.real and not best.covered and case.has_passes:
         move = _denoised(case, best, with_signals(case.problem, real=False)).loosest()[1]
         if move and move.kept > limits.LOOSE:
             turn = move.change.imag * best.x

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from unsquare._arrays import Array
+from unsquare._statistics import participation
 from unsquare.solvers.methods.base import Step
 from unsquare.solvers.problem import Problem
 from unsquare.solvers.verdict import limits
@@ -15,7 +16,7 @@ from unsquare.solvers.verdict.held_out import overfit
 _SAMPLE = 256
 
 
-def examine(problem: Problem, form: Problem, step: Step, **marks: Any) -> list[Candidate]:
+def examine(problem: Problem, form: Problem, step: Step, marks: dict[str, Any]) -> list[Candidate]:
     """``step`` comes from a ``form`` of the problem, and the candidates are the problem's own."""
     x, prior, gradient = step.x, problem.plan.prior, np.empty_like(step.x)
     loss, power, fourth = form.gradient(x, gradient)
@@ -42,13 +43,13 @@ def examine(problem: Problem, form: Problem, step: Step, **marks: Any) -> list[C
     evidence = checks * np.log(chance / np.maximum(residual, 1e-12)) - 6 / unknowns
     evidence *= checks * unknowns >= np.where(exact, 1, limits.FEWEST_SPARE)
     # Measurements that repeat others rule out no signal, but they do average the noise.
-    fitted = unknowns * form.oversampling / form.nominal_oversampling
+    fitted = unknowns / form.repeats
     kept = 1 - fitted / (form.count - form.saturated_count)
     informed = ~np.isnan(step.variance)
     variance = np.where(informed, step.variance, form.parts * loss / np.maximum(kept, 1e-3))
 
     # An undeclared background b takes the contrast of y down by (1 − b)², and adds b/2 to x.
-    suspect = (residual > max(1e-2, 3 * problem.plan.tol)) & form.noise.is_native
+    suspect = (residual > max(limits.SUSPECT, 3 * problem.plan.tol)) & form.noise.is_native
     background = 1 - np.sqrt(np.maximum(form.moments[1] - 1, 0) / speckle / (contrast + 1e-15))
     shortfall = np.abs(np.sqrt(power) - 1) - scatter / 6
     confined = suspect & informed & (prior is not None and prior.confining)
@@ -99,9 +100,7 @@ def _points(problem: Problem, x: Array) -> Array:
     mean = problem.backend.dots(x, x)[:, np.newaxis] / x.shape[1] + 1e-30
     sample = np.abs(problem.backend.get(x[:, :: x.shape[1] // _SAMPLE | 1])) ** 2
     thin, points = np.minimum(sample / mean, 2).mean(axis=1) < limits.THIN, np.full(len(x), np.inf)
-    if thin.any():
-        power = np.abs(problem.backend.get(x[thin])) ** 2 / mean[thin]
-        points[thin] = x.shape[1] ** 2 / (np.sum(power**2, axis=1) + 1e-30)
+    points[thin] = participation(problem.backend.get(x[thin]))
     return points
 
 
@@ -113,7 +112,7 @@ def _favoured(problem: Problem, x: Array, asked: Array) -> Array | float:
 
 def _wants_imaginary_part(problem: Problem, x: Array, asked: Array) -> Array | bool:
     """Whether the misfit of a real x pulls it off the real axis harder than noise would."""
-    if not (problem.signals.real and not problem.A.is_real and asked.any()):
+    if not (problem.real and not problem.A.is_real and asked.any()):
         return False
     gradient = np.empty(x.shape, problem.A.dtype)
     with problem.budget.part(1):

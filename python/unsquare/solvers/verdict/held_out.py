@@ -8,22 +8,16 @@ from unsquare._arrays import Array
 from unsquare.solvers.problem import Problem
 from unsquare.solvers.verdict import limits
 
-_PATCH = 3
-
 
 def without_some(problem: Problem) -> Problem:
     """With a few measurements left out, or as it is if none can be spared."""
-    A, (frames, *sides) = problem.A, problem.A.measurement_shape
-    spare = 1 - problem.oversampling / (problem.redundancy * problem.nominal_oversampling)
+    A, spare = problem.A, 1 - 1 / (problem.redundancy * problem.repeats)
     share = np.minimum(limits.HELD_SHARE, spare / 8)
     share *= share * problem.count >= limits.FEWEST_HELD
     if not share.any():
         return problem
-    # Neighbours on a detector give each other away, so whole patches of a pattern go together.
-    coarse = frames, *(-(-side // _PATCH) for side in sides)
-    lots = np.random.default_rng(problem.plan.entropy).random(coarse, np.float32)
-    lots = lots[np.ix_(np.arange(frames), *(np.arange(side) // _PATCH for side in sides))]
-    gaps = np.where(lots.ravel() < share[:, np.newaxis], np.nan, A.real_dtype.type(0))
+    lots = A.draw_lots(np.random.default_rng(problem.plan.entropy))
+    gaps = np.where(lots < share[:, np.newaxis], np.nan, A.real_dtype.type(0))
     y = problem.y + A.pack(gaps, 0, problem.backend)
     return replace(problem, y=y, count=np.count_nonzero(~np.isnan(y), axis=1))
 

@@ -26,7 +26,7 @@ def judge(case: Case) -> Verdict:
         _by_measurement(case, verdict, best.spread)
     for rival in rivals(case, best) if len(case.candidates) > 1 else ():
         distance = case.distance(rival.x, best.x)
-        if distance > (2 if rival.resemblance else 3) * verdict.error + 1e-2:
+        if distance > (2 if rival.resemblance else 3) * verdict.error + limits.SAME:
             verdict.rival = rival
         elif distance > 1.5 * verdict.error:
             verdict.error = distance

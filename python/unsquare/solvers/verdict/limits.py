@@ -54,6 +54,8 @@ FAINT_NOISE = 0.01
 
 # Whether the model is right
 
+SUSPECT = 0.01
+"""The least residual whose cause is looked for. Below it, an error is as small."""
 NOISE_MARGIN = 1.3
 """`Detector.amplitude_variance` is good to a fifth, and a fit's share of the noise to a tenth."""
 WRONG_MODEL = 0.3
@@ -88,6 +90,8 @@ CURVATURE = 3
 """Where a few directions hold it, a large error e exceeds the linear one by about this times e."""
 RARE = 3.5
 """In standard deviations: an error in few directions exceeds twice its estimate once in 4,000."""
+SAME = 0.01
+"""Fits that are closer, beyond their errors, are one and the same."""
 FAVOURED = 0.3
 """A fit with this much of its power where the prior expects it rules out one with a third as much.
 A white signal has an eightieth."""

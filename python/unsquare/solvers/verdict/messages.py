@@ -33,6 +33,8 @@ def explain(case: Case, verdict: Verdict, passes: int) -> str:
         lines = [f"Converged in {passes} passes, to an estimated error of {verdict.error:.2g}."]
         if verdict.excess > limits.WRONG_MODEL:
             lines.append(f"That allows for this: {_beyond_noise(case, verdict)}")
+        if verdict.shown.misread:
+            lines.append("x changes sign from point to point, as it would if centered= were wrong.")
         if problem.has_conjugates:
             lines.append("A is real, so the conjugate of x fits the data as well as x does.")
     if problem.count[row] < n:
@@ -56,7 +58,7 @@ def short(case: Case, state: str) -> str:
 
 def no_fit(case: Case, best: Candidate) -> str:
     problem, A = case.problem, case.problem.A
-    if problem.budget.left[case.row] < 20 and problem.budget.spent[case.row] < 100:
+    if not case.has_passes and problem.budget.spent[case.row] < 100:
         return short(case, "was still changing")
     if A.data_look_misread(A.unpack(problem.y[[case.row]], problem.backend)):
         return CENTRED
@@ -66,7 +68,7 @@ def no_fit(case: Case, best: Candidate) -> str:
         return few
     lost = "" if A.is_random else " Or no start was near enough, and x0 would help."
     fit = f"no signal explains the data well (residual {best.residual:.2g}; {_amount(case)})"
-    return f"{fit}. Either the noise is too strong, or {A.mismatch}.{lost}"
+    return f"{fit}. Either the noise is too strong, or {A.mismatch_words}.{lost}"
 
 
 def rival(case: Case, resemblance: str | None) -> str:
@@ -83,7 +85,9 @@ def loose(case: Case, x: Array, move: Array) -> str:
 
 def unconfirmed(case: Case, best: Candidate) -> str:
     fit = f"the best fit (residual {best.residual:.2g}) may be a local minimum"
-    text = f"{fit}, since no other start led to it. Pass x0; or else {case.problem.A.mismatch}."
+    text = (
+        f"{fit}, since no other start led to it. Pass x0; or else {case.problem.A.mismatch_words}."
+    )
     return _too_few(case) or (POINTS if best.points < limits.MOVABLE_POINTS else text)
 
 
@@ -105,7 +109,7 @@ def is_dull(case: Case) -> bool:
 def _beyond_noise(case: Case, verdict: Verdict) -> str:
     problem = case.problem
     noise = "any noise that y shows" if problem.noise.stated is None else "the stated noise"
-    real = "an imaginary part of x, " * (problem.signals.real and not problem.A.is_real)
+    real = "an imaginary part of x, " * (problem.real and not problem.A.is_real)
     return (
         f"{verdict.excess:.0%} of the misfit is beyond {noise}, so the model is wrong. Look for "
         f"{real}drift, a background, unequal exposures or a flaw in the operator; or state the "
@@ -116,8 +120,7 @@ def _beyond_noise(case: Case, verdict: Verdict) -> str:
 def _amount(case: Case) -> str:
     problem, needed = case.problem, case.problem.delta / case.redundancy
     text = f"δ = {problem.delta:.3g} measurements an unknown, against a threshold of {needed:.3g}"
-    repeats = problem.oversampling < problem.nominal_oversampling
-    return text + " for measurements that repeat each other as these do" * repeats
+    return text + " for measurements that repeat each other as these do" * (problem.repeats > 1)
 
 
 def _too_few(case: Case) -> str:

@@ -9,7 +9,7 @@ from unsquare.solvers.verdict.case import Case, Reason, Verdict
 
 def misdescribed(case: Case, verdict: Verdict) -> Reason | None:
     best = verdict.best
-    if best.misread and standing.is_plausible(case, best):
+    if best.misread and not case.problem.A.centering_stated and standing.is_plausible(case, best):
         return Reason(messages.CENTRED, final=True)
     for name, other in case.readings.items():
         # By the noise that each implies, since a complex x has twice the numbers to fit with.

@@ -46,6 +46,10 @@ def is_plausible(case: Case, c: Candidate) -> bool:
     return c.spare >= limits.FEWEST_SPARE and c.residual < limits.CHANCE and c.variance < chance
 
 
+def is_sound(case: Case, c: Candidate) -> bool:
+    return c.settled and is_plausible(case, c)
+
+
 def needs_measuring(case: Case, c: Candidate) -> bool:
     return not c.covered or (case.problem.A.shape[1] < limits.TINY and not c.exact)
 
@@ -85,53 +89,39 @@ def is_confirmed(case: Case, c: Candidate) -> bool:
     significant = c.evidence > limits.SIGNIFICANT
     # An overfitted x0 can hold message passing where it is, if few intensities are spare.
     free = c.origin != "x0" or case.redundancy > limits.DETERMINED
-    if (c.exact and significant) or (free and follows_theory(case, c)):
+    if c.confirmed or (c.exact and significant) or (free and follows_theory(case, c)):
         return True
     theory = c.covered and significant and case.problem.A.shape[1] >= limits.TINY
     if theory and (unexplained(case, c)[1] < limits.WRONG_MODEL or not case.detector.known):
         return True
     # Constant starts are alike, so their agreement counts only for a fit that predicts well.
     predicts = c.held_out < limits.OVERFITTED and c.systematic < limits.UNEXPLAINED
-    doubted = c.origin.startswith("constant") and not (
-        predicts and (c.close or case.detector.known)
-    )
-    return any(
-        o.origin != c.origin
-        and not (doubted and o.origin.startswith("constant"))
-        and _agree(case, o, c)
-        for o in case.candidates
-    )
+    predicts &= c.close or case.detector.known
+    alike = "constant" if c.origin.startswith("constant") and not predicts else None
+    others = (o for o in case.candidates if o.origin != c.origin and o.origin.split()[0] != alike)
+    return is_sound(case, c) and any(is_sound(case, o) and _agree(case, o, c) for o in others)
 
 
 def _agree(case: Case, a: Candidate, b: Candidate) -> bool:
-    if not (a.settled and b.settled and is_plausible(case, a) and is_plausible(case, b)):
-        return False
     # Theory may overstate a structured operator's error, so what counts as near has a limit.
     return case.distance(a.x, b.x) <= max(min(max(a.error, b.error), limits.CHANCE), 1e-3)
 
 
 def best_of(case: Case) -> Candidate:
-    candidates = case.candidates
-    if measured := [c for c in candidates if c.spread is not None]:
-        return measured[0]
-    if len(candidates) == 1 or not case.is_tall:
-        return min(
-            candidates,
-            key=lambda c: (not c.exact or c.spare < 1, c.error + (not c.settled) - c.polished),
-        )
-    best = min(candidates, key=lambda c: c.residual)
-    good = [
-        c for c in candidates if c.exact or (c.residual < 1.1 * best.residual and not best.exact)
-    ]
-    best = min(
-        (c for c in good if not any(_rules_out(o, c) for o in good)),
-        key=lambda c: 0 if c.exact else c.residual,
-        default=best,
-    )
+    every = case.candidates
+    if len(every) == 1 or any(c.spread for c in every):
+        return max(every, key=lambda c: c.spread is not None)
+    if not case.is_tall:
+        return min(every, key=lambda c: (c.spare < 1, c.error + (not c.settled) - c.polished))
+    least = min(c.residual for c in every)
+    good = [c for c in every if c.exact] or [c for c in every if not c.residual > 1.1 * least]
+    likely = [c for c in good if not any(_rules_out(other, c) for other in good)]
+    if (best := min(likely, key=lambda c: 0 if c.exact else c.residual)).exact:
+        return best
     # With noise, message passing has used the prior and the likelihood, and least squares has not.
-    for c in [] if best.exact else sorted(candidates, key=lambda c: not c.polished):
+    for c in sorted(every, key=lambda c: not c.polished):
         relied_on = not needs_measuring(case, c) or rests_on_prior(case, c)
-        if c.informed and c.settled and relied_on and is_plausible(case, c):
+        if c.informed and relied_on and is_sound(case, c):
             near = case.distance(c.x, best.x) < 1.5 * (c.error + best.error)
             if near or not is_plausible(case, best):
                 return c
@@ -140,15 +130,14 @@ def best_of(case: Case) -> Candidate:
 
 def rivals(case: Case, best: Candidate) -> list[Candidate]:
     """The others that fit so nearly as well that any could be the truth."""
+    # Each fit takes up noise of its own, whose χ² has a variance of twice the numbers fitted.
+    scatter = 2 * math.sqrt(min(best.fitted, max(best.spare, 0)))
 
     def could_be(c: Candidate) -> bool:
         if c.exact:
             return c.informed or case.is_tall
-        # Each fit takes up noise of its own, whose χ² has a variance of twice the numbers fitted.
-        scatter = 2 * math.sqrt(min(best.fitted, max(best.spare, 0)))
-        margin = limits.RIVAL_CHI_SQUARE + scatter * (
-            3 if (c.resemblance and case.problem.signals.real) or c.points < math.inf else 1
-        )
+        apart = c.points < math.inf or bool(c.resemblance and case.problem.real)
+        margin = limits.RIVAL_CHI_SQUARE + scatter * (3 if apart else 1)
         alike = (c.informed, c.polished) == (best.informed, best.polished)
         return alike and c.residual < best.residual * math.exp(margin / (2 * max(best.spare, 6)))
 
