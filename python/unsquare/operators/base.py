@@ -166,6 +166,10 @@ class Operator(LinearOperator, ABC):
         even = self.relative_light is None or well_lit(self.relative_light).all()
         return bool(even) and rows_are_random(self, Cpu(thread_count(None)))
 
+    def is_plainly_diverse(self, *, real: bool) -> bool:
+        """Whether it is known, without a pass, that no measurement repeats another."""
+        return False
+
     def look_alikes(self, x: Array) -> Iterator[tuple[str, Array]]:
         """Signals far from x that may have its intensities, each with what it is."""
         yield TWIN, np.flip(x).conj()

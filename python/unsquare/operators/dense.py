@@ -113,6 +113,10 @@ class Dense(Operator):
         return gram if easy else None
 
     def make_light(self) -> Array | None:
+        # Summing down the columns takes as long as several passes, and a sample is mostly even.
+        sample = squared_norms(self.matrix[:: len(self.matrix) // 256 | 1].T)
+        if len(self.matrix) > 512 and sample.min() > sample.max() / 3:
+            return None
         return squared_norms(self.matrix.T) * self.unit_scale**2
 
     def test_randomness(self) -> bool:

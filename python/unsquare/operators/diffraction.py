@@ -33,7 +33,7 @@ from unsquare.operators.centering import neighbours, patterns_look_centred
 from unsquare.operators.gram import Gram, Identity, of_light
 from unsquare.operators.light import well_lit
 from unsquare.operators.look_alikes import behind_masks
-from unsquare.operators.randomness import lines_are_random, sample_lines
+from unsquare.operators.randomness import lines_all_differ, lines_are_random, sample_lines
 
 TRANSFORMS = ("auto", "fftw")
 
@@ -203,12 +203,18 @@ class CodedDiffraction(Operator):
         wide = light is None or well_lit(light, _FAINT).sum() >= np.count_nonzero(light) / 2
         return bool(wide) and lines_are_random(self._lines)
 
+    def is_plainly_diverse(self, *, real: bool) -> bool:
+        sampled = self.is_random and len(self._lines[-1]) == self.n_masks
+        unpadded = self.pattern_shape == self.signal_shape
+        return sampled and unpadded and lines_all_differ(self._lines[-1], real=real)
+
     def look_alikes(self, x: Array) -> Iterator[tuple[str, Array]]:
         yield from behind_masks(self.masks, x, self.pattern_shape)
         yield from super().look_alikes(x)
 
     def misread(self, x: Array) -> Array:
-        return neighbours(x.reshape(-1, *self.signal_shape)) < 0
+        opposite = np.vecdot(x[:, 1:], x[:, :-1]).real < 0  # Which seldom leaves more to do.
+        return neighbours(x.reshape(-1, *self.signal_shape)) < 0 if opposite.any() else opposite
 
     def data_look_misread(self, y: Array) -> bool:
         patterns = y.reshape(self.measurement_shape)

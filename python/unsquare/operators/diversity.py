@@ -24,7 +24,7 @@ def diversity(A: Operator, gram: Gram, real: bool) -> float:
 def _measure(A: Operator, gram: Gram, real: bool) -> float:
     n, d = A.shape
     delta, backend = n / d, Cpu(thread_count(None))
-    if d < 4:
+    if d < 4 or A.is_plainly_diverse(real=real):
         return 1.0
     # A large operator needs few probes, and from four on a matrix would wake BLAS's threads.
     probes = min(math.ceil(4000 / d), 2) if d >= 1000 else math.ceil(4000 / d)

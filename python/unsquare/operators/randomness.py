@@ -61,7 +61,8 @@ def sample_lines(masks: Array) -> list[Array]:
     for axis in np.flatnonzero(np.array(masks.shape[1:]) > 3):
         moved = np.moveaxis(masks, axis + 1, -1)[:, np.newaxis, ..., :_LONGEST_LINE]
         count = math.prod(moved.shape[1:-1])
-        chosen = (np.arange(lines := min(count, _LINES)) * 2 + 1) * count // (2 * lines)
+        lines = min(count, _LINES if moved.shape[-1] < 128 else _LINES // 2)
+        chosen = (2 * np.arange(lines) + 1) * count // (2 * lines)
         samples.append(moved[(some, *np.unravel_index(chosen, moved.shape[1:-1]))])
     return samples
 
@@ -74,15 +75,27 @@ def lines_are_random(samples: list[Array]) -> bool:
     return bool(samples) and all(map(_are_white, samples))
 
 
+def lines_all_differ(lines: Array, *, real: bool) -> bool:
+    """Whether no mask is near another times a ramp, nor for a real x near the conjugate of one."""
+    first, second = np.triu_indices(len(lines), 1)
+    products = [lines[first] * lines[second].conj()]
+    if real:
+        products += [lines[first] * lines[second], lines * lines]
+    every = np.concatenate(products)
+    peaks = np.abs(np.fft.fft(every)).max(axis=-1, initial=0)
+    return bool((peaks <= 0.4 * np.abs(every).sum(axis=-1)).all())
+
+
 def _are_white(lines: Array) -> bool:
-    power = np.abs(lines) ** 2
+    sizes = np.abs(lines)
+    power = sizes * sizes
     lit: Array = np.asarray(power.all(axis=0))
     if not lit.any() or (power.any(axis=0) & ~lit).any():
         return False
     shares = power[:, lit] / power[:, lit].sum(axis=0)
     if _has_windows(shares, None):
         return False
-    phases = np.sign(lines[:, lit.any(axis=1)])
+    phases = (lines * (1 / (sizes + 1e-30)))[:, lit.any(axis=1)]
     ratios = phases[1:] * phases[:-1].conj() if len(phases) > 1 else phases
     spectra = np.abs(np.fft.fft(ratios)) ** 2
     spectra /= spectra.mean(axis=-1, keepdims=True)
@@ -90,5 +103,5 @@ def _are_white(lines: Array) -> bool:
     scatter = math.sqrt(lit.size / np.count_nonzero(lit) / spectra.size)
     shared = np.mean((spectra.mean(axis=1) - 1) ** 2) * spectra.shape[1]
     return bool(
-        abs(np.sqrt(spectra).mean() - 0.886) < 0.01 + 0.6 * scatter and shared < 1.1 + 16 * scatter
+        abs(np.sqrt(spectra).mean() - 0.886) < 0.013 + 0.6 * scatter and shared < 1.1 + 16 * scatter
     )
