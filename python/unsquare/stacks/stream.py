@@ -105,6 +105,8 @@ def reconstruct_files(
         writer = choose_writer(output, count, inputs.A.signal_shape)
         _check_targets(inputs, output, plot, replace=force or resume)
 
+        # An operator of the user's own stays as it is, with its centring stated or not.
+        restate = centered is not None or "masks" in inputs.opened
         centered, centering = known_centering(inputs, centered)
         end_children(resources)  # Every input is open by now.
         header = describe_run(inputs, options | {"warm_start": warm_start}, centered, centering)
@@ -123,7 +125,7 @@ def reconstruct_files(
             journal.begin(header)
         centered, centering = (header["settings"][name] for name in ("centered", "centering"))
         A = inputs.A
-        if isinstance(A, CodedDiffraction):
+        if restate and isinstance(A, CodedDiffraction):
             A = with_centering(A, bool(centered))
         solver = ChunkSolver(A, options)
 
