@@ -8,6 +8,8 @@ import pytest
 
 import unsquare as us
 from problems import command, load_hdf5, problem, refusal, solved, worst_error
+from unsquare.backends import cpu
+from unsquare.priors import spectrum
 from unsquare.stacks.chunks import ChunkSolver
 
 X, MASKS, Y = problem(centered=True)
@@ -72,3 +74,14 @@ def test_a_matrix_has_no_transform(capsys):
 def test_an_unknown_transform_is_refused():
     with pytest.raises(ValueError, match="transform among"):
         us.reconstruct_files(Y, "x.npy", masks=MASKS, transform="")
+
+
+def test_the_priors_filter_follows_the_transform(monkeypatch):
+    A, made = us.CodedDiffraction(MASKS, centered=True, transform="fftw"), []
+    diffraction = cpu.diffraction
+    monkeypatch.setattr(
+        cpu, "diffraction", lambda *given: made.append(given[-1]) or diffraction(*given)
+    )
+    spectrum._kept_bands.cache_clear()
+    assert us.reconstruct(A, Y).converged.all()
+    assert made == ["fftw"]

@@ -41,10 +41,14 @@ class Detector:
         y = sample[~np.isnan(sample)] if not np.isnan(sample).all() else y[~np.isnan(y)]
         step, read, dark = counting_step(y), read_noise(y), np.count_nonzero(y <= 0)
         spread = float(np.sqrt(np.maximum(y, 0)).var())
-        if not read and 0 < dark < len(y) / 10:
-            # Noise that is clipped at zero piles up there, as high as the next 0.8 σ of values.
-            beyond = np.partition(y, 2 * dark)[2 * dark] - step * (1.5 + 6 / dark**0.5)
-            read = max(float(beyond), 0) / 0.8
+        # Noise that is clipped at zero piles up there, as high as the next 0.8 σ of values. Counts
+        # have hardly more zeros than ones.
+        ones = np.count_nonzero(y < 1.5 * step) - dark
+        if (
+            not read
+            and max(ones * (1.1 + step), 0) + 4 * dark**0.5 * (step > 0) < dark < len(y) / 10
+        ):
+            read = float(np.partition(y, 2 * dark)[2 * dark]) / 0.8
         if type(stated) is Noiseless:
             return cls(0, 0, True, spread)
         if type(stated) is GaussianNoise:
@@ -67,7 +71,8 @@ class Detector:
         """E(√y − |z|)², from fits that are good to a fifth."""
         photons = intensity / (self.shot or 1)
         shot = self.shot * (-np.expm1(-5 * photons) / 4 + 0.55 * photons * np.exp(-photons))
-        read = 1.2 * self.read**2 / np.sqrt(16 * intensity**2 + 8 * self.read**2 + 1e-30)
+        sigmas = intensity / (self.read or 1)
+        read = self.read * (0.27 / (sigmas**4 + 0.6) ** 0.25 + 0.1 * np.exp(-40 * sigmas))
         return np.asarray(shot + read)
 
     def amplitude_bias(self, intensity: Array) -> Array:

@@ -57,8 +57,8 @@ def reconstruct(
         saturation: Values of y at or above it only bound the intensity from below.
         background: Subtracted from y, against which it broadcasts; ``"auto"`` learns a flat one.
         exposure: One factor on |Ax|² for each pattern; ``"auto"`` learns them.
-        method: ``"auto"`` is G-VAMP with L-BFGS and further starts behind it. The others run
-            alone: ``"gvamp"``, ``"lbfgs"``, ``"lbfgs-poisson"``, ``"wirtinger"``,
+        method: ``"auto"`` is G-VAMP with L-BFGS and further starts behind it. The others return
+            their own fit: ``"gvamp"``, ``"lbfgs"``, ``"lbfgs-poisson"``, ``"wirtinger"``,
             ``"projections"``, ``"amp"`` (Mondelli and Montanari's) and ``"gradient"`` (the descent
             of Maillard et al.). Only G-VAMP uses the prior, beyond the start.
         x0: The start, in place of the spectral one. Its scale does not matter.

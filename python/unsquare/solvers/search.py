@@ -37,10 +37,11 @@ class Attempt:
     share: int = _SHARE
     marks: dict[str, Any] = field(default_factory=dict)  # Further fields of its candidates.
 
-    def make(self, problem: Problem) -> list[Candidate]:
+    def make(self, problem: Problem, kept: int = 0) -> list[Candidate]:
+        """Passes are kept back to examine them, and ``kept`` more."""
         start, budget = self.start(self.form), self.form.budget
-        checks = np.where(budget.spent < _SHARE // 4, 1 + (self.form is not problem), 5)
-        with budget.part(np.minimum(self.share, budget.left - checks)):
+        kept += 1 + self.form.real + (self.form is not problem)
+        with budget.part(np.minimum(self.share, budget.left - kept)):
             step = run(self.method, self.form, start)
         marks = {"origin": self.origin, "anchored": start.anchored} | self.marks
         return examine(problem, self.form, step, marks)
@@ -74,7 +75,7 @@ def _follow_up(case: Case) -> Verdict:
             if attempt.origin in forms.READINGS:
                 (case.readings[attempt.origin],) = attempt.make(attempt.form)
             else:
-                case.add(attempt.make(case.problem)[0])
+                case.add(attempt.make(case.problem, kept=1)[0])
         verdict = judge(case)
         if verdict.reason is None or verdict.reason.final:
             break

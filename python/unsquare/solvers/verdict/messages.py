@@ -71,16 +71,15 @@ def no_fit(case: Case, best: Candidate) -> str:
     return f"{fit}. Either the noise is too strong, or {A.mismatch_words}.{lost}"
 
 
-def rival(case: Case, resemblance: str | None) -> str:
-    named = resemblance and _AMBIGUOUS.format(f", such as {resemblance}")
-    return named or _too_few(case) or _AMBIGUOUS.format(f" ({_amount(case)})")
-
-
-def loose(case: Case, x: Array, move: Array) -> str:
-    x, move, what = case.seen(x), case.seen(move), "some of the detail of x is hardly measured"
-    if np.sum(np.abs(x * np.angle((x + move) * x.conj())) ** 2) > 0.7 * np.sum(np.abs(move) ** 2):
+def ambiguous(case: Case, x: Array, other: Array, resemblance: str | None) -> str:
+    if resemblance:
+        return _AMBIGUOUS.format(f", such as {resemblance}")
+    x, other = case.seen(x), case.seen(other)
+    other, what = other * np.sign(np.vdot(other, x)), "some of the detail of x is not determined"
+    if np.linalg.norm(np.abs(other) - np.abs(x)) < 0.55 * np.linalg.norm(other - x):
         what = "x has parts that no measurement joins, or hardly, so the phase between them is free"
-    return _too_few(case) if case.redundancy < 1 else _AMBIGUOUS.format(f": {what}")
+    few = case.redundancy < 1 or case.redundancy * case.problem.repeats <= limits.DETERMINED
+    return _too_few(case) if few else _AMBIGUOUS.format(f": {what}")
 
 
 def unconfirmed(case: Case, best: Candidate) -> str:

@@ -30,9 +30,10 @@ def implausible(case: Case, verdict: Verdict) -> Reason | None:
 def ambiguous(case: Case, verdict: Verdict) -> Reason | None:
     best, rival = verdict.best, verdict.rival
     if rival is not None:
-        return Reason(messages.rival(case, rival.resemblance or best.resemblance))
+        name = rival.resemblance or best.resemblance
+        return Reason(messages.ambiguous(case, best.x, rival.x, name))
     if best.spread and verdict.error >= limits.FITTED_ERROR > 2 * verdict.systematic:
-        return Reason(messages.loose(case, best.x, best.spread.move), final=True)
+        return Reason(messages.ambiguous(case, best.x, best.x + best.spread.move, None), final=True)
     return None
 
 
