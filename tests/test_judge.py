@@ -7,6 +7,7 @@ import dask.array
 import h5py
 import numpy as np
 import pytest
+from scipy.linalg import block_diag
 from scipy.ndimage import fourier_shift
 from scipy.sparse.linalg import LinearOperator
 
@@ -143,6 +144,47 @@ def test_a_matrix_that_misses_a_mixture_of_unknowns(count):
     assert_refused(solve(A, gaussian(50, 2), count)[0], "different signals")
 
 
+@pytest.mark.parametrize("count", [None, 1000])
+def test_a_small_block_that_no_row_joins_to_the_rest(count):
+    A = us.Dense(block_diag(gaussian((60, 10)) / 3, gaussian((900, 150), 1) / 12))
+    assert_refused(solve(A, gaussian(160, 2), count)[0], "different signals")
+
+
+@pytest.mark.parametrize("phased", [(512, 1), (1, 64)], ids=["rows", "columns"])
+def test_phases_do_not_hide_that_a_matrix_is_real(phased):
+    A = us.Dense(gaussian((512, 64), 0, float) * phases(generator(), phased))
+    assert_refused(solve(A, gaussian(64, 1), 1000)[0], "conjugate")
+
+
+def test_gaps_that_hide_some_unknowns():
+    matrix = gaussian((800, 100))
+    matrix[:600, :10] = 0
+    assert not solve(us.Dense(matrix), gaussian(100, 1), valid=np.arange(800) < 600)[0].converged
+
+
+@pytest.mark.parametrize("prior", ["sparse", us.priors.Support(np.arange(400) < 30)])
+def test_a_prior_supplies_what_a_wide_matrix_misses(prior):
+    x = gaussian(400, 1) * (np.arange(400) < 8)
+    assert_believed(*solve(us.Dense(gaussian((300, 400))), x, prior=prior), 1e-3)
+
+
+@pytest.mark.parametrize("shift", [0, 1])
+@pytest.mark.parametrize("seed", range(4))
+def test_masks_that_are_their_own_twins(seed, shift):
+    masks = phases(generator(seed), (5, 32, 32))
+    A = masked(masks * np.roll(np.flip(masks, (1, 2)), shift, (1, 2)).conj())
+    assert not A.is_random
+    assert not solve(A, X, max_passes=1000)[0].converged
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_tight_support_that_the_twin_fits_too(seed):
+    x = np.zeros((48, 48))
+    x[5:19, 20:34] = generator(seed).random((14, 14)) * np.linspace(0.3, 1, 14) ** 4 + 0.05
+    prior = us.priors.Support(x != 0, nonnegative=True)
+    assert not solve(masked(np.ones((1, 48, 48))), x, prior=prior)[0].converged
+
+
 def test_a_plain_pattern_has_a_twin():
     A = us.CodedDiffraction(np.ones((1, 8, 8), np.complex64), pattern_shape=(16, 16))
     assert_refused(solve(A, camera(64) + 0.1)[0], "twin")
@@ -253,7 +295,41 @@ def test_a_dim_rim_does_not_condemn_the_middle(hidden):
     assert view[9:24, 9:24].all()
     assert not view[[0, -1]].any()
     assert_believed(result, error, 0.05)
-    assert np.abs(result.x).max() == pytest.approx(np.abs(result.x[result.field_of_view]).max())
+    assert np.abs(result.x).max() < 1.2 * np.abs(X).max()  # No noise is amplified in the rim.
+
+
+@pytest.mark.parametrize("gain", [5, 30])
+def test_a_hot_spot_leaves_the_rest_in_view(gain):
+    masks = generator().integers(2, size=(12, 32, 32)).astype(float)
+    masks[:, :3, :3] *= gain
+    A = masked(masks)
+    result, _ = solve(A, X, 1e4)
+    assert result.field_of_view is None or result.field_of_view.mean() > 0.95
+    assert us.relative_error(result.x, X) < 0.1
+
+
+def test_a_field_of_view_that_is_something_else_is_refused():
+    A = Counting(windows())
+    A.field_of_view = 0.3
+    with pytest.raises(TypeError, match="field_of_view"):
+        us.reconstruct(A, np.ones(A.measurement_shape))
+
+
+def test_a_saturated_item_costs_no_other():
+    A = us.CodedDiffraction.random(X.shape, 6, seed=0)
+    y = us.measure(A, np.stack([X] * 3))
+    y[1] = level = 2 * y.max()
+    result = us.reconstruct(A, y, saturation=level)
+    assert result.converged.tolist() == [True, False, True]
+    assert "every measurement is saturated" in result.message[1]
+
+
+@pytest.mark.parametrize("kept", [3, 100, 900])
+def test_an_estimate_is_a_number_however_few_the_data(kept):
+    A, x = holograms([50, 90, 140, 200], 32), np.exp(1j * camera(16)).ravel()
+    result = us.reconstruct(A, us.measure(A, x), valid=np.arange(4096) < kept, max_passes=500)
+    assert not result.converged
+    assert 1 <= result.error_estimate <= 2**0.5
 
 
 def test_the_field_of_view_reaches_batches_dask_and_files(tmp_path):

@@ -51,8 +51,8 @@ class Detector:
             read = float(np.partition(y, 2 * dark)[2 * dark]) / 0.8
         if type(stated) is Noiseless:
             return cls(0, 0, True, spread)
-        if type(stated) is GaussianNoise:
-            return cls(0, stated.sigma / mean, not corrected, spread)
+        if type(stated) is GaussianNoise:  # A camera's levels have shot noise as well.
+            return cls(0, stated.sigma / mean, not (corrected or step), spread)
         if type(stated) is PoissonNoise:
             return cls(stated.gain / mean, read, bool(read) or not corrected, spread)
         # Only dark values tell counts, or exact intensities, from a camera's levels of any gain.

@@ -26,7 +26,7 @@ from unsquare.backends import Backend, Cpu, Engine, Rule, cpu
 from unsquare.backends.cpu import squared_norms
 from unsquare.operators.gram import DARK, Diagonalised, Gram, Identity, Iterative, of_light
 from unsquare.operators.light import estimated_light, exact_diagonal, well_lit
-from unsquare.operators.look_alikes import CONJUGATE, TWIN, TWISTED
+from unsquare.operators.look_alikes import CONJUGATE, TWIN, TWISTED, column_phases
 from unsquare.operators.randomness import rows_are_random
 
 if TYPE_CHECKING:
@@ -47,6 +47,8 @@ class Operator(LinearOperator, ABC):
     dtype: DType
     spatial = False
     """Whether the signal's axes are those of space, so that it has a power spectrum to learn."""
+    has_full_rows = False
+    """Whether every row is known to see every lit point, so that no gap in y hides one."""
     centering_stated = True
     """If not, an x that looks `misread` is not converged."""
     mismatch_words = "the operator is not the one that made these data: check the order of y"
@@ -141,7 +143,7 @@ class Operator(LinearOperator, ABC):
 
     def make_light(self) -> Array | None:
         """Override this where the light is known."""
-        if (exact := self._diagonal) is not None:
+        if (exact := self._diagonal_of_gram) is not None:
             return exact
         backward = partial(self.backward_rows, threads=thread_count(None))
         return estimated_light(backward, self.shape[0], self.dtype)
@@ -175,6 +177,7 @@ class Operator(LinearOperator, ABC):
         yield TWIN, np.flip(x).conj()
         if x.dtype.kind == "c" and "conjugate" not in self.symmetries:
             yield CONJUGATE, x.conj()
+            yield CONJUGATE, x.conj() * column_phases(self).reshape(x.shape)
         for turns in (1, -1) if x.dtype.kind == "c" else ():
             yield (
                 TWISTED,
@@ -240,8 +243,8 @@ class Operator(LinearOperator, ABC):
 
     def make_gram(self, dtype: DType) -> Gram:
         """Override this where AᴴA is known. ``dtype`` is that of the signals."""
-        if self._diagonal is not None:
-            return of_light(self._diagonal, self.signal_shape, self.real_dtype)
+        if self._diagonal_of_gram is not None:
+            return of_light(self._diagonal_of_gram, self.signal_shape, self.real_dtype)
         return self.iterative_gram(dtype, probes=max(1, min(8, 2**18 // self.shape[1])))
 
     def make_rough_gram(self, dtype: DType) -> Gram | None:
@@ -257,7 +260,7 @@ class Operator(LinearOperator, ABC):
     def _gram_product(self) -> Callable[[Array, Backend], Array]:
         # A proxy, or the operator and its Gram would keep each other alive.
         A, scale = weakref.proxy(self), self.unit_scale
-        unchanged = Cpu(1).weights_rule(np.ones((1, A.packed_size), self.real_dtype))
+        unchanged = Cpu(1).weights_rule(np.ones((1, A.packed_length), self.real_dtype))
 
         def product(x: Array, backend: Backend) -> Array:
             image = np.empty_like(x)
@@ -267,7 +270,7 @@ class Operator(LinearOperator, ABC):
         return product
 
     @property
-    def _diagonal(self) -> Array | None:
+    def _diagonal_of_gram(self) -> Array | None:
         """AᴴA, if it only multiplies x by a function, as it does for masks and scans."""
 
         def make() -> Array | None:
@@ -307,15 +310,15 @@ class Operator(LinearOperator, ABC):
         threads = backend.threads
         return self.engine(len(x), threads).run_pass(rule, x, out, scale, threads).T
 
-    def pack(self, values: Array, padding: float, backend: Backend) -> Array:
+    def to_packed(self, values: Array, padding: float, backend: Backend) -> Array:
         """NumPy's rows of one value for each measurement, as a rule reads them."""
         return backend.put(self.engine(len(values), 1).pack(values, padding, backend.threads))
 
-    def unpack(self, packed: Array, backend: Backend) -> Array:
+    def from_packed(self, packed: Array, backend: Backend) -> Array:
         return self.engine(len(packed), 1).unpack(backend.get(packed), backend.threads)
 
     @property
-    def packed_size(self) -> int:
+    def packed_length(self) -> int:
         return self.engine(1, 1).packed_size()
 
     def block_size(self, threads: int) -> int:

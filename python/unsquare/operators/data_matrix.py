@@ -55,7 +55,7 @@ class DataMatrix(Operator):
         super().__init__(A.signal_shape, A.signal_shape, A.dtype)
         self._threads = None if threads is None else thread_count(threads)
         backend = Cpu(thread_count(threads))
-        self._packed = A.pack(row, 0, backend)
+        self._packed = A.to_packed(row, 0, backend)
         self._matrices = DataMatrices.of(A, self._packed, backend)
 
     def forward_rows(self, x: Array, threads: int) -> Array:
@@ -69,4 +69,4 @@ class DataMatrix(Operator):
     def __reduce__(self) -> tuple[Callable[..., "DataMatrix"], tuple[Any, ...]]:
         # The packed order depends on the processor, so the weights travel in the user's order.
         A = self._matrices.A
-        return DataMatrix, (A, A.unpack(self._packed, Cpu(1))[0], self._threads)
+        return DataMatrix, (A, A.from_packed(self._packed, Cpu(1))[0], self._threads)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -118,6 +119,11 @@ class Dense(Operator):
         if len(self.matrix) > 512 and sample.min() > sample.max() / 3:
             return None
         return squared_norms(self.matrix.T) * self.unit_scale**2
+
+    @cached_property
+    def has_full_rows(self) -> bool:  # type: ignore[override]
+        seen = np.count_nonzero(self.matrix, axis=0)
+        return bool(np.isin(seen, (0, seen.max())).all())
 
     def test_randomness(self) -> bool:
         # An unknown that few rows see may have a phase of its own, which other rows do not show.

@@ -33,7 +33,12 @@ from unsquare.operators.centering import neighbours, patterns_look_centred
 from unsquare.operators.gram import Gram, Identity, of_light
 from unsquare.operators.light import well_lit
 from unsquare.operators.look_alikes import behind_masks
-from unsquare.operators.randomness import lines_all_differ, lines_are_random, sample_lines
+from unsquare.operators.randomness import (
+    are_own_twins,
+    lines_all_differ,
+    lines_are_random,
+    sample_lines,
+)
 
 TRANSFORMS = ("auto", "fftw")
 
@@ -65,6 +70,7 @@ class CodedDiffraction(Operator):
     """
 
     spatial = True
+    has_full_rows = True  # If the masks are random, which is when it is asked.
     may_hide_places = False  # `look_alikes` tries them all.
     mismatch_words = (
         "the masks do not belong to these patterns: check their order and orientation, and that of "
@@ -101,7 +107,7 @@ class CodedDiffraction(Operator):
         self.centered = self.centering_stated and as_flag(centered, "centered")
         self.transform = transform
         self._passed = light / (light.mean() or 1)
-        self._lines = sample_lines(stack)
+        self._lines, self._own_twins = sample_lines(stack), are_own_twins(stack)
         self._native = cpu.diffraction(stack, pattern, self.centered, thread_count(None), transform)
 
     @classmethod
@@ -201,7 +207,7 @@ class CodedDiffraction(Operator):
         # Under a narrow beam, an error over all the points would say nothing of the lit ones.
         light = self.relative_light
         wide = light is None or well_lit(light, _FAINT).sum() >= np.count_nonzero(light) / 2
-        return bool(wide) and lines_are_random(self._lines)
+        return bool(wide) and lines_are_random(self._lines) and not self._own_twins
 
     def is_plainly_diverse(self, *, real: bool) -> bool:
         sampled = self.is_random and len(self._lines[-1]) == self.n_masks

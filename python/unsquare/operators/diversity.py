@@ -39,7 +39,7 @@ def _measure(A: Operator, gram: Gram, real: bool) -> float:
 
     # The amplitude loss's gradient is Aᴴg for g = z − c z/|z|, which this c leaves uncorrelated.
     level = math.pi / 2 if real and A.is_real else 4 / math.pi
-    y = np.full((probes, A.packed_size), level, A.real_dtype)
+    y = np.full((probes, A.packed_length), level, A.real_dtype)
     back = np.empty_like(x)
     loss = A.run_pass(backend.gradient_rule("amplitude", y), x, back, scale, backend)[0]
     loss -= level * (y.shape[1] - n)  # The padding, where z is zero.

@@ -8,15 +8,17 @@ import scipy.sparse
 import scipy.sparse.linalg
 from numpy.typing import ArrayLike
 
-from unsquare._arrays import Array, numeric, standard_normal, working_dtype
+from unsquare._arrays import Array, DType, as_rows, numeric, standard_normal, working_dtype
 from unsquare._options import as_shape
 from unsquare._resources import require_memory
 from unsquare.backends.cpu import squared_norms
-from unsquare.operators.base import Operator
+from unsquare.operators.base import LinearOperator, Operator
 from unsquare.operators.dense import Dense, by_parts
 from unsquare.operators.randomness import is_thinly_seen
 
 _LARGEST_WRITTEN_OUT = 512
+
+RowMap = Callable[[Array], Array]
 
 
 class SupportsProducts(Protocol):
@@ -35,6 +37,13 @@ OperatorLike: TypeAlias = (
 def as_operator(A: OperatorLike) -> Operator:
     """``A`` as an `Operator`. Solvers call this; call it yourself to check ``A`` only once."""
     if isinstance(A, Operator):
+        given = vars(A).get("field_of_view")
+        view = np.asarray(given)
+        if given is not None and (view.shape != A.signal_shape or view.dtype.kind != "b"):
+            raise TypeError(
+                f"expected an operator's field_of_view to be None or booleans of shape "
+                f"{A.signal_shape}; if it means something else, give it another name"
+            )
         return A
     if scipy.sparse.issparse(A) or hasattr(A, "matvec"):
         return External(A)
@@ -123,3 +132,15 @@ class External(Operator):
                 f"{complex(found) / (float(expected) or 1):.3g}, not 1. "
                 "Look for a missing conjugate or a different FFT normalisation"
             )
+
+
+def square_operator(size: int, dtype: DType, product: RowMap, adjoint: RowMap) -> LinearOperator:
+    """SciPy's operator for a map, and its adjoint, that take rows."""
+
+    def on_columns(function: RowMap) -> RowMap:
+        return lambda columns: function(as_rows(numeric(columns, "x").T, size, dtype)).T
+
+    forward, backward = on_columns(product), on_columns(adjoint)
+    return scipy.sparse.linalg.LinearOperator(
+        (size, size), forward, backward, forward, dtype, backward
+    )

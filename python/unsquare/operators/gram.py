@@ -60,10 +60,6 @@ class Gram(ABC):
         """`whiten`, as if each point had that much more light. The far dimmer ones get zero."""
         return self.whiten
 
-    def lit(self, x: Array) -> Array:
-        """x without the parts that are not measured, where those are known."""
-        return x
-
 
 class Identity(Gram):
     smooth = True
@@ -86,8 +82,7 @@ class Diagonalised(Gram):
         self, values: Array, rotation: "Operator | None", precision: DType, *, smooth: bool = False
     ) -> None:
         super().__init__(values, np.ones(len(values)))
-        self._is_lit = values > DARK * values.max()
-        self._values = np.where(self._is_lit, values, 0).astype(precision)
+        self._values = np.where(values > DARK * values.max(), values, 0).astype(precision)
         self._whitening = _whitening(self._values, 0)
         self._rotation = rotation
         self.smooth, self.diagonal = smooth, rotation is None
@@ -97,7 +92,7 @@ class Diagonalised(Gram):
             return np.asarray(x * factors)
         # U diag(factors) Uᴴ is a data matrix, so one fused pass applies it.
         U, out = self._rotation, np.empty_like(x)
-        weights = U.pack(np.atleast_2d(factors).astype(self._values.dtype), 0, backend)
+        weights = U.to_packed(np.atleast_2d(factors).astype(self._values.dtype), 0, backend)
         U.run_pass(backend.weights_rule(weights), x, out, 1, backend)
         return out
 
@@ -113,9 +108,6 @@ class Diagonalised(Gram):
 
     def whitening(self, floor: float) -> Callable[[Array], Array]:
         return partial(self._times, _whitening(self._values, floor * self.diagonal))
-
-    def lit(self, x: Array) -> Array:
-        return x if self.lit_share == 1 else self._times(self._is_lit, x)
 
 
 class Iterative(Gram):

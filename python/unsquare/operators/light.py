@@ -12,16 +12,19 @@ _PROBES = 16
 
 
 def well_lit(light: Array, least: float = _DIM) -> Array:
-    """Against the light that the usual photon meets, which no dark margin changes."""
-    return np.asarray(light >= least * np.mean(light**2) / light.mean())
+    """Against the light that the usual photon meets, which no dark margin changes.
+
+    A few bright points, such as a reference, do not count as usual.
+    """
+    usual = min(np.mean(light**2) / light.mean(), 1.5 * np.quantile(light[light > 0], 0.95))
+    return np.asarray(light >= least * usual)
 
 
-def tamed(x: Array, view: Array | None) -> Array:
-    """Outside the field of view a fit is amplified noise, which must not outshine the rest."""
-    if view is None:
-        return x
-    size = np.abs(x)
-    return np.asarray(x * np.minimum(1, size[:, view.ravel()].max() / (size + 1e-30)))
+def tamed(x: Array, light: Array, view: Array, noise: float) -> Array:
+    """Where the light is hardly above the noise's variance, a fit must not outshine the rest."""
+    size, lost = np.abs(x), ~view.ravel() & (light < 10 * noise)
+    most = np.where(lost, size[:, ~lost].max(), np.inf).astype(size.dtype)
+    return np.asarray(x * np.minimum(1, most / (size + 1e-30)))
 
 
 def exact_diagonal(product: Callable[[Array], Array], size: int, dtype: DType) -> Array | None:

@@ -35,13 +35,16 @@ def behind_masks(masks: Array, x: Array, pattern: Shape) -> Iterator[tuple[str, 
     # With one mask, any place will do that has light.
     first, second = (slice(None),) * 2 if len(masks) == 1 else (slice(-1), slice(1, None))
     ratios = fftn(np.sign(masks[first] * masks[second].conj()), pattern, axes)
-    light = np.sum(np.abs(masks) ** 2, axis=0)
+    light, footprint = np.sum(np.abs(masks) ** 2, axis=0), fftn(waves[0] != 0)
 
     for name, moved in (SHIFTED, waves), (TWIN, np.flip(waves, axes).conj()):
         likeness = ifftn(
             ratios * fftn(moved[first] * moved[second].conj(), axes=axes).conj(), axes=axes
         )
         score = np.abs(likeness).sum(axis=0)
+        # Among equals, the place that a support allows best, as the zeros of x show it.
+        overlap = ifftn(footprint * fftn(np.abs(moved[0])).conj()).real
+        score += 1e-3 * score.max() * overlap / (overlap.max() + 1e-30)
         if name == SHIFTED:
             score.flat[0] = 0
         shift = np.unravel_index(score.argmax(), pattern)
@@ -49,6 +52,15 @@ def behind_masks(masks: Array, x: Array, pattern: Shape) -> Iterator[tuple[str, 
         shifted = np.roll(moved, shift, axes)[inside]
         other = np.tensordot(turns, masks.conj() * shifted, 1) / np.where(light > 0, light, 1)
         yield name, other
+
+
+def column_phases(A: "Operator") -> Array:
+    """If A is real but for a phase on each row and column, conj(x) times these fits as x does."""
+    rng, total = np.random.default_rng(0), np.zeros(A.shape[1], complex)
+    for row in rng.integers(A.shape[0], size=_MOST_MASKS):
+        square = A.backward_rows(np.eye(1, A.shape[0], row, A.dtype), 1)[0] ** 2
+        total += square * (np.sign(np.vdot(square, total)) or 1)
+    return np.where(total == 0, 1, np.sign(total))
 
 
 def plausible_change(

@@ -36,6 +36,7 @@ class PartialTransform(Operator):
     """
 
     real_transform: ClassVar[bool]
+    has_full_rows = True
 
     def __init__(self, n: int, d: int, *, seed: Seed = None, dtype: DTypeLike = float) -> None:
         n, d = tall_shape(n, d)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from unsquare._arrays import Array
+from unsquare._arrays import Array, standard_normal
 from unsquare.backends import Backend
 
 if TYPE_CHECKING:
@@ -34,10 +34,21 @@ def rows_are_random(A: "Operator", backend: Backend) -> bool:
     rows = gram.whiten(A.backward_rows(impulses, backend.threads))
     if not rows.any(axis=1).all() or _has_windows(np.abs(rows) ** 2, A.relative_light):
         return False
-    overlaps = np.abs(A.forward_rows(gram.whiten(rows), backend.threads)).astype(float) ** 2
-    overlaps[np.arange(_ROWS), chosen] = 0
-    kurtosis = np.mean(overlaps**2, axis=1) / (np.mean(overlaps, axis=1) ** 2 + 1e-300)
-    return bool(0.65 < kurtosis.mean() / (3 if A.is_real else 2) < _MOST_KURTOSIS)
+    fields = A.forward_rows(gram.whiten(rows), backend.threads).astype(complex)
+    fields[np.arange(_ROWS), chosen] = 0
+    overlaps = np.abs(fields) ** 2
+    overlaps /= overlaps.mean(axis=1, keepdims=True) + 1e-300
+    # A row that meets none of these belongs to a part of x that they do not see.
+    apart = overlaps.mean(axis=0) < 1e-5
+    if apart.any():
+        signal = standard_normal(np.random.default_rng(0), (1, A.shape[1]), A.dtype)
+        if A.forward_rows(signal, backend.threads)[0, apart].any():
+            return False
+    # Phases on the rows or columns of a real matrix hide its conjugate solution.
+    turns = (fields[0] * fields[-1].conj()) ** 2
+    if not A.is_real and abs(turns.sum()) > 0.95 * np.abs(turns).sum():
+        return False
+    return bool(0.65 < np.mean(overlaps**2) / (3 if A.is_real else 2) < _MOST_KURTOSIS)
 
 
 def is_thinly_seen(touches: Any) -> bool:
@@ -73,6 +84,18 @@ def lines_are_random(samples: list[Array]) -> bool:
     What tells two patterns apart is one mask over the other, so that ratio must be white.
     """
     return bool(samples) and all(map(_are_white, samples))
+
+
+def are_own_twins(masks: Array) -> bool:
+    """Whether the masks look the same, conjugated and turned about the middle of their grid."""
+    shape = np.array(masks.shape[1:])[:, np.newaxis]
+    points = np.array(np.unravel_index(np.arange(64) * 7919 % masks[0].size, masks.shape[1:]))
+    for opposite in (-points % shape, shape - 1 - points):
+        pairs = masks[(slice(2), *points)].astype(complex) * masks[(slice(2), *opposite)]
+        turns = pairs[0] * pairs[1].conj() if len(pairs) > 1 else pairs[0]
+        if abs(turns.sum()) > 0.95 * np.abs(turns).sum():
+            return True
+    return False
 
 
 def lines_all_differ(lines: Array, *, real: bool) -> bool:

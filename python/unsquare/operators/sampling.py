@@ -47,7 +47,7 @@ class Sampling:
     @property
     def nominal_oversampling(self) -> float:
         """Real numbers in z for each in x: δ, or twice that for a real x with complex fields."""
-        return self.delta * (2 if self.real and not self.A.is_real else 1)
+        return self.delta * self.stacking
 
     @cached_property
     def oversampling(self) -> float:
@@ -58,6 +58,19 @@ class Sampling:
     def repeats(self) -> float:
         """How many times over each thing is measured."""
         return self.nominal_oversampling / self.oversampling
+
+    @cached_property
+    def noise_gain(self) -> float:
+        """The mean of one over the light, counting the points outside the field of view as zero."""
+        gram, view = self.gram, self.A.field_of_view
+        seen = 1.0 if view is None else view.mean()
+        bright = np.cumsum(gram.share[::-1])[::-1] <= seen + gram.share / 2
+        return float(gram.mean(lambda value: bright / value) / gram.lit_share)
+
+    @property
+    def stacking(self) -> int:
+        """On a real x, a complex A acts as it would stacked on its conjugate."""
+        return 2 if self.real and not self.A.is_real else 1
 
     @cached_property
     def blind_share(self) -> float:

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from unsquare._arrays import Array, DType, Shape
 from unsquare.backends import Backend
 
@@ -54,3 +56,8 @@ class Prior(ABC):
     def subspace(self, signals: Signals) -> Callable[[Array], Array] | None:
         """The projection on a small space that should hold much of x, to look for a start in."""
         return None
+
+    def share_expected(self, signals: Signals, x: Array) -> Array:
+        """Of the power of each row, what lies in `subspace`; zero if there is none."""
+        project, dots = self.subspace(signals), signals.backend.dots
+        return np.zeros(len(x)) if project is None else dots(x, project(x)) / (dots(x, x) + 1e-30)

@@ -58,8 +58,11 @@ class Solver:
             problem = replace(whole.subset(rows), noise=replace(noise, stated=self.stated))
             found.update(zip(rows, search(problem, None if x0 is None else x0[rows]), strict=True))
         cases, verdicts = zip(*(found[row] for row in range(count)), strict=True)
-        fits = [verdict.shown for verdict in verdicts]
-        parts = [fit.x if fit.exact else tamed(fit.x, A.field_of_view) for fit in fits]
+        fits, light, view = [v.shown for v in verdicts], A.relative_light, A.field_of_view
+        parts = [
+            c.x if light is None or view is None else tamed(c.x, light, view, c.variance)
+            for c in fits
+        ]
         x = (parts[0] if count == 1 else np.concatenate(parts)).astype(signals.dtype, copy=False)
         dtype = working_dtype(self.A.dtype, real=self.real)
         return {

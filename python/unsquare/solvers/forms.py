@@ -17,9 +17,9 @@ def with_even_rows(problem: Problem) -> Problem:
     if weights is None:
         return problem
     factors = np.where(weights > 0, weights, np.nan).astype(inner.real_dtype)
-    y = inner.pack(A.unpack(problem.y, backend) * factors, np.nan, backend)
+    y = inner.to_packed(A.from_packed(problem.y, backend) * factors, np.nan, backend)
     if saturated is not None:
-        saturated = inner.pack(A.unpack(saturated, backend).astype(y.dtype), 0, backend)
+        saturated = inner.to_packed(A.from_packed(saturated, backend).astype(y.dtype), 0, backend)
     return _with_data(replace(problem, A=inner, saturated=saturated), y)
 
 

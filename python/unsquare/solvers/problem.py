@@ -14,6 +14,7 @@ from unsquare.channels.learn import Noise
 from unsquare.data.batch import fix_phase
 from unsquare.data.intensities import Block
 from unsquare.operators import Operator
+from unsquare.operators.gram import DARK
 from unsquare.operators.sampling import Sampling
 from unsquare.priors import Prior, Signals
 from unsquare.solvers.budget import Budget
@@ -54,8 +55,8 @@ class Problem(Sampling):
             count = np.count_nonzero(block.valid, axis=1)
         saturated = None
         if block.saturated is not None and block.saturated.any():
-            saturated = A.pack(block.saturated.astype(y.dtype), 0, signals.backend)
-        y, noise = A.pack(y, np.nan, signals.backend), Noise(Noiseless, np.zeros(len(y)))
+            saturated = A.to_packed(block.saturated.astype(y.dtype), 0, signals.backend)
+        y, noise = A.to_packed(y, np.nan, signals.backend), Noise(Noiseless, np.zeros(len(y)))
         return cls(A, signals.real, signals, plan, budget, noise, y, count, block.mean, saturated)
 
     def __len__(self) -> int:
@@ -112,14 +113,25 @@ class Problem(Sampling):
             self.A.is_random and self.repeats == 1 and bool(self.plan.prior or not self.blind_share)
         )
 
+    @property
+    def contrast(self) -> Array:
+        """The variance of y over that of speckle, which is its mean squared, or twice if real."""
+        return np.asarray((self.moments[1] - 1) * self.parts / 2)
+
+    @property
+    def scatter(self) -> Array:
+        """Three standard deviations of a contrast."""
+        return np.asarray(12 / np.sqrt(self.parts * self.count))
+
     def zeros(self, length: int | None = None, *, real: bool = False) -> Array:
         """A row for each item, by default a signal."""
         dtype = self.y.dtype if real else self.signals.dtype
         return self.backend.zeros(len(self), length or self.A.shape[1], dtype)
 
     def in_user_units(self, rows: Array, x: Array) -> Array:
-        lit = self.A.gram(real=self.real, rough=True).lit(x)
-        scaled = self.backend.get(lit) * column(self.units[rows], x)
+        scaled = self.backend.get(x) * column(self.units[rows], x)
+        if self.A.field_of_view is not None and (light := self.A.relative_light) is not None:
+            scaled *= light > DARK * light.max()
         fix_phase(scaled)
         return np.asarray(scaled)
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from unsquare._arrays import Array
+from unsquare._resources import require_memory
 from unsquare.channels import Noiseless
 from unsquare.solvers import forms, starts
 from unsquare.solvers.methods import METHODS
@@ -70,6 +71,8 @@ def _follow_up(case: Case) -> Verdict:
     if case.problem.plan.method != "auto" and not standing.is_sound(case, verdict.best):
         return verdict
     case.problem, case.row = case.problem.subset(np.array([case.row])), 0
+    n, d = case.problem.A.shape
+    require_memory((20 * n + 60 * d) * case.problem.y.itemsize, "the checks of a reconstruction")
     for stage in FOLLOW_UP:
         for attempt in itertools.takewhile(lambda _: case.has_passes, stage(case, verdict.best)):
             if attempt.origin in forms.READINGS:
@@ -99,7 +102,7 @@ def _real_signal(problem: Problem, cases: list[Case], x0: Array | None) -> Openi
     """
     most = min(_SHARE // 2, int(problem.budget.left.min()) // 4)
     if problem.plan.method == "auto" and problem.has_conjugates and most >= 5:
-        contrast, scatter = problem.moments[1] - 1, 20 / np.sqrt(problem.count)
+        contrast, scatter = problem.contrast, 2 * problem.scatter
         plain = (limits.CONTRAST[0] < contrast) & (contrast < np.minimum(1 + scatter, 2 - scatter))
         if cases := [c for c in cases if not (plain[c.row] or c.detector.is_evident)]:
             real, attempt = _opening(forms.with_signals(problem, real=True), cases, None)
@@ -119,13 +122,15 @@ def _quick_descent(problem: Problem, cases: list[Case], x0: Array | None) -> Ope
 def _main_attempt(problem: Problem, cases: list[Case], x0: Array | None) -> Opening:
     """The method that the user named, with every pass; or else G-VAMP."""
     named, prior = METHODS.get(problem.plan.method), problem.plan.prior
+    large = problem.A.shape[1] >= limits.LARGE
     for chosen in [[case] for case in cases] if isinstance(named, Descent) else [cases]:
         part, attempt = _opening(problem, chosen, x0)
         form, most = forms.with_even_rows(part), int(part.budget.left.max())
         if named is None and form.A.is_random:
             most = 2 * _SHARE
         elif named is None and form.is_tall.all() and (prior is None or prior.learned):
-            form, most = without_some(form), min(most, _SHARE) // 4  # Least squares comes next.
+            # Least squares comes next, and suits a large problem of this kind better.
+            form, most = without_some(form), min(most // 4, _SHARE // (4 if large else 1))
         elif named is None:
             most = min(most // 2, 2 * _SHARE)
         yield chosen, part, replace(attempt, form=form, method=named or gvamp, share=most)
@@ -174,7 +179,8 @@ def _starts(case: Case, first: Candidate) -> Iterator[Attempt]:
 
 def _continued(c: Candidate, form: Problem, method: Method, **marks: Any) -> Attempt:
     start = starts.exact_start if isinstance(method, Descent) else starts.given_start
-    return Attempt(form, partial(start, x=c.x), c.origin, method, marks=marks)
+    share = max(_SHARE, int(form.budget.left[0]) // 8)
+    return Attempt(form, partial(start, x=c.x), c.origin, method, share, marks)
 
 
 def _finish(case: Case, best: Candidate) -> Iterator[Attempt]:
@@ -183,7 +189,9 @@ def _finish(case: Case, best: Candidate) -> Iterator[Attempt]:
         standing.is_plausible(case, best) and standing.needs_measuring(case, best)
     ):
         return
-    near = [c for c in case.candidates if c is not best and c.residual < 1.1 * best.residual]
+    near = [
+        c for c in case.candidates if c is not best and c.residual < limits.NEAR * best.residual
+    ]
     method, done = finisher(case, best), len(case.candidates)
     for c in [best, *sorted(near, key=lambda c: c.residual)]:
         finished = case.candidates[done:]
@@ -207,7 +215,7 @@ def _look_alikes(case: Case, best: Candidate) -> Iterator[Attempt]:
             return
         start = starts.given_start(problem, problem.backend.put(other.reshape(1, -1)))
         far = case.distance(start.x, best.x) > 2 * min(best.error, 0.1) + limits.SAME
-        if far and np.sqrt(start.variance[0] / 2) < 1.3 * best.residual + slack:
+        if far and np.sqrt(start.variance[0] / 2) < limits.APART * best.residual + slack:
             yield _continued(replace(best, x=start.x), problem, method, resemblance=name, **marks)
     if best.points < limits.MOVABLE_POINTS:
         # Wherever else those points would fit, the data matrix has another top eigenvector.

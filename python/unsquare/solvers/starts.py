@@ -50,8 +50,7 @@ def spectral_start(
             whiten = lambda v: problem.gram.whiten(v * within) * within  # noqa: E731
         _Weighted(part, offset).top(found, whiten, whiten, tol, min(limit, most))
         x[rest], overlap[rest] = whiten(found), 0.6
-    _leave_real_axis(problem, x)
-    return Start(*_scaled(problem, x, 1 - np.minimum(overlap, 0.7)), anchored)
+    return _start_at(problem, x, 1 - np.minimum(overlap, 0.7), anchored)
 
 
 def _search_subspace(problem: Problem, project: Map, most: int) -> tuple[Array, Array]:
@@ -97,9 +96,14 @@ def constant_start(problem: Problem, turn: int = 0) -> Start:
     return _start_at(problem, 1 + min(turn, 1) / 400 * random_rows(problem, 2 * turn), 0)
 
 
-def _start_at(problem: Problem, x: Array, variance: float) -> Start:
-    _leave_real_axis(problem, x)
-    return Start(*_scaled(problem, x, np.full(len(x), variance)))
+def _start_at(
+    problem: Problem, x: Array, variance: Array | float, anchored: Array | bool = False
+) -> Start:
+    if problem.has_conjugates:  # Every iterate from a real start would be real.
+        other = problem.gram.whiten(random_rows(problem, 1))
+        share = 0.3 * np.sqrt(_power(problem, x) / _power(problem, other))
+        problem.backend.combine(x, (1, x), (share, other))
+    return Start(*_scaled(problem, x, np.full(len(x), variance)), anchored)
 
 
 def exact_start(problem: Problem, x: Array) -> Start:
@@ -114,14 +118,6 @@ def given_start(problem: Problem, x: Array) -> Start:
     x, _ = _scaled(problem, x.astype(problem.signals.dtype), np.zeros(len(x)))
     misfit = problem.gradient(x, np.empty_like(x))[0]
     return Start(*_scaled(problem, x, np.clip(2 * misfit, 1e-10, 0.8)))
-
-
-def _leave_real_axis(problem: Problem, x: Array) -> None:
-    """Under a real matrix, every iterate from a real start would be real."""
-    if problem.A.is_real and not problem.real:
-        other = problem.gram.whiten(random_rows(problem, 1))
-        share = 0.3 * np.sqrt(_power(problem, x) / _power(problem, other))
-        problem.backend.combine(x, (1, x), (share, other))
 
 
 def _scaled(problem: Problem, x: Array, variance: Array) -> tuple[Array, Array]:

@@ -43,14 +43,13 @@ def run(method: Method, problem: Problem, start: Start) -> Step:
     """Iterate until each item has settled or spent its budget. The start is overwritten."""
     count, rows = len(problem), np.arange(len(problem))
     running, outcome = np.ones(count, bool), None
-    steps = method(problem, start)
-    step = next(steps)
+    steps, remainder = method(problem, start), None
     while True:
+        step, remainder = steps.send(remainder), None
         if problem.report is not None:
             _report(problem, np.flatnonzero(running), step.x)
         stopping = running & (step.settled | (problem.budget.left <= 0))
         if not stopping.any():
-            step = next(steps)
             continue
         if np.count_nonzero(stopping) == count:
             return step
@@ -60,12 +59,10 @@ def run(method: Method, problem: Problem, start: Start) -> Step:
         if not running.any():
             return outcome
         # Dropping rows copies the others, so finished ones idle until there are a few.
-        if running.mean() > 0.75:
-            step = next(steps)
-            continue
-        kept = np.flatnonzero(running)
-        problem, rows, running = problem.subset(kept), rows[kept], running[kept]
-        step = steps.send((problem, kept))
+        if running.mean() <= 0.75:
+            kept = np.flatnonzero(running)
+            problem, rows, running = problem.subset(kept), rows[kept], running[kept]
+            remainder = problem, kept
 
 
 def _report(problem: Problem, rows: Array, x: Array) -> None:

@@ -10,7 +10,7 @@ from unsquare._arrays import Array
 from unsquare.backends import Cpu
 from unsquare.preprocess import inverse
 from unsquare.solvers.spectral.eigen import Eigenpairs, Eigensolver, Monitor
-from unsquare.solvers.spectral.linearised import Linearised, stacking
+from unsquare.solvers.spectral.linearised import Linearised
 
 Outcome = tuple[float, int, bool]
 """The eigenvalue, the passes, and whether it converged."""
@@ -93,7 +93,7 @@ def nearest_one(
     """
     A, j, floored = model.A, model.j, inverse()
     n, d = A.shape
-    copies = stacking(A, model.real)
+    copies = model.stacking
     theta, passes = 1.0, 0
 
     def monitor(more: int, _: Sequence[int]) -> None:
@@ -102,7 +102,7 @@ def nearest_one(
     for _ in range(_NEWTON_STEPS):
         weights = floored(1 + j / theta)
         solver = Eigensolver(Cpu(model.threads), tol, max_passes - passes, monitor)
-        pairs = solver.lanczos(A, A.pack(weights[np.newaxis], 0, solver.backend), x)
+        pairs = solver.lanczos(A, A.to_packed(weights[np.newaxis], 0, solver.backend), x)
         passes += int(pairs.passes[0])
         if not pairs.converged[0] or passes + 2 > max_passes:
             break

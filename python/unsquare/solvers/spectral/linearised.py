@@ -3,24 +3,21 @@
 A is scaled to ‖A‖²_F = n, and J = diag(j) with j = E[|z|² | y] / E|z|² − 1.
 """
 
-import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.sparse.linalg
 from numpy.typing import ArrayLike
 
-from unsquare._arrays import Array, DType, as_rows, numeric
+from unsquare._arrays import Array, as_rows
 from unsquare._resources import require_memory, thread_count
 from unsquare.channels import Channel
 from unsquare.channels.choice import as_channel
 from unsquare.data.intensities import Intensities
-from unsquare.operators import Operator, OperatorLike, as_operator, data_matrix
+from unsquare.operators import OperatorLike, as_operator, data_matrix
 from unsquare.operators.base import LinearOperator
+from unsquare.operators.external import square_operator
+from unsquare.operators.sampling import Sampling
 from unsquare.preprocess import inverse
-
-RowMap = Callable[[Array], Array]
 
 
 def linearised_amp(
@@ -41,13 +38,13 @@ def linearised_amp(
         fields = j * model.forward(rows[:, :d]) + rows[:, d:]
         return np.hstack([model.backward(fields), -j * fields])
 
-    return _square(d + n, model.A.dtype, product, adjoint)
+    return square_operator(d + n, model.A.dtype, product, adjoint)
 
 
 def lamp_matrix(A: OperatorLike, y: ArrayLike, *, noise: Channel | None = None) -> LinearOperator:
     """M_LAMP = (AAᴴ − I) J of Maillard et al., of size n. An eigenvector u estimates x as AᴴJu."""
     model = _linearise(A, y, noise)
-    return _square(
+    return square_operator(
         len(model.j),
         model.A.dtype,
         lambda rows: model.exchange(model.j * rows),
@@ -64,21 +61,15 @@ def tap_matrix(A: OperatorLike, y: ArrayLike, *, noise: Channel | None = None) -
     def product(rows: Array) -> Array:
         return np.asarray(n / d * D.forward_rows(rows, model.threads) - rows)
 
-    return _square(d, D.dtype, product, product)
+    return square_operator(d, D.dtype, product, product)
 
 
 @dataclass(frozen=True)
-class Linearised:
+class Linearised(Sampling):
     """One item's A and j. The products take and return rows."""
 
-    A: Operator
     j: Array
-    real: bool
     threads: int
-
-    @property
-    def scale(self) -> float:
-        return self.A.unit_scale * math.sqrt(self.A.shape[0] / self.A.shape[1])
 
     def forward(self, x: Array) -> Array:
         rows = as_rows(x * self.scale, self.A.shape[1], self.A.dtype)
@@ -87,16 +78,11 @@ class Linearised:
     def backward(self, z: Array) -> Array:
         rows = as_rows(z * self.scale, self.A.shape[0], self.A.dtype)
         x = self.A.backward_rows(rows, self.threads)
-        return stacking(self.A, self.real) * x.real if self.real else x
+        return self.stacking * x.real if self.real else x
 
     def exchange(self, z: Array) -> Array:
         """(AAᴴ − I) z: what each measurement hears from the others."""
         return np.asarray(self.forward(self.backward(z)) - z)
-
-
-def stacking(A: Operator, real: bool) -> int:
-    """On a real x, a complex A acts as it would stacked on its conjugate."""
-    return 2 if real and not A.is_real else 1
 
 
 def _linearise(source: OperatorLike, y: ArrayLike, noise: Channel | None) -> Linearised:
@@ -106,14 +92,4 @@ def _linearise(source: OperatorLike, y: ArrayLike, noise: Channel | None) -> Lin
         raise ValueError(f"expected y of one item, but got a batch of {intensities.batch}")
     require_memory(3 * A.shape[0] * A.real_dtype.itemsize, "the linearised matrix")
     (block,) = intensities.blocks(1, channel)
-    return Linearised(A, block.expected(A, channel)[0] - 1, False, thread_count(None))
-
-
-def _square(size: int, dtype: DType, product: RowMap, adjoint: RowMap) -> LinearOperator:
-    def on_columns(function: RowMap) -> RowMap:
-        return lambda columns: function(as_rows(numeric(columns, "x").T, size, dtype)).T
-
-    forward, backward = on_columns(product), on_columns(adjoint)
-    return scipy.sparse.linalg.LinearOperator(
-        (size, size), forward, backward, forward, dtype, backward
-    )
+    return Linearised(A, False, block.expected(A, channel)[0] - 1, thread_count(None))

@@ -24,10 +24,11 @@ from unsquare.data.batch import Batch, Callback, as_limits, fix_phase
 from unsquare.data.intensities import Block, Intensities
 from unsquare.data.result import SpectralResult
 from unsquare.operators import Operator, OperatorLike, as_operator
+from unsquare.operators.sampling import Sampling
 from unsquare.preprocess import Preprocess, inverse, mild
 from unsquare.solvers.spectral import lamp
 from unsquare.solvers.spectral.eigen import Eigensolver
-from unsquare.solvers.spectral.linearised import Linearised, stacking
+from unsquare.solvers.spectral.linearised import Linearised
 
 # Each method's default tol and max_passes.
 _LIMITS = {
@@ -127,14 +128,16 @@ def spectral(
         monitor = report if run.watched else None
         if method in _LAMP:
             slopes = block.expected(A, channel) - 1
-            items = [Linearised(A, j, real, workers) for j in slopes]
+            items = [Linearised(A, real, j, workers) for j in slopes]
             pairs = lamp.each(_LAMP[method], items, x, tol, max_passes, monitor)
         else:
             solver = Eigensolver(backend, tol, max_passes, monitor)
             find = partial(solver.power, shift=shift) if method == "power" else solver.lanczos
-            pairs = find(A, A.pack(_weights(A, block, preprocess, channel, optimal), 0, backend), x)
+            pairs = find(
+                A, A.to_packed(_weights(A, block, preprocess, channel, optimal), 0, backend), x
+            )
             if method == "tap":
-                pairs.value = pairs.value * (n / d) * stacking(A, real) - 1
+                pairs.value = pairs.value * Sampling(A, real).nominal_oversampling - 1
         fix_phase(x, norms)
         messages = [
             _message(*outcome, shift, method)

@@ -69,9 +69,9 @@ class Case:
         self.candidates.append(c)
         problem, A = self.problem, self.problem.A
         if not (c.exact or c.informed) and c.residual > 3 * problem.plan.tol:
-            y = A.unpack(problem.y, problem.backend)[0]
+            y = A.from_packed(problem.y, problem.backend)[0]
             if problem.saturated is not None:
-                y[A.unpack(problem.saturated, problem.backend)[0] > 0] = np.nan
+                y[A.from_packed(problem.saturated, problem.backend)[0] > 0] = np.nan
             kept = limits.NOISE_MARGIN * max(c.spare, 1) / (max(c.spare, 1) + c.fitted)
             c.systematic = self.detector.systematic_share(y, problem.amplitudes(c.x)[0], kept)
         elif not c.informed:

@@ -25,11 +25,12 @@ _REFIT_TOL = 4e-5
 
 def theory_error(problem: Problem, step: Step, variance: Array) -> Array:
     """The method's own, or else the Cramér–Rao bound of a random operator at that noise."""
-    gram, view, error = problem.gram, problem.A.field_of_view, step.error
+    view, error = problem.A.field_of_view, step.error
     if np.isnan(error).any():
-        x, seen = (step.x, 1.0) if view is None else (step.x * view.ravel(), view.mean())
-        bright = np.cumsum(gram.share[::-1])[::-1] <= seen + gram.share / 2
-        gain = gram.mean(lambda value: bright / value) / (problem.redundancy * gram.lit_share)
+        x, gain = (
+            step.x if view is None else step.x * view.ravel(),
+            problem.noise_gain / problem.redundancy,
+        )
         spare = np.maximum(problem.redundancy - 1, 1e-9)
         lost = variance * gain * (1 if problem.real_field else 1 + 0.5 / spare)
         size = problem.backend.dots(x, x) / x.shape[1]
@@ -66,7 +67,7 @@ def refit_spread(case: Case, best: Candidate) -> Spread | None:
 
     # The data keep their own noise, or what was fitted to it would pin x where nothing else does.
     measured, quiet = np.sqrt(np.maximum(problem.y, 0)), refit.data
-    fit = problem.A.pack(problem.amplitudes(best.x), 0, problem.backend)
+    fit = problem.A.to_packed(problem.amplitudes(best.x), 0, problem.backend)
     misfit, bias = measured - fit, case.detector.amplitude_bias(fit**2).astype(fit.dtype)
     if problem.saturated is not None:
         misfit[(problem.saturated > 0) & (misfit < 0)] = 0
@@ -134,7 +135,7 @@ class _Refit:
             return None
         kick = plausible_change(self.rng, data.A, x, strength * self.size, direction)
         start = exact_start if isinstance(self.method, Descent) else given_start
-        with budget.part(min(_REFIT_PASSES, budget.left[0] // 2)):
+        with budget.part(np.clip(_REFIT_PASSES, budget.left // 12, budget.left // 2)):
             step = run(self.method, data, start(data, x + kick))
         before, after = (data.gradient(at, np.empty_like(x))[0, 0] for at in (x, step.x))
         change = step.x * (np.sign(np.vdot(seen(step.x), seen(x))) or 1) - x
@@ -155,7 +156,7 @@ def _denoised(case: Case, best: Candidate, form: Problem) -> _Refit:
     usual = np.sqrt(np.mean(np.abs(case.seen(best.x)) ** 2))
     noise = limits.EMPTY * min(best.error, 0.1) * usual * (1.4 if best.x.dtype.kind == "f" else 1)
     x = (best.x * (np.abs(best.x) > noise)).astype(form.signals.dtype)
-    y = form.A.pack(form.amplitudes(x) ** 2, 0, form.backend) + 0 * form.y
+    y = form.A.to_packed(form.amplitudes(x) ** 2, 0, form.backend) + 0 * form.y
     unseen = math.sqrt(limits.RIVAL_CHI_SQUARE * best.variance / form.parts / form.count[0])
     data = _quietly(replace(form, y=y, saturated=None), max(4 * unseen, _REFIT_TOL))
     return _Refit(case, x, data, Descent(lbfgs))

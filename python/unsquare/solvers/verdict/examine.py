@@ -25,12 +25,12 @@ def examine(problem: Problem, form: Problem, step: Step, marks: dict[str, Any]) 
     residual = np.sqrt(loss / form.moments[0])
     exact = residual <= np.clip(3 * problem.plan.tol, 1e-5, limits.EXACT)
 
-    # Speckle has a variance of its mean squared, or twice that for a real field.
-    speckle, points = 2 / form.parts, _points(form, x)
-    scatter = 3 * np.sqrt(8 * speckle / form.count)
-    contrast = (fourth / np.maximum(power, 1e-15) ** 2 - 1) / speckle
+    points, scatter = _points(form, x), form.scatter
+    contrast = (fourth / np.maximum(power, 1e-15) ** 2 - 1) * form.parts / 2
     covered = (limits.CONTRAST[0] < contrast) & (contrast < limits.CONTRAST[1] + scatter)
     covered &= (points >= limits.FEW_POINTS) & (exact | (form is problem)) & form.is_random
+    if (gaps := form.count < form.A.shape[0]).any() and covered.any():
+        covered &= ~gaps | form.A.has_full_rows
     if form.has_conjugates:
         covered &= np.abs(np.vecdot(x.conj(), x)) < limits.NEARLY_REAL * np.vecdot(x, x).real
     # A bright field that is added to all the others hides their phase, and any misfit with it.
@@ -50,7 +50,7 @@ def examine(problem: Problem, form: Problem, step: Step, marks: dict[str, Any]) 
 
     # An undeclared background b takes the contrast of y down by (1 − b)², and adds b/2 to x.
     suspect = (residual > max(limits.SUSPECT, 3 * problem.plan.tol)) & form.noise.is_native
-    background = 1 - np.sqrt(np.maximum(form.moments[1] - 1, 0) / speckle / (contrast + 1e-15))
+    background = 1 - np.sqrt(np.maximum(form.contrast, 0) / (contrast + 1e-15))
     shortfall = np.abs(np.sqrt(power) - 1) - scatter / 6
     confined = suspect & informed & (prior is not None and prior.confining)
     fields = {
@@ -72,7 +72,9 @@ def examine(problem: Problem, form: Problem, step: Step, marks: dict[str, Any]) 
         "bias": suspect * covered * np.maximum(shortfall, 0.7 * np.minimum(background, residual)),
         "contrast": contrast,
         "points": points,
-        "favoured": _favoured(form, x, ~covered),
+        "favoured": prior.share_expected(form.signals, x) * ~covered
+        if prior and not covered.all()
+        else 0,
         "misread": problem.A.misread(problem.backend.get(x)),
         "imaginary": _wants_imaginary_part(form, x, suspect & covered),
         "strained": confined.any() and confined & _strains(form, x, gradient, loss),
@@ -102,12 +104,6 @@ def _points(problem: Problem, x: Array) -> Array:
     thin, points = np.minimum(sample / mean, 2).mean(axis=1) < limits.THIN, np.full(len(x), np.inf)
     points[thin] = participation(problem.backend.get(x[thin]))
     return points
-
-
-def _favoured(problem: Problem, x: Array, asked: Array) -> Array | float:
-    prior, dots = problem.plan.prior, problem.backend.dots
-    project = prior.subspace(problem.signals) if prior and asked.any() else None
-    return 0.0 if project is None else asked * dots(x, project(x)) / (dots(x, x) + 1e-30)
 
 
 def _wants_imaginary_part(problem: Problem, x: Array, asked: Array) -> Array | bool:

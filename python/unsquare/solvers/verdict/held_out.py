@@ -18,7 +18,7 @@ def without_some(problem: Problem) -> Problem:
         return problem
     lots = A.draw_lots(np.random.default_rng(problem.plan.entropy))
     gaps = np.where(lots < share[:, np.newaxis], np.nan, A.real_dtype.type(0))
-    y = problem.y + A.pack(gaps, 0, problem.backend)
+    y = problem.y + A.to_packed(gaps, 0, problem.backend)
     return replace(problem, y=y, count=np.count_nonzero(~np.isnan(y), axis=1))
 
 

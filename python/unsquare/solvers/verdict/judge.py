@@ -4,31 +4,24 @@ import math
 
 import numpy as np
 
-from unsquare.solvers.verdict import limits
+from unsquare.solvers.verdict import limits, standing
 from unsquare.solvers.verdict.case import Candidate, Case, Spread, Verdict
 from unsquare.solvers.verdict.error import widening
 from unsquare.solvers.verdict.objections import OBJECTIONS
-from unsquare.solvers.verdict.standing import (
-    best_of,
-    follows_theory,
-    is_modelled,
-    rivals,
-    unexplained,
-)
 
 
 def judge(case: Case) -> Verdict:
-    best = best_of(case)
+    best = standing.best_of(case)
     verdict = Verdict(best, best, best.error)
     if not best.exact and (best.spread is None or best.informed):
         _by_theory(case, verdict)
     if best.spread is not None:
         _by_measurement(case, verdict, best.spread)
-    for rival in rivals(case, best) if len(case.candidates) > 1 else ():
+    for rival in standing.rivals(case, best) if len(case.candidates) > 1 else ():
         distance = case.distance(rival.x, best.x)
         if distance > (2 if rival.resemblance else 3) * verdict.error + limits.SAME:
             verdict.rival = rival
-        elif distance > 1.5 * verdict.error:
+        elif distance > limits.APART * verdict.error:
             verdict.error = distance
     if case.problem.plan.method != "auto" and verdict.shown is not (own := case.candidates[0]):
         verdict.error = math.hypot(verdict.error, case.distance(own.x, verdict.shown.x))
@@ -36,8 +29,10 @@ def judge(case: Case) -> Verdict:
 
     verdict.reason = next(filter(None, (objects(case, verdict) for objects in OBJECTIONS)), None)
     # An estimate assumes a true fit, unless it is that of message passing with a model that holds.
-    if verdict.reason is not None and not (verdict.reason.bounded and is_modelled(case, best)):
-        verdict.error = max(verdict.error, 1.0)
+    if verdict.reason is not None and not (
+        verdict.reason.bounded and standing.is_modelled(case, best)
+    ):
+        verdict.error = float(np.fmax(verdict.error, 1))
     if case.taken_as_real:  # A small imaginary part would show only to second order.
         verdict.error = max(verdict.error, math.sqrt(best.residual))
     verdict.error = min(verdict.error, 2**0.5)
@@ -47,11 +42,11 @@ def judge(case: Case) -> Verdict:
 def _by_theory(case: Case, verdict: Verdict) -> None:
     best, checks = verdict.best, max(verdict.best.spare, 1)
     # Learned noise, or the theory of a small problem, is only as certain as the checks are many.
-    if not follows_theory(case, best):
+    if not standing.follows_theory(case, best):
         verdict.error *= max(math.sqrt(1 + 8 / checks), widening(best.fitted, checks))
     elif case.problem.A.shape[1] < limits.LARGE:
         verdict.error *= math.sqrt(1 + 8 / max(checks, 8))
-    variance, share = unexplained(case, best)
+    variance, share = standing.unexplained(case, best)
     if share and case.detector.known:
         _add_systematic(verdict, share, math.sqrt(variance / share))
     else:
@@ -69,14 +64,11 @@ def _by_measurement(case: Case, verdict: Verdict, spread: Spread) -> None:
     verdict.error, last = measured, case.candidates[-1]
     # If message passing has done better, it differs from least squares by a part of the latter's
     # error, and fits no worse than the truth would.
-    if (
-        last.informed
-        and last.settled
-        and last.residual**2 * case.problem.parts < 1.2 * best.variance
-    ):
+    fits = last.residual < limits.NEAR * math.sqrt(best.variance / case.problem.parts)
+    if last.informed and last.settled and fits:
         distance, own = case.distance(last.x, best.x), last.error * max(measured / best.error, 1)
         if distance < measured:
-            least = 0.8 * math.sqrt(measured**2 - distance**2)
+            least = math.sqrt(measured**2 - distance**2) / limits.WEAK
             verdict.shown, verdict.error = last, min(max(own, least), measured)
     second_order = _second_order(case, verdict.shown, measured)
     verdict.error = max(verdict.error * spread.widening, second_order)
@@ -91,7 +83,7 @@ def _second_order(case: Case, shown: Candidate, error: float) -> float:
     A fit then strays by the root of the noise, and seems firmly measured where it ends.
     """
     x, reach, distance = case.seen(shown.x), math.sqrt(error), float(np.inf)
-    if shown.points < 2.2 and len(x) > 1:
+    if shown.points < limits.PAIR and len(x) > 1:
         second, first = np.sort(np.abs(x))[-2:].tolist()
         distance = (first - second) / (first + second)
     if case.problem.has_conjugates:

@@ -47,6 +47,8 @@ THIN = 0.2
 """If ordinary points hold less of its power, x is a few bright ones, which may lie elsewhere."""
 FEW_POINTS = 3.5
 """The fields of fewer are not Gaussian: two points have four times the error of theory."""
+PAIR = 2.2
+"""Two equal points, with a little noise."""
 MOVABLE_POINTS = 8
 """Behind three masks of ±1, this many may have the same patterns in another of 4,096 places."""
 FAINT_NOISE = 0.01
@@ -90,6 +92,10 @@ CURVATURE = 3
 """Where a few directions hold it, a large error e exceeds the linear one by about this times e."""
 RARE = 3.5
 """In standard deviations: an error in few directions exceeds twice its estimate once in 4,000."""
+NEAR = 1.1
+"""Residuals within this factor may change places once the fits are finished."""
+APART = 1.5
+"""In errors. Two fits with independent errors are √2 apart."""
 SAME = 0.01
 """Fits that are closer, beyond their errors, are one and the same."""
 FAVOURED = 0.3
@@ -104,5 +110,5 @@ MODELLED_ERROR = math.sqrt(0.5)
 """Where message passing explains the data: x holds more of the signal than of anything else."""
 FITTED_ERROR = 0.5
 """Otherwise, since the error is then found by linearising."""
-SYSTEMATIC_ERROR = 0.25
-"""Of the part that a wrong model causes, since as much again may not show in the misfit."""
+SYSTEMATIC_ERROR = 0.25, 0.35
+"""Of the part that a wrong model causes, off and on random operators. More may not show."""

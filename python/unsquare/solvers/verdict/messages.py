@@ -32,7 +32,7 @@ def explain(case: Case, verdict: Verdict, passes: int) -> str:
     else:
         lines = [f"Converged in {passes} passes, to an estimated error of {verdict.error:.2g}."]
         if verdict.excess > limits.WRONG_MODEL:
-            lines.append(f"That allows for this: {_beyond_noise(case, verdict)}")
+            lines.append(f"That allows for this: {wrong_model(case, verdict)}")
         if verdict.shown.misread:
             lines.append("x changes sign from point to point, as it would if centered= were wrong.")
         if problem.has_conjugates:
@@ -60,7 +60,9 @@ def no_fit(case: Case, best: Candidate) -> str:
     problem, A = case.problem, case.problem.A
     if not case.has_passes and problem.budget.spent[case.row] < 100:
         return short(case, "was still changing")
-    if A.data_look_misread(A.unpack(problem.y[[case.row]], problem.backend)):
+    if problem.count[case.row] == problem.saturated_count[case.row]:
+        return "every measurement is saturated."
+    if A.data_look_misread(A.from_packed(problem.y[[case.row]], problem.backend)):
         return CENTRED
     if A.is_random and problem.moments[1][case.row] > limits.SPIKY * (1 + max(best.contrast, 1)):
         return _SPIKY
@@ -76,9 +78,11 @@ def ambiguous(case: Case, x: Array, other: Array, resemblance: str | None) -> st
         return _AMBIGUOUS.format(f", such as {resemblance}")
     x, other = case.seen(x), case.seen(other)
     other, what = other * np.sign(np.vdot(other, x)), "some of the detail of x is not determined"
-    if np.linalg.norm(np.abs(other) - np.abs(x)) < 0.55 * np.linalg.norm(other - x):
+    turned = np.linalg.norm(np.abs(other) - np.abs(x)) < 0.55 * np.linalg.norm(other - x)
+    if turned and not (case.problem.A.is_random and len(x) < limits.TINY):
         what = "x has parts that no measurement joins, or hardly, so the phase between them is free"
     few = case.redundancy < 1 or case.redundancy * case.problem.repeats <= limits.DETERMINED
+    few &= not (case.problem.plan.prior and case.problem.plan.prior.confining)
     return _too_few(case) if few else _AMBIGUOUS.format(f": {what}")
 
 
@@ -87,37 +91,31 @@ def unconfirmed(case: Case, best: Candidate) -> str:
     text = (
         f"{fit}, since no other start led to it. Pass x0; or else {case.problem.A.mismatch_words}."
     )
-    return _too_few(case) or (POINTS if best.points < limits.MOVABLE_POINTS else text)
-
-
-def wrong_model(case: Case, verdict: Verdict) -> str:
-    if not verdict.best.close and case.problem.noise.stated is None:
-        return no_fit(case, verdict.best)
-    return _beyond_noise(case, verdict)
+    few = _too_few(case) if case.problem.repeats == 1 or case.redundancy < 0.9 else ""
+    return few or (POINTS if best.points < limits.MOVABLE_POINTS else text)
 
 
 def is_dull(case: Case) -> bool:
     problem, row = case.problem, case.row
-    contrast = (problem.moments[1][row] - 1) * problem.parts / 2
-    scatter = 3 * np.sqrt(4 / problem.parts / problem.count[row])
     fields = min(max(c.contrast for c in case.candidates), 1)
+    dull = problem.contrast[row] < limits.DULL * fields - problem.scatter[row] / 2
     plain = problem.noise.is_native and not problem.saturated_count[row]
-    return bool(plain and problem.A.is_random and contrast < limits.DULL * fields - scatter)
+    return bool(dull and plain and problem.A.is_random)
 
 
-def _beyond_noise(case: Case, verdict: Verdict) -> str:
+def wrong_model(case: Case, verdict: Verdict) -> str:
     problem = case.problem
     noise = "any noise that y shows" if problem.noise.stated is None else "the stated noise"
     real = "an imaginary part of x, " * (problem.real and not problem.A.is_real)
+    cause = "the model is wrong" + ", or the fit has stopped short" * (not verdict.best.covered)
     return (
-        f"{verdict.excess:.0%} of the misfit is beyond {noise}, so the model is wrong. Look for "
-        f"{real}drift, a background, unequal exposures or a flaw in the operator; or state the "
-        "true noise."
+        f"{verdict.excess:.0%} of the misfit is beyond {noise}, so {cause}. State the true noise, "
+        f"or look for {real}drift, a background, unequal exposures or a flaw in the operator."
     )
 
 
 def _amount(case: Case) -> str:
-    problem, needed = case.problem, case.problem.delta / case.redundancy
+    problem, needed = case.problem, case.problem.delta / max(case.redundancy, 1e-9)
     text = f"δ = {problem.delta:.3g} measurements an unknown, against a threshold of {needed:.3g}"
     return text + " for measurements that repeat each other as these do" * (problem.repeats > 1)
 

@@ -49,7 +49,7 @@ def wrong_model(case: Case, verdict: Verdict) -> Reason | None:
     if best.points < limits.MOVABLE_POINTS and (beyond or case.problem.A.may_hide_places):
         return Reason(messages.POINTS)
     stated = beyond and case.problem.noise.stated is not None and case.detector.known
-    if stated or verdict.systematic > limits.SYSTEMATIC_ERROR:
+    if stated or verdict.systematic > limits.SYSTEMATIC_ERROR[best.covered]:
         return Reason(messages.wrong_model(case, verdict))
     return None
 
@@ -60,7 +60,7 @@ def unconfirmed(case: Case, verdict: Verdict) -> Reason | None:
         return Reason(messages.unconfirmed(case, best))
     if shown is not best and case.problem.plan.method != "auto":
         reach = 2 * max(shown.error, best.spread.error if best.spread else 0) + 1e-3
-        if case.distance(shown.x, best.x) > reach:
+        if case.distance(shown.x, best.x) > reach and not shown.exact:
             return Reason(messages.OUTDONE, final=True)
     unmeasured = best.spread is None and standing.needs_measuring(case, best)
     if unmeasured or standing.needs_rivals(case, best):

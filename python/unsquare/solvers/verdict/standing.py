@@ -42,7 +42,7 @@ def is_plausible(case: Case, c: Candidate) -> bool:
     if c.exact or not case.problem.noise.is_native:
         return True
     # Nothing says what chance can do here, but one amplitude for all the data must do worse.
-    chance = 0.9 * case.problem.parts * case.detector.spread
+    chance = case.problem.parts / limits.NEAR * case.detector.spread
     return c.spare >= limits.FEWEST_SPARE and c.residual < limits.CHANCE and c.variance < chance
 
 
@@ -57,7 +57,7 @@ def needs_measuring(case: Case, c: Candidate) -> bool:
 def needs_rivals(case: Case, c: Candidate) -> bool:
     """Whether nothing rules out another signal, far from this one, with the same intensities."""
     prior, tiny = case.problem.plan.prior, case.problem.A.shape[1] < limits.TINY / 4
-    placeless = prior is not None and prior.scale_free and not case.is_tall
+    placeless = prior is not None and not prior.learned and case.problem.oversampling <= 2
     if c.covered and not (c.points < math.inf or tiny or placeless):
         return False
     return case.rivalled is None or case.distance(c.x, case.rivalled) > limits.CHANCE
@@ -86,13 +86,16 @@ def unexplained(case: Case, c: Candidate) -> tuple[float, float]:
 
 def is_confirmed(case: Case, c: Candidate) -> bool:
     """Whether it is more than a local minimum."""
-    significant = c.evidence > limits.SIGNIFICANT
+    significant, prior = c.evidence > limits.SIGNIFICANT, case.problem.plan.prior
+    if c.confirmed or (c.exact and (significant or c.held_out >= 0)):
+        return True
+    # A local minimum has a misfit beyond the noise, unless the start was sure to be near x.
+    plain = c.covered and (unexplained(case, c)[1] < limits.WRONG_MODEL or not case.detector.known)
+    if plain and significant and case.problem.A.shape[1] >= limits.TINY:
+        return True
     # An overfitted x0 can hold message passing where it is, if few intensities are spare.
     free = c.origin != "x0" or case.redundancy > limits.DETERMINED
-    if c.confirmed or (c.exact and significant) or (free and follows_theory(case, c)):
-        return True
-    theory = c.covered and significant and case.problem.A.shape[1] >= limits.TINY
-    if theory and (unexplained(case, c)[1] < limits.WRONG_MODEL or not case.detector.known):
+    if free and (plain or not (prior and prior.confining)) and follows_theory(case, c):
         return True
     # Constant starts are alike, so their agreement counts only for a fit that predicts well.
     predicts = c.held_out < limits.OVERFITTED and c.systematic < limits.UNEXPLAINED
@@ -114,7 +117,9 @@ def best_of(case: Case) -> Candidate:
     if not case.is_tall:
         return min(every, key=lambda c: (c.spare < 1, c.error + (not c.settled) - c.polished))
     least = min(c.residual for c in every)
-    good = [c for c in every if c.exact] or [c for c in every if not c.residual > 1.1 * least]
+    good = [c for c in every if c.exact] or [
+        c for c in every if not c.residual > limits.NEAR * least
+    ]
     likely = [c for c in good if not any(_rules_out(other, c) for other in good)]
     if (best := min(likely, key=lambda c: 0 if c.exact else c.residual)).exact:
         return best
@@ -122,7 +127,7 @@ def best_of(case: Case) -> Candidate:
     for c in sorted(every, key=lambda c: not c.polished):
         relied_on = not needs_measuring(case, c) or rests_on_prior(case, c)
         if c.informed and relied_on and is_sound(case, c):
-            near = case.distance(c.x, best.x) < 1.5 * (c.error + best.error)
+            near = case.distance(c.x, best.x) < limits.APART * (c.error + best.error)
             if near or not is_plausible(case, best):
                 return c
     return best
