@@ -206,6 +206,13 @@ def test_centring_that_is_not_stated(shape, element):
     assert us.reconstruct(made[None], us.measure(made[False], x)).converged
 
 
+def test_unstated_centring_of_a_small_rough_image():
+    x = 1 + 1.5 * gaussian((16, 16))
+    centred = us.CodedDiffraction.random(x.shape, 6, seed=0, centered=True)
+    result = us.reconstruct(us.CodedDiffraction(centred.masks), us.measure(centred, x))
+    assert_refused(result, "centered=True")
+
+
 def test_stated_centring_is_trusted():
     x = X * (-1) ** np.add.outer(np.arange(32), np.arange(32))
     result, error = solve(us.CodedDiffraction.random(x.shape, 4, seed=0), x)
@@ -361,6 +368,26 @@ def test_a_matrix_is_calibrated_with_mirrors_at_little_more_cost_than_with_phase
         assert np.all(errors < 2 * result.error_estimate)
         passes.append(result.passes.mean())
     assert passes[1] < 5 * passes[0]
+
+
+def mirrors(rng, d):
+    return us.Dense(rng.integers(2, size=(9 * d, d)).astype(float))
+
+
+def test_faint_light_behind_mirrors_is_believed():
+    A, rows = mirrors(generator(), 128), gaussian((8, 128))
+    solved = [solve(A, x, 25) for x in rows]
+    assert sum(result.converged for result, _ in solved) >= 7
+    assert all(error < 2 * result.error_estimate for result, error in solved)
+
+
+def test_theory_does_not_vouch_for_fields_that_are_nearly_real():
+    """Σx² is small, since x varies in quadrature with its mean. 100 passes measure nothing."""
+    for rng in map(generator, range(12)):
+        A, x = mirrors(rng, 80), rng.normal(0, 0.5, 80) + 1j * rng.normal(0, 0.9, 80)
+        y = us.measure(A, x - x.mean() + 0.25)
+        y += rng.normal(0, 0.003 * y.mean(), y.shape)
+        assert not us.reconstruct(A, y, max_passes=100).converged
 
 
 class Counting(us.Operator):

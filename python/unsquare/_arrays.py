@@ -108,3 +108,8 @@ def standard_normal(rng: np.random.Generator, shape: Shape, dtype: DType) -> Arr
     parts = 2 if dtype.kind == "c" else 1
     values: Array = rng.standard_normal(parts * math.prod(shape), working_dtype(dtype, real=True))
     return values.view(dtype).reshape(shape)
+
+
+def clip(values: Array, least: float, most: float) -> Array:
+    """``np.clip``, whose checks take longer than a pass over a small signal."""
+    return np.minimum(np.maximum(values, least), most)

@@ -32,3 +32,13 @@ def participation(rows: Array) -> Array:
     """For each row, how many equal points would have its Σ|x|² and Σ|x|⁴."""
     power = np.abs(rows).astype(float) ** 2
     return np.asarray(power.sum(axis=1) ** 2 / (np.sum(power**2, axis=1) + 1e-300))
+
+
+def realness(x: Array) -> Array:
+    """|Σx²| / Σ|x|² for each row, or for what varies about its mean if that is more.
+
+    It is one if the values lie on a line in the complex plane, and near zero if they favour none.
+    """
+    both = np.stack([x, x - x.mean(axis=1, keepdims=True)])
+    sizes = np.vecdot(both, both).real + 1e-30
+    return np.asarray(np.max(np.abs(np.vecdot(both.conj(), both)) / sizes, axis=0))

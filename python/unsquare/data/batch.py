@@ -33,6 +33,8 @@ class Iterate:
 
 
 Callback = Callable[[Iterate], object]
+Report = Callable[[Array, Array, Callable[[int], Array]], None]
+"""The type of `Batch.report`."""
 
 
 def as_limits(tol: float | None, max_passes: int | None) -> tuple[float | None, int | None]:

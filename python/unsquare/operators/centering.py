@@ -6,7 +6,7 @@ import numpy as np
 
 from unsquare._arrays import Array
 
-# In standard deviations of a white signal's likeness.
+# In standard deviations of a white signal's likeness, over all the axes together.
 _BEYOND_CHANCE = 5
 _LEAST_LIKENESS = 0.1
 
@@ -18,11 +18,10 @@ def neighbours(x: Array) -> Array:
     strides = [math.prod(x.shape[k + 1 :]) for k in range(1, x.ndim) if x.shape[k] > 1] or [1]
     power = np.vecdot(rows, rows).real
     sign = np.zeros(len(x), int)
+    least = max(_LEAST_LIKENESS, _BEYOND_CHANCE / math.sqrt(rows.shape[1] * len(strides)))
     for number, stride in enumerate(reversed(strides)):
         likeness = np.vecdot(rows[:, stride:], rows[:, :-stride]).real
-        clear = np.abs(likeness) > power * max(
-            _LEAST_LIKENESS, _BEYOND_CHANCE / rows.shape[1] ** 0.5
-        )
+        clear = np.abs(likeness) > power * least
         found = clear * np.sign(likeness).astype(int)
         sign = found if number == 0 else sign * (sign == found)
     return sign

@@ -10,12 +10,13 @@ from unsquare._arrays import Array, working_dtype
 from unsquare.backends import Backend
 from unsquare.channels import Channel, PoissonNoise
 from unsquare.channels.learn import Noise, learned_noise
+from unsquare.data.batch import Report
 from unsquare.data.intensities import Block
 from unsquare.operators import Operator
 from unsquare.operators.light import tamed
 from unsquare.priors import Signals
 from unsquare.solvers.budget import Budget
-from unsquare.solvers.problem import Plan, Problem, Report
+from unsquare.solvers.problem import Plan, Problem
 from unsquare.solvers.search import search
 from unsquare.solvers.verdict.messages import explain
 

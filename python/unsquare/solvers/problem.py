@@ -1,6 +1,5 @@
 """A block of items in the solvers' own units, in which E|z|² and E|x|² are one."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -11,16 +10,13 @@ from unsquare._arrays import Array
 from unsquare.backends import Backend, Rule, column
 from unsquare.channels import Noiseless
 from unsquare.channels.learn import Noise
-from unsquare.data.batch import fix_phase
+from unsquare.data.batch import Report, fix_phase
 from unsquare.data.intensities import Block
 from unsquare.operators import Operator
 from unsquare.operators.gram import DARK
 from unsquare.operators.sampling import Sampling
 from unsquare.priors import Prior, Signals
 from unsquare.solvers.budget import Budget
-
-Report = Callable[[Array, Array, Callable[[int], Array]], None]
-"""report(rows, passes, estimate) is told of each iteration; estimate(i) is the i-th row's x."""
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,7 @@ from unsquare.solvers.methods import METHOD_NAMES
 from unsquare.solvers.problem import Plan
 from unsquare.solvers.verdict.limits import LARGE
 
-_SINGLE_TOL = 5e-5
-_DOUBLE_TOL = 1e-11
+_TOLS = {"float32": 5e-5, "float64": 1e-11}
 
 
 def reconstruct(
@@ -83,8 +82,7 @@ def reconstruct(
     real = as_flag(real, "real") or (chosen is not None and chosen.real)
     # Small problems stray from what theory predicts, and their passes are cheap.
     large = d >= LARGE
-    if tol is None:
-        tol = (_SINGLE_TOL if A.real_dtype == np.float32 else _DOUBLE_TOL) / (1 if large else 6)
+    tol = _TOLS[A.real_dtype.name] / (1 if large else 6) if tol is None else tol
     plan = Plan(method, chosen, tol, int(as_generator(seed).integers(2**62)), detector.corrects)
     most = max_passes or (4_000 if large else 10_000)
     unsolved = unsolved_fields(detector.learned, A.pattern_count)

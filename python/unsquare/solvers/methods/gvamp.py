@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unsquare._arrays import Array
+from unsquare._arrays import Array, clip
 from unsquare.data.rows import Rows
 from unsquare.priors import Denoiser, Prior
 from unsquare.solvers.methods.base import Step, Steps
@@ -127,7 +127,7 @@ def _channel_step(problem: Problem, s: State, close: Array) -> None:
 
     # For a true variance, 1 − α is also `moved`, the mean of |ẑ − ω|² over that variance. Half of
     # it bounds 1 − α when ω is overfitted, as a spectral start is.
-    alpha = _clip(np.minimum(1 - fall, np.maximum(1 - moved / 2, 0.5)), 1e-3, 1 - 1e-6)
+    alpha = clip(np.minimum(1 - fall, np.maximum(1 - moved / 2, 0.5)), 1e-3, 1 - 1e-6)
     # The pass had to use the last reach; the new one follows by linearity.
     growth = 1 / (1 - alpha) / s.reach
     s.reach = 1 / (1 - alpha)
@@ -140,7 +140,7 @@ def _channel_step(problem: Problem, s: State, close: Array) -> None:
     # So the two measure the variance, and what the prediction lacks is noise. While the variance
     # is large that measurement is unstable, and the prediction stands.
     trust = 1 / (1 + (total / 0.1) ** 2)
-    seen = _clip(total * _clip(moved * s.reach, 0.01, 100) ** trust, _least_variance(s), 1)
+    seen = clip(total * clip(moved * s.reach, 0.01, 100) ** trust, _least_variance(s), 1)
     s.excess = seen * (np.maximum(1 - s.variance / seen, 0) + np.minimum(s.excess / total, 1)) / 2
     s.variance = seen - s.excess
     s.r_variance = seen * alpha * s.reach + s.excess
@@ -199,7 +199,7 @@ def _signal_step(
 
 def _next_message(problem: Problem, s: State, fitted: Array, eta: Array) -> Array:
     """ω ← η (Ax − α r)/(1 − α) + (1 − η) ω, for the next pass to carry out. Returns mean |x|²."""
-    s.freedom = alpha = _clip(fitted / problem.oversampling, 0, 0.99)
+    s.freedom = alpha = clip(fitted / problem.oversampling, 0, 0.99)
     s.push = eta / (1 - alpha)
     onsager = -s.push * alpha
     s.keep, s.keep_gain = 1 - eta + onsager * (1 + s.shift), onsager * s.reach
@@ -207,13 +207,8 @@ def _next_message(problem: Problem, s: State, fitted: Array, eta: Array) -> Arra
     problem.backend.combine(s.back, (s.push, image), (1 - eta, s.back), (onsager, s.data))
     # The old and the new error are nearly parallel, so it is their sizes that mix.
     deviation = eta * np.sqrt(s.r_variance * alpha / (1 - alpha)) + (1 - eta) * np.sqrt(s.variance)
-    s.variance = _clip(deviation**2, _least_variance(s), 1)
+    s.variance = clip(deviation**2, _least_variance(s), 1)
     return np.asarray(problem.backend.dots(s.x, s.x) / s.x.shape[1])
-
-
-def _clip(values: Array, least: float, most: float) -> Array:
-    """``np.clip``, whose checks take longer than a pass over a small signal."""
-    return np.minimum(np.maximum(values, least), most)
 
 
 def _least_variance(s: State) -> float:

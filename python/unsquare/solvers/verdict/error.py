@@ -63,7 +63,7 @@ def refit_spread(case: Case, best: Candidate) -> Spread | None:
         return Spread(math.inf, 1, loosest.change)
     if not noisy:
         errors = [move.size * min(1, best.residual / move.residual) for move in (first, loosest)]
-        return Spread(math.sqrt(math.prod(errors)), 1, loosest.change)
+        return Spread(max(errors), 1, loosest.change)
 
     # The data keep their own noise, or what was fitted to it would pin x where nothing else does.
     measured, quiet = np.sqrt(np.maximum(problem.y, 0)), refit.data

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from unsquare._arrays import Array
-from unsquare._statistics import participation
+from unsquare._statistics import participation, realness
 from unsquare.solvers.methods.base import Step
 from unsquare.solvers.problem import Problem
 from unsquare.solvers.verdict import limits
@@ -32,7 +32,7 @@ def examine(problem: Problem, form: Problem, step: Step, marks: dict[str, Any]) 
     if (gaps := form.count < form.A.shape[0]).any() and covered.any():
         covered &= ~gaps | form.A.has_full_rows
     if form.has_conjugates:
-        covered &= np.abs(np.vecdot(x.conj(), x)) < limits.NEARLY_REAL * np.vecdot(x, x).real
+        covered &= realness(problem.backend.get(x)) < limits.NEARLY_REAL * np.minimum(contrast, 1)
     # A bright field that is added to all the others hides their phase, and any misfit with it.
     lively = np.where(covered & np.isinf(points), np.minimum(contrast, 1), 1)
     chance = lively * (limits.CHANCE_AMONG_CONJUGATES if form.has_conjugates else limits.CHANCE)

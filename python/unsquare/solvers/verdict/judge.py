@@ -45,7 +45,7 @@ def _by_theory(case: Case, verdict: Verdict) -> None:
     if not standing.follows_theory(case, best):
         verdict.error *= max(math.sqrt(1 + 8 / checks), widening(best.fitted, checks))
     elif case.problem.A.shape[1] < limits.LARGE:
-        verdict.error *= math.sqrt(1 + 8 / max(checks, 8))
+        verdict.error *= math.sqrt(1 + 8 / max(checks, 2))
     variance, share = standing.unexplained(case, best)
     if share and case.detector.known:
         _add_systematic(verdict, share, math.sqrt(variance / share))
@@ -71,7 +71,9 @@ def _by_measurement(case: Case, verdict: Verdict, spread: Spread) -> None:
             least = math.sqrt(measured**2 - distance**2) / limits.WEAK
             verdict.shown, verdict.error = last, min(max(own, least), measured)
     second_order = _second_order(case, verdict.shown, measured)
-    verdict.error = max(verdict.error * spread.widening, second_order)
+    # Among shallow minima a refit stays in its own, and only another start shows how far they lie.
+    repeat = min(standing.agreements(case, best), default=0) / limits.APART
+    verdict.error = max(verdict.error * spread.widening, second_order, repeat)
     # Noise averages over all the intensities that each unknown has. Nothing else need.
     unaveraged = measured * math.sqrt(1 + max(best.spare, 0) / best.fitted)
     _add_systematic(verdict, best.systematic, unaveraged)

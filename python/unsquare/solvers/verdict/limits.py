@@ -40,7 +40,7 @@ CONTRAST = 0.2, 1.3
 """The variance of |z|² over that of speckle. Above, a few fields hold much of the light. Below,
 one bright field is added to them all, which hides the rest of their phase."""
 NEARLY_REAL = 0.5
-"""|Σx²| / Σ|x|², above which a real matrix gives fields that favour one phase."""
+"""The `realness` of x, over the contrast, above which a real matrix's fields favour one phase."""
 UNEXPLAINED = 0.1
 """The share of its variance that message passing leaves to no channel when the channel is right."""
 THIN = 0.2

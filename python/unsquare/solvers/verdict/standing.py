@@ -38,7 +38,10 @@ def is_plausible(case: Case, c: Candidate) -> bool:
     if is_modelled(case, c):
         return c.error < limits.MODELLED_ERROR
     if c.covered:
-        return c.evidence > limits.LOCAL_MINIMUM and c.error < limits.FITTED_ERROR
+        # Where the noise accounts for the whole misfit, no signal could show more evidence.
+        known = (c.informed or case.detector.known) and c.spare > c.fitted
+        noise = known and c.residual < limits.CHANCE and unexplained(case, c)[1] == 0
+        return (noise or c.evidence > limits.LOCAL_MINIMUM) and c.error < limits.FITTED_ERROR
     if c.exact or not case.problem.noise.is_native:
         return True
     # Nothing says what chance can do here, but one amplitude for all the data must do worse.
@@ -101,13 +104,15 @@ def is_confirmed(case: Case, c: Candidate) -> bool:
     predicts = c.held_out < limits.OVERFITTED and c.systematic < limits.UNEXPLAINED
     predicts &= c.close or case.detector.known
     alike = "constant" if c.origin.startswith("constant") and not predicts else None
-    others = (o for o in case.candidates if o.origin != c.origin and o.origin.split()[0] != alike)
-    return is_sound(case, c) and any(is_sound(case, o) and _agree(case, o, c) for o in others)
+    return is_sound(case, c) and bool(agreements(case, c, alike))
 
 
-def _agree(case: Case, a: Candidate, b: Candidate) -> bool:
+def agreements(case: Case, c: Candidate, left_out: str | None = None) -> list[float]:
+    """How far it is from each sound fit, of another origin, that is near enough to bear it out."""
+    others = [o for o in case.candidates if o.origin != c.origin and is_sound(case, o)]
+    far = [(case.distance(o.x, c.x), o.error) for o in others if o.origin.split()[0] != left_out]
     # Theory may overstate a structured operator's error, so what counts as near has a limit.
-    return case.distance(a.x, b.x) <= max(min(max(a.error, b.error), limits.CHANCE), 1e-3)
+    return [d for d, error in far if d <= max(min(max(error, c.error), limits.CHANCE), 1e-3)]
 
 
 def best_of(case: Case) -> Candidate:
@@ -143,6 +148,8 @@ def rivals(case: Case, best: Candidate) -> list[Candidate]:
             return c.informed or case.is_tall
         apart = c.points < math.inf or bool(c.resemblance and case.problem.real)
         margin = limits.RIVAL_CHI_SQUARE + scatter * (3 if apart else 1)
+        if not best.informed and best.systematic > limits.WRONG_MODEL:  # Which is no χ².
+            margin = max(margin, 2 * best.spare * math.log(limits.NEAR))
         alike = (c.informed, c.polished) == (best.informed, best.polished)
         return alike and c.residual < best.residual * math.exp(margin / (2 * max(best.spare, 6)))
 
