@@ -103,6 +103,8 @@ FAVOURED = 0.3
 A white signal has an eightieth."""
 RIVAL_CHI_SQUARE = 12
 """The truth fits worse than another signal by this much at most one time in 3,700."""
+RIVAL_SCATTER = 3
+"""Standard deviations of χ² between two minima. In the sweep, a wrong one has led by two."""
 
 # How large an error may be
 

@@ -142,14 +142,13 @@ def rivals(case: Case, best: Candidate) -> list[Candidate]:
     """The others that fit so nearly as well that any could be the truth."""
     # Each fit takes up noise of its own, whose χ² has a variance of twice the numbers fitted.
     scatter = 2 * math.sqrt(min(best.fitted, max(best.spare, 0)))
+    margin = limits.RIVAL_CHI_SQUARE + limits.RIVAL_SCATTER * scatter
+    if not best.informed and best.systematic > limits.WRONG_MODEL:  # Which is no χ².
+        margin = max(margin, 2 * best.spare * math.log(limits.NEAR))
 
     def could_be(c: Candidate) -> bool:
         if c.exact:
             return c.informed or case.is_tall
-        apart = c.points < math.inf or bool(c.resemblance and case.problem.real)
-        margin = limits.RIVAL_CHI_SQUARE + scatter * (3 if apart else 1)
-        if not best.informed and best.systematic > limits.WRONG_MODEL:  # Which is no χ².
-            margin = max(margin, 2 * best.spare * math.log(limits.NEAR))
         alike = (c.informed, c.polished) == (best.informed, best.polished)
         return alike and c.residual < best.residual * math.exp(margin / (2 * max(best.spare, 6)))
 
