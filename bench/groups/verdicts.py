@@ -6,7 +6,7 @@ from ..results import Row
 from ..run import Run
 from ..sweep import KINDS, summary, trials
 
-SEEDS = range(300_000, 300_100)
+SEEDS = range(400_000, 400_100)
 """Kept for this study: tune the solver on others, or its problems are no longer fresh."""
 
 

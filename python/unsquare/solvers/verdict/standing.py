@@ -100,17 +100,17 @@ def is_confirmed(case: Case, c: Candidate) -> bool:
     free = c.origin != "x0" or case.redundancy > limits.DETERMINED
     if free and (plain or not (prior and prior.confining)) and follows_theory(case, c):
         return True
+    return is_sound(case, c) and bool(agreements(case, c))
+
+
+def agreements(case: Case, c: Candidate) -> list[float]:
+    """How far it is from each sound fit, of another origin, that is near enough to bear it out."""
     # Constant starts are alike, so their agreement counts only for a fit that predicts well.
     predicts = c.held_out < limits.OVERFITTED and c.systematic < limits.UNEXPLAINED
     predicts &= c.close or case.detector.known
     alike = "constant" if c.origin.startswith("constant") and not predicts else None
-    return is_sound(case, c) and bool(agreements(case, c, alike))
-
-
-def agreements(case: Case, c: Candidate, left_out: str | None = None) -> list[float]:
-    """How far it is from each sound fit, of another origin, that is near enough to bear it out."""
     others = [o for o in case.candidates if o.origin != c.origin and is_sound(case, o)]
-    far = [(case.distance(o.x, c.x), o.error) for o in others if o.origin.split()[0] != left_out]
+    far = [(case.distance(o.x, c.x), o.error) for o in others if o.origin.split()[0] != alike]
     # Theory may overstate a structured operator's error, so what counts as near has a limit.
     return [d for d, error in far if d <= max(min(max(error, c.error), limits.CHANCE), 1e-3)]
 
