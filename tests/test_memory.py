@@ -12,7 +12,7 @@ import pytest
 import many_solves
 import unsquare as us
 from test_process import output_of
-from unsquare._resources import _group_limits
+from unsquare import _resources
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs an enforced memory cap")
 
@@ -119,11 +119,9 @@ print(*sorted(outcomes))
         ("4:memory:/docker/unseen", {"memory/memory.limit_in_bytes": "4096"}),
     ],
 )
-def test_the_limit_of_a_control_group_or_of_its_parents_is_seen(tmp_path, line, files):
-    for name, text in (files | {"groups": f"2:cpu,cpuacct:/\n{line}"}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    assert list(_group_limits(tmp_path / "groups", tmp_path)) == [4096]
+def test_the_limit_of_a_control_group_or_of_its_parents_is_seen(control_groups, line, files):
+    control_groups(f"2:cpu,cpuacct:/\n{line}", files)
+    assert _resources.installed_memory() == 4096
 
 
 @pytest.mark.filterwarnings("ignore::unsquare.ConvergenceWarning")

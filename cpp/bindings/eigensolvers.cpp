@@ -1,6 +1,7 @@
 #include <chrono>
 
 #include "bindings/arrays.hpp"
+#include "bindings/gil.hpp"
 #include "bindings/topics.hpp"
 #include "unsquare/eigensolvers/lanczos.hpp"
 #include "unsquare/eigensolvers/power.hpp"
@@ -17,9 +18,9 @@ auto watch(const py::object& monitor) {
   return [&monitor, watched = !monitor.is_none(), checked = Clock::now()](
              size_t passes, std::span<const size_t> items) mutable {
     if (!watched && Clock::now() - checked < std::chrono::milliseconds(100)) return;
-    const py::gil_scoped_acquire gil;
+    const WithGil gil;
     if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-    if (watched) monitor(passes, std::vector(items.begin(), items.end()));
+    if (watched) call(monitor, passes, std::vector(items.begin(), items.end()));
     checked = Clock::now();
   };
 }
@@ -48,7 +49,7 @@ std::vector<Eigenpair> solve(Map map, Rows<T>& vectors, const Settings& settings
       .max_passes = settings.max_passes,
       .threads = settings.threads,
   };
-  const py::gil_scoped_release released;
+  const WithoutGil released;
   return settings.shifts ? power_iteration(problem, std::span(*settings.shifts)) : lanczos(problem);
 }
 
@@ -70,11 +71,11 @@ std::vector<Eigenpair> of_function(const py::function& map, const Array<Scalar>&
   const auto columns = static_cast<size_t>(starts.shape(1));
   Rows<T> vectors(starts, columns);
   return solve([&](const T* input, T* output, std::span<const size_t> /*items*/) {
-    const py::gil_scoped_acquire gil;
+    const WithGil gil;
     const auto view = [&](const T* data) {
       return Rows<T>::view(data, vectors.count(), columns, vectors.real(), starts).array();
     };
-    map(view(input), view(output));
+    call(map, view(input), view(output));
   }, vectors, settings);
 }
 

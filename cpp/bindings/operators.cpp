@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "bindings/arrays.hpp"
+#include "bindings/gil.hpp"
 #include "bindings/topics.hpp"
 #include "unsquare/operators/dense.hpp"
 #include "unsquare/operators/diffraction.hpp"
@@ -18,7 +19,7 @@ class PythonOperator final : public Operator<T> {
       : Operator<T>(columns, rows), forward_(std::move(forward)), backward_(std::move(backward)) {}
 
   Sums pass(const Block<T>& block, const Rule<T>& rule) const override {
-    const py::gil_scoped_acquire gil;
+    const WithGil gil;
     const size_t count = block.items.size();
     const size_t length = this->signal_stride(block.real);
     auto x = Rows<T>::allocate(count, this->signal_size(), block.real);
@@ -28,15 +29,15 @@ class PythonOperator final : public Operator<T> {
                      block.input + (block.items[i] + 1) * length, x.mutable_data() + i * length,
                      scaled);
     }
-    Rows<T> z(forward_(x.array()), this->measurements());
+    Rows<T> z(call(forward_, x.array()), this->measurements());
     z.expect(count, z.real());
     T* const fields = z.mutable_data();
     Sums sums;
     {
-      const py::gil_scoped_release released;
+      const WithoutGil released;
       sums = apply_rule(rule, fields, this->measurements(), z.real(), block.items, block.threads);
     }
-    const Rows<T> result(backward_(z.array(), block.real), this->signal_size());
+    const Rows<T> result(call(backward_, z.array(), block.real), this->signal_size());
     result.expect(count, block.real);
     for (size_t i = 0; i < count; ++i) {
       std::transform(result.data() + i * length, result.data() + (i + 1) * length,
@@ -58,7 +59,7 @@ py::array convert_rows(const py::array& from, size_t columns, size_t new_columns
   auto result = Rows<T>::allocate(source.count(), new_columns, true);
   T* const target = result.mutable_data();
   {
-    const py::gil_scoped_release released;
+    const WithoutGil released;
     for (size_t item = 0; item < source.count(); ++item) {
       convert(source.data() + item * columns, target + item * new_columns);
     }
@@ -89,7 +90,7 @@ Array<double> run_pass(const Operator<T>& self, const BoundRule<T>& rule, const 
   const Rule<T>& checked = rule.for_block(self.packed_size(), input.count());
   Sums sums;
   {
-    const py::gil_scoped_release released;
+    const WithoutGil released;
     sums = self.pass(block, checked);
   }
   return as_array(sums);
@@ -107,7 +108,7 @@ void transform(const Fast& self, const py::array& from, const py::array& into, s
   (kAdjoint ? input : output).expect(signals.count(), Which == Map::kAmplitudes);
   const std::vector<size_t> items = all_items(input.count());
   const Block<T> block{input.data(), output.mutable_data(), signals.real(), items, 1, threads};
-  const py::gil_scoped_release released;
+  const WithoutGil released;
   if constexpr (Which == Map::kAmplitudes) {
     self.amplitudes(block);
   } else {
@@ -130,7 +131,7 @@ std::unique_ptr<Diffraction<T>> diffraction(const Array<std::complex<T>>& masks,
   const Transform chosen = transform == "fftw" ? Transform::kFftw : Transform::kAuto;
   const Geometry geometry{Shape(shape.begin() + 1, shape.end()), std::move(pattern), centered};
   const T* values = reinterpret_cast<const T*>(masks.data());
-  const py::gil_scoped_release released;
+  const WithoutGil released;
   return std::make_unique<Diffraction<T>>(values, shape[0], geometry, chosen, threads);
 }
 

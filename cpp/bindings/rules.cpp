@@ -1,6 +1,7 @@
 #include <string>
 
 #include "bindings/arrays.hpp"
+#include "bindings/gil.hpp"
 #include "bindings/topics.hpp"
 #include "unsquare/channels/gaussian.hpp"
 #include "unsquare/channels/noiseless.hpp"
@@ -42,7 +43,7 @@ Array<double> sums_for_start(const Array<T>& packed, T offset, size_t threads) {
   const Rows<T> y = rows_of(packed);
   const std::vector<size_t> items = all_items(y.count());
   return as_array([&] {
-    const py::gil_scoped_release released;
+    const WithoutGil released;
     return start_sums(y.data(), offset, items, y.length(), threads);
   }());
 }

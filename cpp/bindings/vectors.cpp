@@ -1,6 +1,7 @@
 #include "unsquare/vectors.hpp"
 
 #include "bindings/arrays.hpp"
+#include "bindings/gil.hpp"
 #include "bindings/topics.hpp"
 
 namespace unsquare::bindings {
@@ -33,7 +34,7 @@ Array<double> combine_arrays(const std::optional<py::array>& out, std::vector<py
     for (size_t k = 0; k < count; ++k) data[k] = rows[k].data();
     T* const output = out ? rows.back().mutable_data() : nullptr;
     const std::vector<size_t> items = all_items(rows[0].count());
-    const py::gil_scoped_release released;
+    const WithoutGil released;
     return combine<T>(output, data, weights.data(), items, rows[0].length(), threads);
   });
 }
@@ -41,7 +42,7 @@ Array<double> combine_arrays(const std::optional<py::array>& out, std::vector<py
 Array<double> dot_arrays(const py::array& a, const py::array& b, size_t threads) {
   return with_rows({a, b}, [&](const auto& rows) {
     const std::vector<size_t> items = all_items(rows[0].count());
-    const py::gil_scoped_release released;
+    const WithoutGil released;
     return dots(rows[0].data(), rows[1].data(), items, rows[0].length(), threads);
   });
 }
@@ -49,7 +50,7 @@ Array<double> dot_arrays(const py::array& a, const py::array& b, size_t threads)
 Array<double> norms_of_rows(const py::array& values, size_t threads) {
   return with_rows({values}, [&](const auto& rows) {
     const std::vector<size_t> items = all_items(rows[0].count());
-    const py::gil_scoped_release released;
+    const WithoutGil released;
     return squared_norms(rows[0].data(), items, rows[0].length(), threads);
   });
 }

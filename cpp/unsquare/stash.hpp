@@ -1,17 +1,18 @@
 // Keeps working memory between calls, since fresh pages cost as much as a pass.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <memory>
-#include <vector>
 
 namespace unsquare {
 
-// Holds up to `capacity` objects. It takes no lock, so a fork cannot leave it stuck.
+// Holds one object for each of up to 256 threads. It takes no lock, so a fork cannot leave it
+// stuck.
 template <class Object>
 class Stash {
  public:
-  explicit Stash(size_t capacity) : slots_(capacity) {}
+  Stash() = default;
   Stash(const Stash&) = delete;
   Stash& operator=(const Stash&) = delete;
   ~Stash() {
@@ -35,7 +36,7 @@ class Stash {
   }
 
  private:
-  std::vector<std::atomic<Object*>> slots_;
+  std::array<std::atomic<Object*>, 256> slots_{};
 };
 
 }  // namespace unsquare

@@ -6,12 +6,12 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <deque>
 #include <exception>
 #include <memory>
 #include <mutex>
 #include <system_error>
 #include <thread>
-#include <unsupported/Eigen/CXX11/ThreadPool>
 #include <vector>
 
 namespace unsquare {
@@ -22,8 +22,8 @@ using Body = std::function<void(size_t, size_t)>;
 // Spinning bridges the gap between two sweeps. Past that, sleeping frees the core for whoever
 // holds the others up.
 template <class Ready>
-bool spin_until(Ready ready) {
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(60);
+bool spin_until(Ready ready, std::chrono::microseconds most) {
+  const auto deadline = std::chrono::steady_clock::now() + most;
   while (!ready()) {
     if (std::chrono::steady_clock::now() > deadline) return false;
     std::this_thread::yield();
@@ -62,7 +62,7 @@ class Loop {
 
   void wait() {
     const auto ready = [&] { return left_ == 0; };
-    if (!spin_until(ready)) {
+    if (!spin_until(ready, std::chrono::microseconds(60))) {
       std::unique_lock lock(mutex_);
       finished_.wait(lock, ready);
     }
@@ -82,27 +82,79 @@ class Loop {
   std::exception_ptr error_;
 };
 
-// If the system refuses a thread, loops go on with the threads that they have.
-struct TolerantEnvironment : Eigen::StlThreadEnvironment {
-  // NOLINTNEXTLINE(readability-identifier-naming): the name is Eigen's.
-  static EnvThread* CreateThread(std::function<void()> work) try {
-    const auto start = [work = std::move(work)] {
-      // A thread's record of exceptions is allocated at its first use, and failing to do so ends
-      // the process: so that use must not be a std::bad_alloc.
-      [[maybe_unused]] const volatile int kept = std::uncaught_exceptions();
-      work();
-    };
-    return std::make_unique<EnvThread>(start).release();
-  } catch (const std::system_error&) {
-    return nullptr;
+// It has as many threads as loops have asked for at one time, whatever the machine has.
+class Pool {
+ public:
+  // Asks for help with a loop, for as long as it lives.
+  class Hire {
+   public:
+    Hire(Pool& pool, const std::shared_ptr<Loop>& loop, size_t helpers)
+        : pool_(pool), loop_(loop.get()), helpers_(helpers) {
+      std::unique_lock lock(pool.mutex_);
+      pool.requests_.push_back({loop, helpers});
+      pool.waiting_ = pool.requests_.size();
+      pool.wanted_ += helpers;
+      while (pool.started_ < pool.wanted_ && pool.start_thread()) ++pool.started_;
+      lock.unlock();
+      for (size_t helper = 0; helper < helpers; ++helper) pool.requested_.notify_one();
+    }
+    Hire(const Hire&) = delete;
+    Hire& operator=(const Hire&) = delete;
+    ~Hire() {
+      const std::scoped_lock lock(pool_.mutex_);
+      std::erase_if(pool_.requests_, [&](const Request& r) { return r.loop.get() == loop_; });
+      pool_.waiting_ = pool_.requests_.size();
+      pool_.wanted_ -= helpers_;
+    }
+
+   private:
+    Pool& pool_;
+    const Loop* loop_;
+    size_t helpers_;
+  };
+
+ private:
+  struct Request {
+    std::shared_ptr<Loop> loop;
+    size_t slot;  // The highest that no thread has taken.
+  };
+
+  // If the system refuses a thread, loops go on with the threads that they have.
+  bool start_thread() try {
+    std::thread([this] { serve(); }).detach();
+    return true;
+  } catch (const std::exception&) {
+    return false;
   }
-};
 
-struct Pool {
-  std::atomic<size_t> waiting{0};  // Requests for help that no thread has taken yet.
-  Eigen::ThreadPoolTempl<TolerantEnvironment> helpers;
+  [[noreturn]] void serve() {
+    // A thread's record of exceptions is allocated at its first use, and failing to do so ends the
+    // process: so that use must not be a std::bad_alloc.
+    [[maybe_unused]] const volatile int kept = std::uncaught_exceptions();
+    while (true) {
+      const Request request = next_request();
+      request.loop->work(request.slot);
+    }
+  }
 
-  explicit Pool(size_t size) : helpers(static_cast<int>(size)) {}
+  Request next_request() {
+    std::unique_lock lock(mutex_, std::defer_lock);
+    // Long enough for Python to get from one pass to the next.
+    constexpr std::chrono::microseconds kBetweenPasses(300);
+    if (!spin_until([&] { return waiting_ > 0 && lock.try_lock(); }, kBetweenPasses)) lock.lock();
+    requested_.wait(lock, [&] { return !requests_.empty(); });
+    Request request = requests_.front();
+    if (--requests_.front().slot == 0) requests_.pop_front();
+    waiting_ = requests_.size();
+    return request;
+  }
+
+  std::mutex mutex_;
+  std::condition_variable requested_;
+  std::deque<Request> requests_;
+  std::atomic<size_t> waiting_{0};  // How many there are, for threads that spin.
+  size_t wanted_ = 0;
+  size_t started_ = 0;
 };
 
 // Never destroyed: a forked child has none of its threads, and exit need not wait for them.
@@ -113,39 +165,25 @@ std::atomic<Pool*> shared_pool{nullptr};  // NOLINT(*-avoid-non-const-global-var
 Pool& pool() {
   Pool* current = shared_pool;
   if (current != nullptr) return *current;
-  auto fresh = std::make_unique<Pool>(max_threads() - 1);
+  auto fresh = std::make_unique<Pool>();
   return shared_pool.compare_exchange_strong(current, fresh.get()) ? *fresh.release() : *current;
 }
 
 }  // namespace
 
-size_t max_threads() {
-  static const size_t kCores = std::max(1U, std::thread::hardware_concurrency());
-  return kCores;
-}
-
 size_t useful_threads(size_t threads, size_t values) {
   constexpr size_t kValuesPerThread = 16384;
-  return std::max<size_t>(1, std::min({threads, max_threads(), values / kValuesPerThread}));
+  return std::max<size_t>(1, std::min(threads, values / kValuesPerThread));
 }
 
 void parallel_for(size_t count, size_t threads, const Body& body) {
-  const size_t slots = std::min({threads, max_threads(), count});
+  const size_t slots = std::min(threads, count);
   if (slots <= 1) {
     for (size_t index = 0; index < count; ++index) body(index, 0);
     return;
   }
-  Pool& shared = pool();
   const auto loop = std::make_shared<Loop>(count, slots, body);
-  // Requests must not pile up while the helpers are kept from running.
-  for (size_t slot = 1; slot < slots && shared.waiting < 2 * max_threads(); ++slot) {
-    ++shared.waiting;
-    shared.helpers.Schedule([loop, slot, &shared] {
-      --shared.waiting;
-      loop->work(slot);
-      spin_until([&] { return shared.waiting > 0; });
-    });
-  }
+  const Pool::Hire hired(pool(), loop, slots - 1);
   loop->work(0);
   loop->wait();
 }

@@ -7,9 +7,6 @@
 
 namespace unsquare {
 
-// The most threads that a loop can use.
-size_t max_threads();
-
 // How many of `threads` it pays to wake for a loop over about `values` numbers.
 size_t useful_threads(size_t threads, size_t values);
 

@@ -1,49 +1,79 @@
 """How many threads to use, and how much memory there is."""
 
 import functools
+import itertools
+import math
 import mmap
 import os
 import resource
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from contextvars import ContextVar
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, ParamSpec, TypeVar, cast
 
 from unsquare._options import as_integer
 from unsquare.errors import TooLargeError
 
+P = ParamSpec("P")
+R = TypeVar("R")
+
 # For a thread's stack, and for libraries that end the process if a small allocation fails.
 _HEADROOM = 16 * 2**20
+_GROUPS, _ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_asked: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
 def thread_count(threads: int | None) -> int:
-    """``threads``, or else ``UNSQUARE_THREADS``, or else every core that this process may use."""
-    if threads is None:
+    """``threads``, or those of the call under way, ``UNSQUARE_THREADS`` or the usable cores."""
+    if threads is None and (threads := _asked.get()) is None:
         setting = os.environ.get("UNSQUARE_THREADS")
         if not setting:
             affinity = getattr(os, "sched_getaffinity", None)
-            return len(affinity(0)) if affinity else os.cpu_count() or 1
+            return min([len(affinity(0)) if affinity else os.cpu_count() or 1, *_quotas()])
         if not setting.isdecimal():
             raise ValueError(f"UNSQUARE_THREADS must be a positive integer, not {setting!r}")
         threads = int(setting)
     return min(as_integer(threads, "threads"), 4096)
 
 
-def _group_limits(groups: Path, root: Path) -> Iterator[int]:
-    """The memory limits of this process's control groups, as containers and Slurm set them."""
-    for line in groups.read_text().splitlines() if groups.exists() else []:
+def keeps_to_threads(function: Callable[P, R]) -> Callable[P, R]:
+    """Make its keyword ``threads`` hold for all that it calls, such as tests of an operator."""
+
+    @functools.wraps(function)
+    def kept(*args: P.args, **kwargs: P.kwargs) -> R:
+        token = _asked.set(thread_count(cast(int | None, kwargs.get("threads"))))
+        try:
+            return function(*args, **kwargs)
+        finally:
+            _asked.reset(token)
+
+    return kept
+
+
+def _group_settings(*files: list[str]) -> Iterator[list[int]]:
+    """The numbers in those files, for each control group that holds this process and has them."""
+    for line in _GROUPS.read_text().splitlines() if _GROUPS.exists() else []:
         _, controllers, group = line.split(":", 2)
-        name = "memory.limit_in_bytes" if controllers else "memory.max"  # Version 1 or 2.
-        for level in (Path(group), *Path(group).parents):
+        for level, names in itertools.product((Path(group), *Path(group).parents), files):
+            folder = _ROOT / controllers / level.relative_to("/")
             # A group without a limit has no such file, or "max" in it.
             with suppress(OSError, ValueError):
-                yield int((root / controllers / level.relative_to("/") / name).read_text())
+                yield [int(word) for name in names for word in (folder / name).read_text().split()]
+
+
+@functools.cache
+def _quotas() -> list[int]:
+    """In cores, as containers and Slurm set them under either version of control groups."""
+    settings = _group_settings(["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"])
+    return [math.ceil(quota / period) for quota, period in settings if quota > 0]
 
 
 @functools.cache
 def installed_memory() -> int:
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return min([physical, *_group_limits(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup"))])
+    limits = _group_settings(["memory.max"], ["memory.limit_in_bytes"])
+    return min([physical, *(limit for (limit,) in limits)])
 
 
 def require_memory(size: int, what: str) -> None:

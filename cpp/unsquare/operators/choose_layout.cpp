@@ -9,7 +9,6 @@
 #include "unsquare/operators/fftw_whole_layout.hpp"
 #include "unsquare/operators/folded_layout.hpp"
 #include "unsquare/operators/image_layout.hpp"
-#include "unsquare/threads.hpp"
 
 namespace unsquare {
 namespace {
@@ -43,14 +42,14 @@ double merit(size_t rows, size_t width) {
   return lane_use<T>(rows, width) * (1 + 1 / (1 + longest / kCachedStrip));
 }
 
-// Null if the pattern cannot be cut into blocks, or into enough of them to occupy the cores.
+// Null if the pattern cannot be cut into blocks.
 template <class T>
-std::unique_ptr<const Layout<T>> choose_blocks(const Geometry& geometry, size_t masks) {
+std::unique_ptr<const Layout<T>> choose_blocks(const Geometry& geometry) {
   const Shape& shape = geometry.pattern;
   const size_t radix = std::gcd(shape.front(), 8U);
   // Strips keep memory busy all the time, which gains more once blocks outgrow the last cache.
   const bool huge = shape.size() == 2 && product(shape) * 2 * sizeof(T) > (size_t{48} << 20U);
-  if (huge || shape.size() == 1 || shape != geometry.signal || radix * masks < max_threads() ||
+  if (huge || shape.size() == 1 || shape != geometry.signal ||
       !BlockLayout<T>::suits(shape.back())) {
     return nullptr;
   }
@@ -128,18 +127,17 @@ std::unique_ptr<const Layout<T>> choose_fftw(const Geometry& geometry) {
 }  // namespace
 
 template <class T>
-std::unique_ptr<const Layout<T>> choose_layout(const Geometry& given, size_t masks,
-                                               Transform transform) {
+std::unique_ptr<const Layout<T>> choose_layout(const Geometry& given, Transform transform) {
   const Geometry geometry = squeezed(given);
   const Cut cut = best_cut(geometry.pattern, merit<T>);
   if (transform == Transform::kFftw) return choose_fftw<T>(geometry);
-  if (auto blocks = choose_blocks<T>(geometry, masks)) return blocks;
+  if (auto blocks = choose_blocks<T>(geometry)) return blocks;
   if (fftw_keeps_up<T>(geometry.pattern, cut)) return choose_fftw<T>(geometry);
   if (geometry.pattern.size() == 1) return std::make_unique<FoldedLayout<T>>(geometry, cut.rows);
   return std::make_unique<ImageLayout<T>>(geometry, cut.at);
 }
 
-template std::unique_ptr<const Layout<float>> choose_layout(const Geometry&, size_t, Transform);
-template std::unique_ptr<const Layout<double>> choose_layout(const Geometry&, size_t, Transform);
+template std::unique_ptr<const Layout<float>> choose_layout(const Geometry&, Transform);
+template std::unique_ptr<const Layout<double>> choose_layout(const Geometry&, Transform);
 
 }  // namespace unsquare

@@ -12,7 +12,6 @@ namespace unsquare {
 enum class Transform : uint8_t { kAuto, kFftw };
 
 template <class T>
-std::unique_ptr<const Layout<T>> choose_layout(const Geometry& given, size_t masks,
-                                               Transform transform);
+std::unique_ptr<const Layout<T>> choose_layout(const Geometry& given, Transform transform);
 
 }  // namespace unsquare

@@ -8,19 +8,6 @@
 #include "unsquare/threads.hpp"
 
 namespace unsquare {
-namespace {
-
-// Masks that share a sweep share its reading and writing of the signal, but each needs a plane.
-template <class T>
-size_t choose_group(const Layout<T>& layout, size_t masks) {
-  constexpr size_t kCachedBytes = size_t{5} << 20U;
-  const size_t plane_bytes = layout.plane_size() * sizeof(Pack<T>);
-  const size_t cached = std::min<size_t>(4, kCachedBytes / plane_bytes);
-  const size_t to_occupy_threads = ceil_div(max_threads(), layout.sizes().pattern_strips);
-  return std::min(masks, std::max({cached, to_occupy_threads, size_t{masks >= 4 ? 2U : 1U}}));
-}
-
-}  // namespace
 
 template <class T>
 Diffraction<T>::Diffraction(const T* masks, size_t count, const Geometry& geometry,
@@ -28,11 +15,9 @@ Diffraction<T>::Diffraction(const T* masks, size_t count, const Geometry& geomet
     : Operator<T>(product(geometry.signal), count * product(geometry.pattern)),
       count_(count),
       pattern_size_(product(geometry.pattern)),
-      layout_(choose_layout<T>(geometry, count, transform)),
+      layout_(choose_layout<T>(geometry, transform)),
       masks_(*layout_, masks, count, this->signal_size(),
-             useful_threads(threads, this->measurements())),
-      group_(choose_group(*layout_, count)),
-      workspaces_(max_threads()) {
+             useful_threads(threads, this->measurements())) {
   // Claims the working memory now: a size that cannot fit fails here, and no call is slow.
   const size_t workers = item_threads(threads);
   const size_t shares = mask_shares(workers);
@@ -84,6 +69,15 @@ void Diffraction<T>::visit_packs(size_t threads, const Operator<T>::Visitor& vis
     visit(mask * packs_per_pattern() + strip * sizes().pattern_length + position,
           mask * pattern_size_, places);
   });
+}
+
+// Masks that share a sweep share its reading and writing of the signal, but each needs a plane.
+template <class T>
+size_t Diffraction<T>::group_size(size_t threads) const {
+  constexpr size_t kCachedBytes = size_t{5} << 20U;
+  const size_t cached = std::min<size_t>(4, kCachedBytes / (plane_size() * sizeof(Pack<T>)));
+  const size_t to_occupy_threads = ceil_div(threads, sizes().pattern_strips);
+  return std::min(count_, std::max({cached, to_occupy_threads, size_t{count_ >= 4 ? 2U : 1U}}));
 }
 
 template <class T>

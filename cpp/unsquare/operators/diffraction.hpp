@@ -56,6 +56,8 @@ class Diffraction final : public Operator<T> {
   template <class Body>
   void for_each_item(const Block<T>& block, Body body) const;
 
+  // How many masks go through each sweep together.
+  size_t group_size(size_t threads) const;
   // Threads that take whole masks exchange no planes, which pays while a plane fits in cache.
   // Returns how many such shares to make of one item's masks.
   size_t mask_shares(size_t threads) const;
@@ -77,7 +79,6 @@ class Diffraction final : public Operator<T> {
   size_t pattern_size_;
   std::unique_ptr<const Layout<T>> layout_;
   Masks<T> masks_;
-  size_t group_;  // How many masks go through each sweep together.
   mutable Stash<Workspace> workspaces_;
 };
 

@@ -35,11 +35,12 @@ class Diffraction<T>::Sweeps {
         sizes_(layout_.sizes()),
         slot_(slot),
         threads_(threads),
+        group_(owner.group_size(threads)),
         scale_(scale / std::sqrt(static_cast<T>(owner.pattern_size_))),
         space_(owner.workspaces_.take(slot)) {
-    if (!space_) {
-      space_ = std::make_unique<Workspace>();
-      space_->planes = Buffer<Pack<T>>::zeros(owner.group_ * owner.plane_size());
+    if (!space_) space_ = std::make_unique<Workspace>();
+    if (space_->planes.size() < group_ * owner.plane_size()) {
+      space_->planes = Buffer<Pack<T>>::zeros(group_ * owner.plane_size());
     }
     if (space_->strips.size() < threads * strip_room()) {
       space_->strips = Buffer<Pack<T>>::zeros(threads * strip_room());
@@ -63,12 +64,12 @@ class Diffraction<T>::Sweeps {
     }
   }
 
-  size_t turns(Range masks) const { return ceil_div(masks.size(), owner_.group_) + 1; }
+  size_t turns(Range masks) const { return ceil_div(masks.size(), group_) + 1; }
 
   Turn turn(const Signals& signals, Range masks, size_t number) const {
     const auto group = [&](size_t index) {
-      const size_t begin = masks.begin + index * owner_.group_;
-      return Range{std::min(begin, masks.end), std::min(begin + owner_.group_, masks.end)};
+      const size_t begin = masks.begin + index * group_;
+      return Range{std::min(begin, masks.end), std::min(begin + group_, masks.end)};
     };
     return {signals, number == 0 ? Range{} : group(number - 1), group(number), number > 1};
   }
@@ -92,9 +93,7 @@ class Diffraction<T>::Sweeps {
     });
   }
 
-  Pack<T>* plane(size_t mask) const {
-    return &space_->planes[mask % owner_.group_ * owner_.plane_size()];
-  }
+  Pack<T>* plane(size_t mask) const { return &space_->planes[mask % group_ * owner_.plane_size()]; }
   Pack<T>* packs(size_t slot) const { return &space_->strips[slot * strip_room()]; }
 
  private:
@@ -104,7 +103,7 @@ class Diffraction<T>::Sweeps {
     Prefetcher prefetcher = memory_of(turn, strip);
     const Work<T> work{packs(slot), prefetcher};
     // A lone mask works in place; a group keeps the signal's strip beside its work.
-    Pack<T>* const x = work.packs + (owner_.group_ == 1 ? 0 : sizes_.work);
+    Pack<T>* const x = work.packs + (group_ == 1 ? 0 : sizes_.work);
 
     for (size_t mask = turn.ending.begin; mask < turn.ending.end; ++mask) {
       layout_.collect(strip, plane(mask), owner_.masks_.codes(mask, strip), work,
@@ -151,6 +150,7 @@ class Diffraction<T>::Sweeps {
   const Layout<T>::Sizes& sizes_;
   size_t slot_;
   size_t threads_;
+  size_t group_;
   T scale_;
   std::unique_ptr<Workspace> space_;
 };

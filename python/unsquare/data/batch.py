@@ -66,7 +66,7 @@ def _caller_level() -> int:
         frame.f_globals.get("__name__", "")
         for frame, _ in traceback.walk_stack(inspect.currentframe())
     )
-    inside = ("unsquare.solvers.", "unsquare.data.", "unsquare.stacks.lazy")
+    inside = ("unsquare.solvers.", "unsquare.data.", "unsquare.stacks.lazy", "unsquare._resources")
     return len(list(itertools.takewhile(lambda name: name.startswith(inside), modules)))
 
 

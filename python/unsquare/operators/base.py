@@ -333,11 +333,15 @@ class Operator(LinearOperator, ABC):
         return batch, as_rows(array, math.prod(shape), self.dtype)
 
     def _matmat(self, x: Array) -> Array:
-        z = self.forward(numeric(x, "x").T.reshape(-1, *self.signal_shape))
+        if not x.shape[1]:
+            return np.zeros((self.shape[0], 0), self.dtype)
+        z = self.forward(_columns(x, "x", self.signal_shape))
         return z.reshape(-1, self.shape[0]).T
 
     def _rmatmat(self, z: Array) -> Array:
-        x = self.backward(numeric(z, "z").T.reshape(-1, *self.measurement_shape))
+        if not z.shape[1]:
+            return np.zeros((self.shape[1], 0), self.dtype)
+        x = self.backward(_columns(z, "z", self.measurement_shape))
         return x.reshape(-1, self.shape[1]).T
 
     def _matvec(self, x: Array) -> Array:
@@ -347,3 +351,12 @@ class Operator(LinearOperator, ABC):
     def _rmatvec(self, z: Array) -> Array:
         rows = as_rows(numeric(z, "z"), self.shape[0], self.dtype)
         return self.backward_rows(rows, thread_count(None))
+
+
+def _columns(values: Any, name: str, shape: Shape) -> Array:
+    """Those of a dense or sparse matrix, as a batch."""
+    matrix: Any = values
+    if scipy.sparse.issparse(values):
+        require_memory(math.prod(matrix.shape) * matrix.dtype.itemsize, f"{name} as a dense array")
+        matrix = matrix.toarray()
+    return numeric(matrix, name).T.reshape(-1, *shape)

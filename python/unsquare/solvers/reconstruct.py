@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from unsquare._arrays import Seed, working_dtype
 from unsquare._options import as_flag, as_generator, require_choice
-from unsquare._resources import require_memory, thread_count
+from unsquare._resources import keeps_to_threads, require_memory, thread_count
 from unsquare.channels import Channel, Noiseless
 from unsquare.channels.choice import as_channel
 from unsquare.data.batch import Batch, Callback, as_limits
@@ -22,6 +22,7 @@ from unsquare.solvers.verdict.limits import LARGE
 _TOLS = {"float32": 5e-5, "float64": 1e-11}
 
 
+@keeps_to_threads
 def reconstruct(
     A: OperatorLike,
     y: ArrayLike,
@@ -51,8 +52,8 @@ def reconstruct(
         noise: The channel that made y. By default the noise is learned from the data.
         prior: ``"auto"``, ``"flat"``, ``"spectrum"``, ``"nonnegative"``, ``"sparse"``, an object
             from `unsquare.priors`, or a denoiser ``function(noisy, variance)``.
-        valid: False for measurements to ignore, broadcast against y. NaN, infinity and an integer
-            type's largest value are always ignored.
+        valid: False for measurements to ignore, broadcast against y. NaN, infinity and detectors'
+            marks for gaps are always ignored.
         saturation: Values of y at or above it only bound the intensity from below.
         background: Subtracted from y, against which it broadcasts; ``"auto"`` learns a flat one.
         exposure: One factor on |Ax|² for each pattern; ``"auto"`` learns them.

@@ -16,7 +16,7 @@ from unsquare._options import (
     require_choice,
     require_function,
 )
-from unsquare._resources import require_memory, thread_count
+from unsquare._resources import keeps_to_threads, require_memory, thread_count
 from unsquare.backends import Cpu
 from unsquare.channels import Channel
 from unsquare.channels.choice import as_channel
@@ -42,6 +42,7 @@ _LIMITS = {
 _LAMP = {"lamp": lamp.dominant, "lamp-bulk": lamp.nearest_one}
 
 
+@keeps_to_threads
 def spectral(
     A: OperatorLike,
     y: ArrayLike,
@@ -74,8 +75,8 @@ def spectral(
         shift: The α of the power iteration on D_n + αI. By default one that is large enough.
         real: Whether x is real. With a real A the eigenvector is real in any case.
         noise: The channel that made y.
-        valid: False for measurements to ignore, broadcast against y. NaN, infinity and an integer
-            type's largest value are always ignored.
+        valid: False for measurements to ignore, broadcast against y. NaN, infinity and detectors'
+            marks for gaps are always ignored.
         x0: The start, in place of a random one.
         seed: Draws the random start, which every item shares.
         tol: For Lanczos the estimated angle to the exact eigenvector (0.03). The power iteration
