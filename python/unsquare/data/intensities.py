@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from unsquare._arrays import Array, batch_shape, numeric, real_numeric, with_mask
 from unsquare._options import as_level
 from unsquare.channels import Channel, Noiseless
+from unsquare.data.gaps import largest_marks, negative_marks
 from unsquare.data.rows import Rows
 from unsquare.operators import Operator
 
@@ -76,9 +77,6 @@ class Intensities:
         if masked is not None:
             self._valid = ~masked if self._valid is None else ~masked & self._valid
         self._saturation = math.inf if saturation is None else as_level(saturation, "saturation")
-        # Detectors store their gaps as the largest integer, unless that is where they saturate.
-        largest = np.iinfo(self._y.dtype).max if self._y.dtype.kind in "iu" else None
-        self._gap = None if largest == self._saturation else largest
         self._background = (
             None if background is None else _spread(background, self._y.shape, "background")
         )
@@ -108,8 +106,10 @@ class Intensities:
     def _read(self, items: Array, channel: Channel) -> Block:
         y = self._rows(self._y, items)
         tests = [] if self._valid is None else [self._rows(self._valid, items)]
-        if self._gap is not None and y.max() == self._gap:
-            tests.append(y != self._gap)
+        if (marks := largest_marks(y, self._saturation)) is not None:
+            tests.append(~marks)
+        if not y.min() >= 0 and (marks := self._negative_marks(y, tests)) is not None:
+            tests.append(~marks)
         saturated = None
         if self._saturation < math.inf:
             if y.dtype.kind == "f":
@@ -133,6 +133,15 @@ class Intensities:
             totals, counts = y.sum(axis=1, dtype=np.float64), np.count_nonzero(valid, axis=1)
         mean = np.where(counts > 0, channel.mean_intensity(totals / np.maximum(counts, 1)), 0)
         return Block(items, y, valid, mean, saturated)
+
+    def _negative_marks(self, y: Array, tests: list[Array]) -> Array | None:
+        frames = y.reshape(len(y), self._patterns, -1)
+        unknown = ~np.logical_and.reduce(tests).reshape(frames.shape) if tests else None
+        marks = negative_marks(frames, unknown)
+        if marks is not None and self._patterns == 1:  # The other frames are then other items.
+            ends = np.array([self._rows(self._y, np.array([i])) for i in (0, self.count - 1)])
+            marks &= np.all((ends < 0) | ~np.isfinite(ends), axis=0)
+        return None if marks is None or not marks.any() else marks.reshape(y.shape)
 
     def _rows(self, array: Array, items: Array) -> Array:
         if len(self.batch) > 1:
