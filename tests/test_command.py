@@ -358,7 +358,7 @@ from unsquare.cli import main
 for words in ([], ["simulate"], ["reconstruct"]):
     with contextlib.suppress(SystemExit):
         main([*words, "--help"])
-heavy = "h5py hdf5plugin tifffile PIL natsort matplotlib dask distributed scipy.io".split()
+heavy = "h5py hdf5plugin tifffile PIL fabio matplotlib dask distributed scipy.io".split()
 sys.exit(" ".join(name for name in heavy if name in sys.modules) or None)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

@@ -1,3 +1,4 @@
+import functools
 import os
 import pickle
 import signal
@@ -111,6 +112,45 @@ def test_the_command_survives_a_killed_worker(client, tmp_path, monkeypatch):
     assert command(line) == 0
     assert not victims
     assert worst_error(load_hdf5(output)["x"], np.tile(X, (5, 1, 1))) < 1e-3
+
+
+def dying(folder, deaths):
+    """A denoiser that ends its worker, that many times in all."""
+
+    def denoise(noisy, variance):
+        if distributed.Worker._instances and len(list(folder.glob("death*"))) < deaths:
+            (folder / f"death{os.getpid()}").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return noisy
+
+    return denoise
+
+
+@pytest.fixture
+def impatient(client):
+    """Dask gives up at a chunk's first lost worker, which saves starting three more."""
+    allow = functools.partial(client.run_on_scheduler, allow_failures)
+    allow(count=0)
+    yield client
+    allow(count=3)
+
+
+def allow_failures(dask_scheduler, count):
+    dask_scheduler.allowed_failures = count
+
+
+def test_a_chunk_that_dask_gives_up_is_tried_again(impatient, tmp_path):
+    options = {"operator": A, "scheduler": impatient, "prior": dying(tmp_path, 2)}
+    assert us.reconstruct_files(Y[:2], tmp_path / "x.npy", **options).converged.all()
+    assert len(list(tmp_path.glob("death*"))) >= 2
+    assert worst_error(np.load(tmp_path / "x.npy"), X[:2]) < 1e-3
+
+
+def test_a_chunk_that_kills_every_worker_stops_the_run(impatient, tmp_path, monkeypatch):
+    monkeypatch.setattr("unsquare.stacks.cluster._MOST_TRIES", 2)
+    options = {"operator": A, "scheduler": impatient, "prior": dying(tmp_path, 99)}
+    with pytest.raises(ValueError, match=r"keep dying .* item 0.*--resume"):
+        us.reconstruct_files(Y[:1], tmp_path / "x.npy", **options)
 
 
 def test_a_scheduler_that_does_not_answer(tmp_path, capsys):

@@ -172,7 +172,8 @@ REFUSED = {
         ("large.png", "demo large.png"),  # Of a size at which Pillow warns.
         ("chunk.h5", "reconstruct chunk.h5 --masks masks.npy -o out.h5"),
         ("result.h5", f"{RUN} -o result.h5 --resume"),
-        ("out.h5", "reconstruct endless.h5 --masks masks.npy -o out.h5"),
+        ("endless.h5", "reconstruct endless.h5 --masks masks.npy -o out.h5"),
+        ("out.h5", "reconstruct repeated.h5 --masks masks.npy -o out.h5"),
         ("--chunk-size", "reconstruct long.npy --masks masks.npy -o out.h5 --chunk-size 999999"),
         ("--n-masks", "simulate one.npy -o out.h5 --n-masks 1000000000"),
         ("--n-masks", "demo small.png --n-masks 1000000000"),
@@ -218,6 +219,9 @@ def outcomes(tmp_path_factory):
     with h5py.File(place / "endless.h5", "w") as file:
         shape = (10**13, *y.shape[1:])
         file.create_dataset("y", shape, np.uint8, external=[(place / "y.npy", 0, np.prod(shape))])
+    with h5py.File(place / "repeated.h5", "w") as file:
+        shape, whole = (10**8, *y.shape[1:]), (place / "long.npy", 0, 10**6 * y[0].size)
+        file.create_dataset("y", shape, np.uint8, external=100 * [whole])
     with h5py.File(place / "result.h5", "w") as file:
         file.attrs.update(format="unsquare result", format_version=1)
         file.update(settings="{}", inputs="{}")

@@ -376,6 +376,33 @@ def test_csv_spellings(text):
     np.testing.assert_array_equal(read_array("a.csv"), [[1.5, -2], [300, 4 + 1j]])
 
 
+POSITIONS = [[1.5, -2], [30, 4.25], [5, 6]]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x (µm),y (µm)\n1.5,-2\n30,4.25\n5,6\n",
+        "Scan 42; star, 8 keV\n\n,,\nx,y\n[µm],[µm]\n1.5,-2\n30,4.25\n\n5,6\n",
+        "#x y\n% from MATLAB\n// and C\n1.5 -2\n30 4.25\n# stopped here\n5 6\n",
+        "Scan 42\n1.5  -2\n30  4.25\n5  6\n",
+        "wavelength,633\npoints,3\ni,j\n1.5,-2\n30,4.25\n5,6",
+        "2027\nx\ty\n1.5\t-2\n30\t4.25\n5\t6",
+        "sep=;\r\nX;Y\r\n1,5;-2\r\n30;4,25\r\n5;6\r\n",
+        ",x,y\n0,1.5,-2\n1,30,4.25\n2,5,6\n",
+        ",0,1\n0,1.5,-2\n1,30,4.25\n2,5,6\n",
+        '"","x","y"\n"1",1.5,-2\n"2",30,4.25\n"3",5,6\n',
+        "file,x,y\na_1.tif,1.5,-2\na_2.tif,30,4.25\na_3.tif,5,6\n",
+        ";;\n;x;y\n;1.5;-2\n;30;4.25\n;5;6\n",
+        '"x","y"\n"1,5","-2"\n"30","4,25"\n"5","6"\n',
+    ],
+)
+def test_what_stands_above_and_beside_a_table_is_passed_over(text, encoding):
+    Path("a.csv").write_bytes(text.encode(encoding))
+    np.testing.assert_array_equal(read_array("a.csv"), POSITIONS)
+
+
 def test_spaced_signs_of_complex_numbers_make_no_columns():
     Path("a.csv").write_text("1 + 2i\n-3 - 0.5i\n")
     assert read_array("a.csv").tolist() == [1 + 2j, -3 - 0.5j]
@@ -389,7 +416,7 @@ def test_two_frames_with_one_number_are_refused():
         read_array("run")
 
 
-@pytest.mark.parametrize("text", ["1,2", "1.0,2\n3,4", "1, 2\n3, 4", "1;2\n3;4"])
+@pytest.mark.parametrize("text", ["1,2", "1.0,2\n3,4", "1, 2\n3, 4", "1;2\n3;4", "x,y\n1,2\n3,4"])
 def test_two_columns_that_cannot_be_one_are_read(text):
     Path("a.csv").write_text(text)
     assert np.atleast_2d(read_array("a.csv"))[0].tolist() == [1, 2]
@@ -398,11 +425,22 @@ def test_two_columns_that_cannot_be_one_are_read(text):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("1,5;2\n", "line 1 has '1,5'"),
+        ("1,500;2\n", "line 1 has '1,500'.*thousands"),
+        ("1,5;2.5\n", "line 1 has '1,5'"),
         ("# y\n2\n1,5\n0,25\n", "line 3 has '1,5'.*decimal comma"),
         ("1,5e3\r\n-0,25\r\n", "decimal comma"),
-        ("a,b\n1,2", "header"),
-        ("1,2,3\n3", "line 2"),
+        ("a,b\n", "line 1 has 'a'"),
+        ("x,y\n1.5,oops\n2.5,3\n", "line 2 has 'oops'"),
+        ("oops,1.5\n2.5,3\n3.5,4", "line 1 has 'oops'"),
+        ("#N/A,#N/A\n2.5,3\n", "line 1 has '#N/A'"),
+        ("exposure\nabout 1.5\n2.5\n3\n", "line 2"),
+        ("1,5;2\n1.200,5;3\n", "line 2 has '1.200,5'"),
+        ("NA\n2.5\n3\n", "line 1 has 'NA'"),
+        ("1.5,2\n2.5,3\nx,y\n3.5,4\n", "line 3 has 'x'"),
+        ("1.5,2\n2.5,3\nTotal,5\n", "'Total'"),
+        ("1.5,2\n2.5,3\nthe end\n", "'the end'"),
+        ("1.5 mm;2 mm\n2.5 mm;3 mm\n", "units"),
+        ("1,2,3\n3", "line 1 has 3 values, but the last has 1"),
         ("(1.5)", "not a number"),
         ("", "empty"),
     ],

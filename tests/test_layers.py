@@ -14,6 +14,7 @@ LAYERS = [
     {"experiments"},
     {""},
     {"stacks", "theory", "photos"},
+    {"output"},
     {"files", "solvers"},
     {"data", "measurement", "compare"},
     {"operators", "channels", "priors", "preprocess"},

@@ -18,7 +18,7 @@ import unsquare as us
 from unsquare import _core
 
 PACKAGE = Path(us.__file__).parent
-OPTIONAL = "dask distributed h5py hdf5plugin imagecodecs matplotlib natsort PIL skimage tifffile"
+OPTIONAL = "dask distributed fabio h5py hdf5plugin imagecodecs matplotlib PIL skimage tifffile"
 WITHOUT_EXTRAS = f"import sys; sys.modules.update(dict.fromkeys({OPTIONAL.split()}))\n"
 
 

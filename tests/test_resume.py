@@ -1,5 +1,8 @@
+import csv
+import functools
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -83,7 +86,6 @@ def change_and_keep_the_date():
         (lambda: np.save("masks.npy", MASKS[::-1]), "--resume", "input masks"),
         (lambda: np.save("y.npy", Y[:20]), "--resume", "input intensities"),
         (change_and_keep_the_date, "--resume", "items 0 to 1"),
-        (lambda: chunks("out.h5")[1].write_bytes(b""), "--resume", "delete it"),
     ],
 )
 def test_a_changed_run_is_refused_and_its_chunks_are_kept(change, options, cause, capsys):
@@ -162,3 +164,141 @@ def test_the_datasets_of_format_version_one():
         "settings": "S",
         "inputs": "S",
     }
+
+
+def flip_a_bit(paths):
+    data = bytearray(paths[1].read_bytes())
+    data[2000] ^= 1
+    paths[1].write_bytes(data)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        flip_a_bit,
+        lambda paths: paths[1].write_bytes(b""),
+        lambda paths: paths[1].write_bytes(paths[1].read_bytes()[:-4]),
+        lambda paths: paths[1].write_bytes(paths[0].read_bytes()),
+    ],
+)
+def test_a_damaged_chunk_is_solved_again(damage, capsys):
+    assert command(f"{RUN} -o whole.npy") == 0
+    interrupt(f"{RUN} -o out.npy")
+    damage(chunks("out.npy"))
+    assert command(f"{RUN} -o out.npy --resume") == 0
+    assert "Resumed with 4 of 24" in capsys.readouterr().out
+    assert Path("out.npy").read_bytes() == Path("whole.npy").read_bytes()
+
+
+def shrink(noisy, variance, power=900):
+    return noisy * power / (power + variance)
+
+
+class Private:
+    def __init__(self, power):
+        self._power = power
+
+    def __call__(self, noisy, variance):
+        return shrink(noisy, variance, self._power)
+
+
+class PrivateNoise(us.GaussianNoise):
+    def __init__(self, power):
+        super().__init__(1.0)
+        object.__setattr__(self, "_power", power)
+
+    def log_likelihood(self, y, amplitude):
+        return -((y - amplitude**2) ** 2) / self._power
+
+
+def jittered(power):
+    rng = np.random.default_rng()
+    return lambda noisy, variance: shrink(noisy, variance, power * rng.normal(1, 1e-4))
+
+
+@pytest.mark.filterwarnings("ignore::unsquare.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("name", "make"),
+    [
+        ("prior", lambda power: lambda noisy, variance: shrink(noisy, variance, power)),
+        ("prior", lambda power: functools.partial(shrink, power=power)),
+        ("prior", lambda power: eval(f"lambda noisy, v: noisy * {power} / ({power} + v)")),
+        ("prior", lambda power: us.priors.Function(Private(power).__call__)),
+        ("prior", Private),
+        ("prior", jittered),
+        ("noise", PrivateNoise),
+    ],
+)
+def test_settings_that_only_behaviour_shows_are_compared(name, make):
+    def run(power):
+        options = {"masks": MASKS, "centered": False, "max_passes": 20, name: make(power)}
+        return us.reconstruct_files(Y[:2], "out.h5", resume=True, **options)
+
+    assert (run(900).resumed, run(900).resumed) == (0, 2)
+    with pytest.raises(ValueError, match=f"the setting {name} changed"):
+        run(950)
+
+
+def replace_whole():
+    np.save("new.npy", Y[::-1])
+    shutil.copystat("y.npy", "new.npy")
+    Path("new.npy").replace("y.npy")
+
+
+@pytest.mark.parametrize("when", [1, 9])
+@pytest.mark.parametrize(
+    "change", [change_and_keep_the_date, replace_whole, lambda: np.save("y.npy", Y[:2])]
+)
+def test_an_input_rewritten_during_the_run_gives_no_output(change, when, monkeypatch, capsys):
+    save = Journal.save
+
+    def save_and_change(journal, *arguments):
+        save(journal, *arguments)
+        if len(journal.checksums()) == when:
+            change()
+
+    monkeypatch.setattr(Journal, "save", save_and_change)
+    assert "y.npy" in refusal(f"{RUN} -o out.npy", capsys)
+    assert "cannot resume" in refusal(f"{RUN} -o out.npy --resume --chunk-size 2", capsys)
+    assert not Path("out.npy").exists()
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o640, 0o444])
+def test_force_keeps_the_permissions_of_the_output(mode):
+    np.save("y.npy", Y * (np.arange(24) != 1)[:, None, None, None])
+    Path("out.npy").write_text("old")
+    Path("out.npy").chmod(mode)
+    interrupt(f"{RUN} -o out.npy --force")
+    assert Path("out.npy.partial").stat().st_mode & 0o077 == 0
+    assert command(f"{RUN} -o out.npy --resume") == 3
+    assert np.load("out.npy").shape == X.shape
+    for name in ("out.npy", "out.npy.failed.csv"):
+        assert Path(name).stat().st_mode & 0o777 == mode
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".tif", ".png", ".h5"])
+def test_every_format_tells_which_items_failed(suffix, capsys):
+    y = Y[:8].copy()
+    y[[1, 4, 5]], y[6] = y[[1, 4, 5], ::-1], 0
+    np.save("y.npy", y)
+    line, listing = f"{RUN} --no-centered --force -o out{suffix}", Path(f"out{suffix}.failed.csv")
+    assert command(line) == 3
+    assert "Not converged: 1, 4-6\n" in capsys.readouterr().out
+    if suffix == ".h5":
+        assert np.flatnonzero(~load_hdf5("out.h5")["converged"]).tolist() == [1, 4, 5, 6]
+    else:
+        rows = list(csv.DictReader(listing.read_text("utf-8-sig").splitlines()))
+        assert [row["item"] for row in rows] == ["1", "4", "5", "6"]
+        assert "all zero" in rows[-1]["message"]
+    np.save("y.npy", Y[:8])
+    assert command(line) == 0
+    assert not listing.exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "status"),
+    [("thresholds", 0), ("reconstruct --help", 0), (f"{RUN} -o out.h5 --no-centered", 3)],
+)
+def test_a_terminal_without_greek_changes_no_status(line, status):
+    np.save("y.npy", Y[:1, ::-1])
+    assert launch(line, env=os.environ | {"PYTHONIOENCODING": "ascii"}).wait() == status

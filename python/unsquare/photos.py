@@ -18,8 +18,12 @@ def is_photo(path: Path) -> bool:
     suffix = path.suffix.lower()
     if not path.is_file():
         return False
+    if suffix == ".png":
+        open_image = require("PIL.PngImagePlugin", "demo").PngImageFile
+        with blaming(path, "cannot be read: "), open_image(path) as picture:
+            return not picture.is_animated
     if suffix not in (".tif", ".tiff"):
-        return suffix == ".png" or suffix not in READERS
+        return suffix == ".bmp" or suffix not in READERS
     with blaming(path, "cannot be read: "), require("tifffile", "files").TiffFile(path) as file:
         page = file.pages.first
         return len(file.pages) == 1 and page.dtype.kind in "bu" and page.axes in ("YX", "YXS")
@@ -34,6 +38,9 @@ def read_photo(path: Path) -> Array:
         pillow.open(path) as stored,
     ):
         require_room(stored.size[::-1], _MEMORY_FOR_EACH_PIXEL, "a photo")
+        # A camera's JPEG may carry previews, which Pillow counts as frames.
+        if getattr(stored, "is_animated", False) and stored.format != "MPO":
+            raise ValueError(f"it has {stored.n_frames} frames, not one")
         image = operations.exif_transpose(stored)
     grey = pillow.getmodebase(image.mode) == "L"
     planes = _planes(image.convert("F") if grey else image.convert("RGBA").convert("RGB"))

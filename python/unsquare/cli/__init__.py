@@ -1,6 +1,7 @@
 """The ``unsquare`` command. Each subcommand is a module with ``add_arguments`` and ``run``."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 
@@ -18,6 +19,8 @@ _COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Not every terminal has a δ.
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = argparse.ArgumentParser(
         prog="unsquare", description="Phase retrieval: from the intensities |Ax|² back to x."
     )

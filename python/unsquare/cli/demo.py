@@ -17,7 +17,7 @@ import unsquare as us
 from unsquare._arrays import Array
 from unsquare._resources import require_memory
 from unsquare.cli.options import COUNT, SEED
-from unsquare.files.figures import check_figure, new_figure, save_figure
+from unsquare.output.figures import check_figure, new_figure, save_figure
 from unsquare.photos import read_photo, sample_photo
 from unsquare.preprocess import Preprocess
 

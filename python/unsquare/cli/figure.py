@@ -25,7 +25,7 @@ from pathlib import Path
 
 from unsquare._options import require_choice
 from unsquare.cli.options import COUNT, SEED, within
-from unsquare.files.figures import check_figure, save_figure
+from unsquare.output.figures import check_figure, save_figure
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,8 +1,8 @@
 """Recover images from patterns in files, one stack or thousands.
 
-An input is PATH, PATH:NAME, a folder, or a glob in quotes: NumPy, HDF5 (NeXus, CXI), MATLAB, TIFF,
-PNG or CSV. The exit status is 0 if every item converged, 3 if some did not (all are written), and
-1 or 2 for an error.
+An input is PATH, PATH:NAME, a folder, or a glob in quotes: NumPy, HDF5 (NeXus, CXI, Eiger), MATLAB,
+TIFF, PNG, BMP, CBF, EDF or CSV. The exit status is 0 if every item converged, 3 if some did not
+(all are written), and 1 or 2 for an error.
 
 examples:
   unsquare reconstruct data.h5 -o result.h5
@@ -22,6 +22,7 @@ import numpy as np
 import unsquare as us
 from unsquare.cli.options import COUNT, LARGEST, POSITIVE, SEED, within
 from unsquare.operators.diffraction import TRANSFORMS
+from unsquare.output.failures import failures_path, in_ranges
 from unsquare.solvers.methods import METHOD_NAMES
 
 if TYPE_CHECKING:
@@ -69,6 +70,9 @@ def _add_detector(parser: argparse.ArgumentParser) -> None:
     add = group.add_argument
     add("--amplitudes", action="store_true", help="the patterns are |Ax|, not |Ax|²")
     add("--valid", metavar="FILE", help="zero for pixels to ignore")
+    add(
+        "--bad-pixels", metavar="FILE", help="nonzero for pixels to ignore, as in a detector's mask"
+    )
     add(
         "--saturation",
         **within(-LARGEST, LARGEST),
@@ -162,5 +166,9 @@ def _report(summary: "Summary") -> None:
         print(f"Resumed with {summary.resumed} of {count} items already solved.")
     rate = (count - summary.resumed) / summary.seconds
     print(f"{converged} of {count} items converged; {summary.seconds:.1f} s, {rate:,.1f} items/s.")
+    if count > 1 and converged < count:
+        print(f"Not converged: {in_ranges(~summary.converged)}")
     print(f"Item {np.argmin(summary.converged)}: {summary.message}")
     print(f"Saved {summary.output}")
+    if (failures := failures_path(summary.output)).exists():
+        print(f"Listed the items that failed in {failures}")

@@ -19,9 +19,9 @@ import unsquare as us
 from unsquare._resources import require_memory
 from unsquare.cli.options import COUNT, SEED, within
 from unsquare.files import open_array
-from unsquare.files.containers import write_container
-from unsquare.files.safety import check_output
 from unsquare.files.stored import blaming, in_memory, sized
+from unsquare.output.containers import write_container
+from unsquare.output.safety import check_output
 from unsquare.photos import is_photo, read_photo
 from unsquare.stacks.items import Frames, framings
 

@@ -15,7 +15,7 @@ import numpy as np
 
 import unsquare as us
 from unsquare.cli.options import LARGEST, within
-from unsquare.files.figures import check_figure, new_figure, save_figure
+from unsquare.output.figures import check_figure, new_figure, save_figure
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

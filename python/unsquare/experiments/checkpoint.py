@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from unsquare.files.safety import atomically
+from unsquare.output.safety import atomically
 
 
 class Checkpoint:

@@ -1,4 +1,4 @@
-"""Arrays in files: a reader for each format, and the formats that results are written in."""
+"""Arrays in files: a reader for each format."""
 
 from unsquare.files.opening import Source, open_array, read_array
 from unsquare.files.stored import FileError, Stored

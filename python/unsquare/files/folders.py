@@ -1,108 +1,73 @@
-"""A folder or a glob of pictures, as one array."""
+"""A folder or a glob of files, as one array."""
 
 import glob
-import itertools
-import re
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from unsquare._arrays import Array, Shape
-from unsquare._extras import require
-from unsquare.files.stored import FileError, Index, Stored, listed, sized
+from unsquare.files.hdf5 import HDF5
+from unsquare.files.joining import joined
+from unsquare.files.numbering import in_order
+from unsquare.files.stored import FileError, Stored, blaming
 
 PICTURES = (".tif", ".tiff", ".png")
+# The first of these that is there holds the frames. Those after it may be notes or results.
+_KINDS = [PICTURES, (".cbf", ".edf"), (".bmp",), HDF5, (".npy",)]
+
+OpenFile = Callable[[Path, bool, ExitStack], Stored]
+"""open_file(path, whether to leave out the other files of its OME set, resources)"""
 
 
-def open_folder(place: Path, open_file: Callable[[Path, ExitStack], Stored]) -> Stored:
-    """The files along a new first axis or, if their numbers of pages differ, all their pages."""
-    pictures: dict[Path, Stored] = {}
-    seen: set[Path] = set()
-    paths = _pictures(place)
-    for path in paths:
-        if path.resolve() in seen:
-            continue
-        with ExitStack() as resources:
-            pictures[path] = picture = open_file(path, resources)
-        # Each file of an OME set opens as the whole set.
-        seen |= {part.resolve() for part in picture.paths} - {path.resolve()}
-        _require_alike(picture, pictures[paths[0]])
+def open_folder(place: Path, open_file: OpenFile) -> Stored:
+    files = frames_in(place)
+    if not files:
+        cause = "holds no frames in a known format" if matches(place) or place.is_dir() else ""
+        raise FileError(f"{place}: {cause or 'no such file'}")
+    with blaming(place):
+        names = [path.name if place.is_dir() else str(path) for path in files]
+        files = [files[index] for index in in_order(names, complete=place.is_dir())]
+    pictures = files[0].suffix.lower() in PICTURES
+    files, alone = _sets(files, open_file, whole=place.is_dir()) if pictures else (files, False)
 
-    def read(number: int, index: Index) -> Array:
-        with ExitStack() as resources:
-            picture = open_file(files[number], resources)
-            if len(index) == len(picture.shape):
-                return picture.read(index)
-            return picture.read(index[1:])[np.newaxis]
+    def part(number: int, resources: ExitStack) -> Stored:
+        stored = open_file(files[number], alone, resources)
+        if not pictures and (twice := {path.resolve() for path in stored.paths[1:]} & matched):
+            raise FileError(f"{files[number]}: repeats the frames of {min(twice).name}; name one")
+        return stored
 
-    def joined(lengths: Sequence[int], shape: Shape) -> Stored:
-        starts = np.array([0, *itertools.accumulate(lengths)])
-
-        def fetch(index: Index) -> Array:
-            first, stop, _ = index[0].indices(starts[-1])
-            parts = []
-            for number in np.flatnonzero((starts[:-1] < stop) & (starts[1:] > first)).tolist():
-                pages = slice(max(first - starts[number], 0), stop - starts[number])
-                parts.append(read(number, (pages, *index[1:])))
-            return np.concatenate(parts)
-
-        dtype = pictures[paths[0]].dtype.newbyteorder("=")
-        sources = (*paths, *sorted(seen - {path.resolve() for path in paths}))
-        return Stored((int(starts[-1]), *shape), dtype, fetch, str(place), paths=sources)
-
-    files, shapes = list(pictures), [picture.shape for picture in pictures.values()]
-    by_file = joined([1] * len(files), shapes[0])
-    if {len(shape) for shape in shapes} - {2, 3}:
-        return by_file
-    by_page = joined([shape[0] if len(shape) == 3 else 1 for shape in shapes], shapes[0][-2:])
-    if len(set(shapes)) > 1:
-        return by_page
-    return replace(by_file, pages=by_page) if len(shapes[0]) == 3 else by_file
+    matched = set() if pictures else {path.resolve() for path in files}
+    stored = joined(len(files), part, stack=pictures)
+    pages = stored.pages and replace(stored.pages, label=str(place))
+    return replace(stored, label=str(place), pages=pages)
 
 
-def _require_alike(picture: Stored, first: Stored) -> None:
-    """All but the number of pages must agree."""
-    shapes = [one.shape[len(one.shape) == 3 :] for one in (picture, first)]
-    types = [one.dtype.newbyteorder("=") for one in (picture, first)]
-    if shapes[0] != shapes[1] or types[0] != types[1]:
-        raise FileError(
-            f"{picture.label}: is {sized(picture.shape)} of {types[0]}, "
-            f"but {Path(first.label).name} is {sized(first.shape)} of {types[1]}"
-        )
-
-
-def _pictures(place: Path) -> list[Path]:
-    """In natural order."""
-    found = list(place.iterdir() if place.is_dir() else map(Path, glob.glob(str(place))))  # noqa: PTH207
-    paths = [path for path in found if path.suffix.lower() in PICTURES and path.name[0] != "."]
-    if not paths:
-        cause = "holds no TIFF or PNG files" if found or place.is_dir() else "no such file"
-        raise FileError(f"{place}: {cause}")
+def matches(place: Path) -> list[Path]:
     if place.is_dir():
-        _require_one_run(place, paths)
-    natsort = require("natsort", "files")
-    return list(natsort.natsorted(paths, alg=natsort.ns.PATH | natsort.ns.IGNORECASE))
+        return list(place.iterdir())
+    # Brackets stand for themselves in a folder that exists, and wherever they match nothing else.
+    folder = next(filter(Path.is_dir, place.parents), Path())
+    pattern = str(place.relative_to(folder))
+    found = (glob.glob(text, root_dir=folder) for text in (pattern, pattern.replace("[", "[[]")))  # noqa: PTH207
+    return [folder / name for name in next(filter(None, found), [])]
 
 
-def _require_one_run(folder: Path, paths: list[Path]) -> None:
-    """A stray dark.tif or a missing frame would shift every later pattern to the wrong mask."""
-    runs = {re.sub(r"\d+", "*", path.stem.lower()) + path.suffix.lower()[:4] for path in paths}
-    if len(runs) > 1:
-        raise FileError(
-            f"{folder}: holds more than one numbered run ({listed(sorted(runs))}); "
-            "choose with a glob, in quotes"
-        )
-    numbers = [re.findall(r"\d+", path.stem) for path in paths]
-    if all(len(found) == 1 for found in numbers):
-        run = np.sort([int(number) for (number,) in numbers])
-        steps = np.diff(run)
-        if not steps.all():
-            raise FileError(f"{folder}: has two frames numbered {run[steps.argmin()]}")
-        if len(uneven := np.flatnonzero(steps > steps.min(initial=2**62))) > 0:
-            raise FileError(
-                f"{folder}: has no frames between {run[uneven[0]]} and {run[uneven[0] + 1]}; "
-                "if that is meant, choose the files with a glob, in quotes"
-            )
+def frames_in(place: Path, *more: Path) -> list[Path]:
+    found = [path for path in (*matches(place), *more) if path.name[0] != "."]
+    return next(filter(None, ([p for p in found if p.suffix.lower() in k] for k in _KINDS)), [])
+
+
+def _sets(files: list[Path], open_file: OpenFile, *, whole: bool) -> tuple[list[Path], bool]:
+    """Each file of an OME set opens as the whole set, unless a glob chooses among them."""
+    unseen, firsts = {path.resolve() for path in files}, list[Path]()
+    for path in (path for path in files if path.resolve() in unseen):
+        held = set()
+        with ExitStack() as resources, suppress(*[FileError][whole:]):
+            held = {part.resolve() for part in open_file(path, False, resources).paths}
+        if len(held) == 1 and not firsts and ".ome" not in path.name.lower():
+            return files, False
+        if not (whole or (held and held <= unseen)):
+            return files, True
+        firsts.append(path)
+        unseen -= held
+    return firsts, False

@@ -92,6 +92,9 @@ _children: WeakKeyDictionary[ExitStack, dict[Path, _Child]] = WeakKeyDictionary(
 def open_matlab(path: Path, resources: ExitStack) -> Contents:
     import scipy.io
 
+    with path.open("rb") as file:
+        if file.read(19) == b"# Created by Octave":
+            raise ValueError("it is in Octave's own format; save it with -v7")
     if scipy.io.matlab.matfile_version(str(path))[0] == 2:
         return open_hdf5(path, resources, matlab=True)
     children = _children.setdefault(resources, {})

@@ -1,6 +1,9 @@
 """An array that stays in its file until a part of it is read."""
 
+import logging
 import math
+import re
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,6 +19,8 @@ Index: TypeAlias = tuple[slice, ...]
 Fetch: TypeAlias = Callable[[Index], Array]
 
 _MOST_LISTED = 40
+# Newer versions of tifffile log these as warnings, and return one page in place of the stack.
+_DAMAGE = re.compile("corrupted file|series raised|failed to reshape|axes do not match")
 
 
 class FileError(ValueError):
@@ -32,6 +37,26 @@ def blaming(label: object, doing: str = "") -> Iterator[None]:
     except Exception as error:
         cause = getattr(error, "strerror", None) or one_line(error)
         raise FileError(f"{label}: {doing}{cause}") from error
+
+
+@contextmanager
+def refusing_damage(library: str) -> Iterator[None]:
+    """tifffile and FabIO only log damage, and go on with what they have found."""
+    faults, thread = list[str](), threading.get_ident()
+
+    def note(record: logging.LogRecord) -> bool:
+        serious = record.levelno >= logging.ERROR or _DAMAGE.search(record.getMessage())
+        if serious and record.thread == thread:
+            faults.append(record.getMessage().rpartition("> ")[2])
+        return record.thread != thread
+
+    logging.getLogger(library).addFilter(note)
+    try:
+        yield
+    finally:
+        logging.getLogger(library).removeFilter(note)
+    if faults:
+        raise ValueError(f"it is truncated or damaged ({faults[0]})")
 
 
 def one_line(error: Exception) -> str:
@@ -53,8 +78,12 @@ class Stored:
     paths: tuple[Path, ...] = ()
     """Every file that holds a part of the array."""
     matlab: bool = False
+    live: bool = False
+    """A SWMR writer may still append to it."""
+    hollow: bool = False
+    """Some of its frames were never written, and are read as gaps."""
     pages: "Stored | None" = None
-    """For a folder of files with several pages each, all the pages as one run."""
+    """For files or blocks with several pages each, all the pages as one run."""
     sibling: Callable[[str], "Stored | None"] = lambda name: None
     """Opens the array of that name in the same file and group, if there is one."""
 
@@ -109,6 +138,8 @@ def require_room(shape: Sequence[int], each: int, what: str = "an array") -> Non
     require_memory(math.prod(shape) * each, f"{what} of {sized(shape)}")
 
 
-def require_length(present: int, declared: int) -> None:
+def require_length(present: int, declared: int, what: str = "it") -> None:
     if present < declared:
-        raise ValueError(f"it is truncated: {declared:,} bytes are declared, {present:,} present")
+        raise ValueError(
+            f"{what} is truncated: {declared:,} bytes are declared, {present:,} present"
+        )

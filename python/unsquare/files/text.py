@@ -1,58 +1,118 @@
-"""CSV: a small matrix or vector, of numbers only."""
+"""CSV: one table of numbers, with whatever people write above and beside it."""
 
 import csv
+import json
 import re
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 
-from unsquare._arrays import Array
 from unsquare._resources import require_memory
 from unsquare.files.stored import Contents, in_memory
 
 _MEMORY_FOR_EACH_BYTE = 8
-_ONE_NUMBER = re.compile(r"\s*[+−-]?\d+,\d+([eE][+-]?\d+)?\s*|[^,]*")
+# A spreadsheet's #N/A is no comment, and R's NA is no word.
+_COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|%|//)|[\s,;|\"]*$")
+_WORD = re.compile(r"(?!(n/?a|null|none)$)[^\W\d]|[\[(]\D|\ufffd|$", re.IGNORECASE)
+_DECIMAL_COMMA = re.compile(r"\s*[+−-]?\d+,\d+([eE][+-]?\d+)?\s*")
+_THOUSANDS = re.compile(r"\s*[+−-]?[1-9]\d{0,2},\d{3}\s*")
+
+
+class _Lines:
+    """Those that are neither blank nor comments, by their numbers."""
+
+    def __init__(self, text: str) -> None:
+        # The sign in 1 + 2i is no column.
+        every = enumerate(re.sub(r" ([+−-]) (?=\S+[ij]\b)", r"\1", text).splitlines(), 1)
+        self.text = {number: line for number, line in every if not _COMMENT.match(line)}
+        if not self.text:
+            raise ValueError("it is empty")
+        rows = [line for line in self.text.values() if re.match(r'[\s,;|"(]*[-+−.\d]', line)]
+        sample = "".join(line.strip() for line in rows[-2:] or [self.text[max(self.text)]])
+        # In this order, a decimal comma is never taken for a further column.
+        self.delimiter = next((mark for mark in ";\t|," if mark in sample), " ")
+
+    def cells(self, number: int) -> list[str]:
+        reader = csv.reader([self.text[number]], delimiter=self.delimiter, skipinitialspace=True)
+        cells = [cell.strip() for cell in next(reader)]
+        while cells and not cells[-1]:
+            cells.pop()
+        return cells
+
+    def kinds(self, number: int) -> str:
+        """For each cell: n for a number, w for a word or a blank, and ? for anything else."""
+        cells = self.cells(number)
+        numeric = (_number(cell.replace(",", ".")) is not None for cell in cells)
+        pairs = zip(cells, numeric, strict=True)
+        return "".join("n" if n else "w" if _WORD.match(cell) else "?" for cell, n in pairs)
 
 
 def open_csv(path: Path, resources: ExitStack) -> Contents:
     size = path.stat().st_size
     require_memory(_MEMORY_FOR_EACH_BYTE * size, f"{size:,} bytes of text")
-    # Lines that start with # are NumPy's comments.
-    text = re.sub(r"(?m)^#( .*)?$", "", path.read_text("utf-8-sig"))
-    # In this order, a decimal comma is an error and never a further column.
-    delimiter = next((mark for mark in ";\t," if mark in text), " ")
-    # The sign in 1 + 2i is no column.
-    lines = re.sub(r" ([+−-]) (?=\S+[ij])", r"\1", text).splitlines()
-    if delimiter == ",":
-        _refuse_column_with_decimal_commas(lines)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    rows: list[Array] = []
-    for cells in reader:
-        while cells and not cells[-1].strip():
-            cells.pop()
-        if not cells:
-            continue
-        rows.append(np.array([_number(cell, reader.line_num) for cell in cells]))
-        if len(cells) != len(rows[0]):
+    lines = _Lines((data := path.read_bytes()).decode(json.detect_encoding(data), "replace"))
+    header, numbers = _header_and_rows(lines)
+    # A column that has a word in every row names the rows.
+    last = lines.kinds(numbers[-1])
+    named = "w" in last and "n" in last and all(lines.kinds(number) == last for number in numbers)
+    columns = [i for i, kind in enumerate(last) if not (named and kind == "w")]
+    commas, rows = _has_decimal_commas(lines, numbers, header), []
+    for number in numbers:
+        if len(cells := lines.cells(number)) != len(last):
+            raise ValueError(f"line {number} has {len(cells)} values, but the last has {len(last)}")
+        values = [_number(cells[i].replace(",", ".") if commas else cells[i]) for i in columns]
+        if None in values:
             raise ValueError(
-                f"line {reader.line_num} has {len(cells)} values, but the first has {len(rows[0])}"
+                f"line {number} has {cells[columns[values.index(None)]][:40]!r}, which is not a "
+                "number; use no units or thousands separators, and NaN for a gap"
             )
-    table = np.atleast_1d(np.array(rows).squeeze())
+        rows.append(np.array(values))
+    table = np.array(rows)
+    # pandas and R number the rows, in a column with no name.
+    if header[:1] == [""] and columns[0] == 0 and table[0, 0] in (0, 1) and len(columns) > 1:
+        table = table[:, int(np.all(np.diff(table[:, 0]) == 1)) :]
+    table = np.atleast_1d(table.squeeze())
     return {"": lambda: in_memory(table if table.imag.any() else table.real)}
 
 
-def _refuse_column_with_decimal_commas(lines: list[str]) -> None:
-    """Nothing tells it from two columns of whole numbers."""
-    if all(map(_ONE_NUMBER.fullmatch, lines)) and sum(map(bool, lines)) > 1:
-        number, line = next((i, line) for i, line in enumerate(lines, 1) if "," in line)
+def _header_and_rows(lines: _Lines) -> tuple[list[str], list[int]]:
+    """A line that might be a row with a mistake in it is taken for one, and so gets an error."""
+    numbers = list(lines.text)
+    last = lines.kinds(numbers[-1])
+    top = next(i for i, number in enumerate(numbers) if lines.kinds(number) == last)
+    for above in reversed(numbers[: top if "n" in last else 0]):
+        kinds, cells = lines.kinds(above), lines.cells(above)
+        # Spaces part the words of any title, and pandas may name its columns 0, 1, 2.
+        prose = lines.delimiter == " " and kinds[0] == "w" and kinds.count("n") != len(last)
+        unnamed = not cells[0] and lines.cells(numbers[top])[0] == "0"
+        wider = len(kinds) != len(last) and lines.delimiter != " "
+        if prose or unnamed or ("w" in kinds and ("n" not in kinds or wider)):
+            return cells, numbers[top:]
+        top -= 1
+    return [], numbers[top:]
+
+
+def _has_decimal_commas(lines: _Lines, numbers: list[int], header: list[str]) -> bool:
+    texts, other = {number: lines.text[number] for number in numbers}, "two numbers"
+    found = [(number, text) for number, text in texts.items() if "," in text]
+    doubtful = len(header) != 2 and len(texts) > 1  # A lone column, or two of whole numbers.
+    if lines.delimiter != "," or not all(_DECIMAL_COMMA.fullmatch(text) for _, text in found):
+        found = [(n, cell) for n, _ in found for cell in lines.cells(n) if "," in cell]
+        other = "thousands"
+        thousands = all(_THOUSANDS.fullmatch(cell) for _, cell in found)
+        doubtful = thousands or any("." in text for text in texts.values())
+    found = [(number, cell) for number, cell in found if not _WORD.match(cell)]
+    # A cell with commas of any other kind is no number either way, and gets its own error.
+    if found and doubtful and all(_DECIMAL_COMMA.fullmatch(cell) for _, cell in found):
         raise ValueError(
-            f"line {number} has {line.strip()[:40]!r}, which may be one number with a decimal "
-            "comma or two numbers; use decimal points, or semicolons between columns"
+            f"line {found[0][0]} has {found[0][1].strip()[:40]!r}, which may be one number with a "
+            f"decimal comma, or {other}; use decimal points, and a header or semicolons for columns"
         )
+    return bool(found)
 
 
-def _number(cell: str, line: int) -> complex:
+def _number(cell: str) -> complex | None:
     try:
         return float(cell)
     except ValueError:
@@ -60,10 +120,7 @@ def _number(cell: str, line: int) -> complex:
         spelling = re.sub(r"\s*([+-])\s*", r"\1", cell.replace("−", "-")).replace("+-", "-")
         spelling = re.sub(r"i(?=\)?\s*$)", "j", spelling)
     try:
-        # complex() would read a spreadsheet's negative (1.5) as positive.
-        return complex(spelling) if "j" in spelling else float(spelling)
+        # complex() would read a spreadsheet's negative (1.5) as positive, and a header's j as 1j.
+        return complex(spelling) if re.search(r"\Sj", spelling) else float(spelling)
     except ValueError:
-        raise ValueError(
-            f"line {line} has {cell[:40]!r}, which is not a number; "
-            "use decimal points, no thousands separators, no header or labels, and NaN for a gap"
-        ) from None
+        return None

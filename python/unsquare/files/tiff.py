@@ -1,11 +1,10 @@
-"""TIFF, of one page or many."""
+"""TIFF, of one page or many, as the picture that its tags describe."""
 
 import functools
-import logging
 import math
-import re
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -14,25 +13,47 @@ import numpy as np
 
 from unsquare._arrays import Array, Shape
 from unsquare._extras import require
-from unsquare.files.stored import Contents, Index, Stored, mapped, require_length, require_room
+from unsquare.files.joining import joined
+from unsquare.files.pictures import only_grey
+from unsquare.files.stored import (
+    Contents,
+    Index,
+    Stored,
+    mapped,
+    refusing_damage,
+    require_length,
+    require_room,
+)
 
 _MEMORY_FOR_EACH_PAGE = 256
-# Newer versions of tifffile log these as warnings, and return one page in place of the stack.
-_DAMAGE = re.compile("corrupted file|series raised|failed to reshape|axes do not match")
+_WHITE_IS_ZERO, _BLACK_IS_ZERO, _PALETTE = 0, 1, 3
 
 
-def open_tiff(path: Path, resources: ExitStack) -> Contents:
-    with _refusing_damage():
-        file = resources.enter_context(require("tifffile", "files").TiffFile(path))
+def open_tiff(path: Path, resources: ExitStack, *, alone: bool = False) -> Contents:
+    """``alone`` leaves out the other files of an OME set."""
+    with refusing_damage("tifffile"):
+        flags = {"is_ome": False, "is_mmstack": False} if alone else {}
+        file = resources.enter_context(require("tifffile", "files").TiffFile(path, **flags))
         len(file.pages)  # Follows the chain of pages to its end.
         if file.ome_metadata:
             _require_room_for_planes(file.ome_metadata)
-        series = file.series
-        if len(series) > 1 and len({(part.shape, part.dtype) for part in series}) == 1:
-            # Each call that appends to a file starts a series.
-            pages = [page for part in series for page in part]
-            return {"": lambda: _pages(pages, (len(series), *series[0].shape))}
-    return {str(i): functools.partial(_series, path, part) for i, part in enumerate(series)}
+        series, first = file.series, file.pages.first
+        # A description may count fewer pages than were appended after it.
+        if len(file.pages) > sum(_count(level) for part in series for level in part.levels):
+            every = [page.aspage() for page in file.pages]
+            pages = [p for p in every if (p.shape, p.dtype) == (first.shape, first.dtype)]
+            if len(pages) > sum(
+                _count(part) for part in series if part.keyframe.shape == first.shape
+            ):
+                return {"": lambda: _pages(pages, (len(pages), *first.shape))}
+    parts: Contents = {
+        str(i): functools.cache(functools.partial(_series, path, part))
+        for i, part in enumerate(series)
+    }
+    if len(series) > 1 and len({(p.shape[len(p.shape) > 2 :], p.dtype) for p in series}) == 1:
+        # Each call that appends to a file starts a series.
+        parts[""] = lambda: joined(len(series), lambda i, _: parts[str(i)](), stack=True)
+    return parts
 
 
 def _require_room_for_planes(ome: str) -> None:
@@ -42,32 +63,20 @@ def _require_room_for_planes(ome: str) -> None:
         require_room(counts, _MEMORY_FOR_EACH_PAGE, "a list of pages")
 
 
-@contextmanager
-def _refusing_damage() -> Iterator[None]:
-    """tifffile only logs a broken chain of pages, and goes on with those that it found."""
-    faults: list[str] = []
-
-    def note(record: logging.LogRecord) -> bool:
-        if record.levelno >= logging.ERROR or _DAMAGE.search(record.getMessage()):
-            faults.append(record.getMessage().rpartition("> ")[2])
-        return False
-
-    logger = logging.getLogger("tifffile")
-    logger.addFilter(note)
-    try:
-        yield
-    finally:
-        logger.removeFilter(note)
-    if faults:
-        raise ValueError(f"it is truncated or damaged ({faults[0]})")
+def _count(series: Any) -> int:
+    return int(series.size // series.keyframe.size)
 
 
 def _series(path: Path, series: Any) -> Stored:
     if series.dataoffset is None or series.is_multifile:
         return _pages(list(series), series.shape)
     require_length(path.stat().st_size, series.dataoffset + series.nbytes)
-    dtype = series.dtype.newbyteorder(series.parent.byteorder)
-    return Stored(series.shape, dtype, mapped(path, series.dataoffset, series.shape, dtype))
+    key, dtype = series.keyframe, series.dtype.newbyteorder(series.parent.byteorder)
+    if key.photometric == _BLACK_IS_ZERO and _turn(key) == key.samplesperpixel == 1:
+        return Stored(series.shape, dtype, mapped(path, series.dataoffset, series.shape, dtype))
+    count = _count(series)
+    rows = mapped(path, series.dataoffset, (count, *key.shape), dtype)
+    return _pictures(count, lambda i: (rows((slice(i, i + 1),))[0], key), key, series.shape)
 
 
 def _pages(pages: Sequence[Any], shape: Shape) -> Stored:
@@ -77,22 +86,64 @@ def _pages(pages: Sequence[Any], shape: Shape) -> Stored:
         end = np.add(page.dataoffsets, page.databytecounts).max()
         require_length(page.parent.filehandle.size, int(end))
     require_length(sum(page.nbytes for page in pages), math.prod(shape) * pages[0].dtype.itemsize)
-    split = next(i for i in range(len(shape) + 1) if math.prod(shape[:i]) == len(pages))
-    require_room(shape[split:], pages[0].dtype.itemsize, "a page")
-    numbers = np.arange(len(pages)).reshape(shape[:split])
+
+    def read(number: int) -> tuple[Array, Any]:
+        page = pages[number]
+        with ExitStack() as cleanup:
+            if (handle := page.parent.filehandle).closed:  # As the other files of an OME set are.
+                handle.open()
+                cleanup.callback(handle.close)
+            return page.asarray(), page.keyframe if page.is_virtual else page.aspage()
+
+    paths = sorted({Path(page.parent.filehandle.path) for page in pages})
+    return replace(_pictures(len(pages), read, pages[0].keyframe, shape), paths=tuple(paths))
+
+
+def _pictures(
+    count: int, read: Callable[[int], tuple[Array, Any]], key: Any, shape: Shape
+) -> Stored:
+    """``read`` gives a page's values and its tags, and ``key`` has those of the first."""
+    split = next(i for i in range(len(shape) + 1) if math.prod(shape[:i]) == count)
+    require_room(shape[split:], key.dtype.itemsize, "a page")
+    numbers, frame, dtype = np.arange(count).reshape(shape[:split]), shape[split:], key.dtype
+    # tifffile itself stores any three or four frames as the planes of a colour picture.
+    samples = key.samplesperpixel > 1 and not (key.parent.is_shaped and key.axes[0] == "S")
+    grey = samples and _is_grey(*read(0))
+    if grey or _turn(key) > 4 or key.photometric == _PALETTE:
+        first = _picture(*read(0), grey)
+        frame, dtype = first.shape, first.dtype
 
     def fetch(index: Index) -> Array:
         wanted = numbers[index[:split]]
-        parts = [_read(pages[int(i)]).reshape(shape[split:])[index[split:]] for i in wanted.flat]
+        parts = [_picture(*read(int(i)), grey).reshape(frame)[index[split:]] for i in wanted.flat]
         return np.stack(parts).reshape(wanted.shape + parts[0].shape)
 
-    paths = sorted({Path(page.parent.filehandle.path) for page in pages})
-    return Stored(shape, pages[0].dtype, fetch, paths=tuple(paths))
+    return Stored((*shape[:split], *frame), dtype, fetch)
 
 
-def _read(page: Any) -> Array:
-    with ExitStack() as cleanup:
-        if (handle := page.parent.filehandle).closed:  # As the other files of an OME set are.
-            handle.open()
-            cleanup.callback(handle.close)
-        return np.asarray(page.asarray())
+def _turn(page: Any) -> int:
+    return int(page.tags.valueof("Orientation", 1))
+
+
+def _is_grey(values: Array, page: Any) -> bool:
+    if page.photometric <= _BLACK_IS_ZERO:  # A second sample may be transparency.
+        return page.samplesperpixel == 2 and any(page.extrasamples)
+    return not np.ptp(np.moveaxis(values, page.axes.index("S"), 0)[:3], axis=0).any()
+
+
+def _picture(values: Array, page: Any, grey: bool) -> Array:
+    """Upright, and with larger values for more light."""
+    axes, turn = page.axes.replace("S", "") if grey else page.axes, _turn(page)
+    if grey:
+        colours = np.moveaxis(values, page.axes.index("S"), -1)
+        values = only_grey(colours[..., : 1 if page.photometric <= _BLACK_IS_ZERO else 3])
+    # ImageJ's palette is only how it shows the values. Some programs use 8 of an entry's 16 bits.
+    if page.photometric == _PALETTE and not page.parent.is_imagej:
+        shift = 8 * (page.bitspersample <= 8 and page.colormap.max() > 255)
+        values = only_grey((page.colormap.T >> shift)[values.astype(int)])
+        values = values.astype(np.uint8 if page.bitspersample <= 8 else np.uint16)
+    elif page.photometric == _WHITE_IS_ZERO and values.dtype.kind in "bu":
+        values = values ^ values.dtype.type(2**page.bitspersample - 1)
+    rows, columns = axes.index("Y"), axes.index("X")
+    flipped = (rows,) * (turn in (3, 4, 7, 8)) + (columns,) * (turn in (2, 3, 6, 7))
+    return np.asarray(np.flip(values.swapaxes(rows, columns) if turn > 4 else values, flipped))

@@ -11,10 +11,12 @@ from typing import Any
 import distributed
 
 from unsquare._arrays import Array
-from unsquare.files.stored import blaming
+from unsquare.files.stored import FileError, blaming, one_line
 from unsquare.stacks.allocator import keep_freed_memory, release_freed_memory
 from unsquare.stacks.chunks import ChunkSolver
 from unsquare.stacks.local import Chunk, Save
+
+_MOST_TRIES = 5  # Each takes four lost workers, by Dask's default.
 
 
 class _Resident(distributed.WorkerPlugin):
@@ -58,23 +60,38 @@ def solve_on_cluster(
             _feed(client, name, chunks, save)
         except (ValueError, MemoryError, ImportError):
             raise
-        except Exception:
-            with blaming(getattr(client.scheduler, "address", scheduler), "the cluster failed: "):
-                raise
+        except Exception as error:
+            raise FileError(
+                f"{getattr(client.scheduler, 'address', scheduler)}: the cluster failed: "
+                f"{one_line(error)}; the finished chunks are kept, so go on with --resume"
+            ) from error
 
 
 def _feed(client: Any, name: str, chunks: Iterator[Chunk], save: Save) -> None:
-    running: dict[Any, tuple[int, int]] = {}
+    running: dict[Any, tuple[Chunk, int]] = {}
     finishing = distributed.as_completed(loop=client.loop)
+
+    def submit(chunk: Chunk, tries: int) -> None:
+        future = client.submit(_solve, name, chunk.arrays, pure=False)
+        running[future] = chunk, tries
+        finishing.add(future)
 
     def save_next() -> None:
         future = next(finishing)
-        save(*running.pop(future), future.result())
+        chunk, tries = running.pop(future)
+        try:
+            save(chunk.first, chunk.checksum, future.result())
+        except distributed.KilledWorker:
+            # Dask blames a task for every worker that dies with it, even one where it only waited.
+            if tries == _MOST_TRIES:
+                raise RuntimeError(
+                    f"workers keep dying with the chunk that begins at item {chunk.first}, "
+                    "as they do if they lack the memory for it"
+                ) from None
+            submit(chunk, tries + 1)
 
     for chunk in chunks:
-        future = client.submit(_solve, name, chunk.arrays, pure=False)
-        running[future] = chunk.first, chunk.checksum
-        finishing.add(future)
+        submit(chunk, 1)
         # One chunk waiting behind each that is being solved keeps memory bounded and workers busy.
         while len(running) >= 2 * max(1, sum(client.nthreads().values())):
             save_next()

@@ -8,6 +8,7 @@ import numpy as np
 
 from unsquare._arrays import Array, Shape
 from unsquare.data.calibration import is_auto
+from unsquare.data.gaps import largest_marks, negative_marks
 from unsquare.files.opening import Source, open_array
 from unsquare.files.stored import FileError, Stored, blaming
 from unsquare.operators import OperatorLike, as_operator
@@ -15,6 +16,9 @@ from unsquare.priors import Support
 from unsquare.stacks.instrument import from_masks, from_matrix, from_operator
 from unsquare.stacks.items import Frames, Items, companion_framings
 from unsquare.stacks.layout import Layout
+from unsquare.stacks.watch import Watch
+
+_VALIDITY = {"valid", "bad_pixels"}
 
 
 class Inputs:
@@ -36,6 +40,7 @@ class Inputs:
         self.opened: dict[str, Stored] = {}
         self._shared: dict[str, Array] = {}
         self._streamed: dict[str, Items] = {}
+        self._watches: dict[str, Watch] = {}
         self._saturation: float | None = None
         stored = self._open(patterns, "intensities")
         if stored.dtype.kind == "c":
@@ -55,7 +60,12 @@ class Inputs:
             self.A, self.patterns = from_matrix(self.opened["matrix"], stored, layout)
 
     def add_arrays(
-        self, options: dict[str, Any], dark: Source | None, support: Source | None
+        self,
+        options: dict[str, Any],
+        *,
+        dark: Source | None,
+        bad_pixels: Source | None,
+        support: Source | None,
     ) -> dict[str, Any]:
         """The options that every chunk shares. Arrays that differ by item stay here."""
         A, options = self.A, dict(options)
@@ -68,6 +78,8 @@ class Inputs:
             self._add_detector_array(options.pop("background"), "dark")
         if options["valid"] is not None:
             self._add_detector_array(options.pop("valid"), "valid")
+        if bad_pixels is not None:
+            self._add_detector_array(bad_pixels, "bad_pixels")
         for name, shape in (("exposure", (A.pattern_count,)), ("x0", A.signal_shape)):
             if not isinstance(options[name], float | int | None) and not is_auto(options[name]):
                 self._add_item_array(options.pop(name), name, shape)
@@ -85,23 +97,35 @@ class Inputs:
                         f"the {name} of amplitudes cannot be negative, but is {level:g}"
                     )
                 options[name] = level**2
-        return options | self._shared
+        return options | _with_one_validity(self._shared)
 
     def read(self, span: range) -> dict[str, Array]:
         """``y``, and the other arguments of `reconstruct` that differ from item to item."""
         sources = {"y": self.patterns} | self._streamed
-        return {name: self._converted(name, items.read(span)) for name, items in sources.items()}
+        arrays = {name: self._converted(name, items.read(span)) for name, items in sources.items()}
+        shared = self._shared.keys() & _VALIDITY if arrays.keys() & _VALIDITY else ()
+        return _with_one_validity(arrays | {name: self._shared[name] for name in shared})
+
+    def require_unchanged(self, *, last: bool) -> None:
+        """Arrays that all the items share were read at the start, so their files may change."""
+        for name in ("intensities", *self._streamed):
+            self._watches["dark" if name == "background" else name].check(last=last)
 
     def _open(self, source: Source, role: str) -> Stored:
         self.opened[role] = open_array(source, self._resources, role)
+        self._watches[role] = Watch(self.opened[role])
         return self.opened[role]
 
-    def _add_detector_array(self, source: Source, role: Literal["dark", "valid"]) -> None:
+    def _add_detector_array(
+        self, source: Source, role: Literal["dark", "valid", "bad_pixels"]
+    ) -> None:
         """One frame, or one for each mask, item or pattern. Other dark frames are averaged."""
         stored = self._open(source, role)
         name = "background" if role == "dark" else role
         if stored.dtype.kind == "c":
-            raise FileError(f"{stored.label}: is complex, but --{role} must be real")
+            raise FileError(
+                f"{stored.label}: is complex, but --{role.replace('_', '-')} must be real"
+            )
         frames = self._companion(stored, self.patterns.frames.shape)
         count, n_masks = math.prod(frames.counts), self.A.pattern_count
         # An axis of length one where the masks would be says that each item has its own.
@@ -147,16 +171,19 @@ class Inputs:
             raise FileError(f"{frames.stored.label}: holds {count} arrays, not {allowed}")
 
     def _converted(self, name: str, values: Array) -> Array:
-        if name == "valid":
-            return np.asarray(np.abs(values) > 0)
+        if name in _VALIDITY:
+            return np.asarray(np.abs(values) > 0 if name == "valid" else values == 0)
         squared = self.layout.amplitudes and name in ("y", "background")
         if not squared and name != "background":
             return values
-        converted = np.array(values, np.float64)
-        # Detector gaps stay gaps, unless the largest integer is where the patterns saturate.
-        largest = np.iinfo(values.dtype).max if values.dtype.kind in "iu" else None
-        if largest is not None and (name != "y" or largest != self._saturation):
-            converted[values == largest] = np.nan
+        converted = np.array(values, np.float64, order="C")
+        # Marks for gaps would not survive the conversion.
+        if (marks := largest_marks(values, self._saturation if name == "y" else None)) is not None:
+            converted[marks] = np.nan
+        if name == "y":
+            frames = converted.reshape(len(values), self.A.pattern_count, -1)
+            if (marks := negative_marks(frames)) is not None:
+                frames[marks] = np.nan
         return converted**2 if squared else converted
 
     def _sibling_operator(self) -> tuple[str, Stored]:
@@ -173,3 +200,11 @@ class Inputs:
             if frames.shape == shape:
                 return frames
         raise FileError(f"{stored.label}: has shape {stored.shape}, but {shape} is needed")
+
+
+def _with_one_validity(arrays: dict[str, Array]) -> dict[str, Array]:
+    if "bad_pixels" not in arrays:
+        return arrays
+    merged = arrays | {"valid": arrays["bad_pixels"] & arrays.get("valid", True)}
+    del merged["bad_pixels"]
+    return merged

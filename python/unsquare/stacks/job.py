@@ -12,9 +12,10 @@ from tqdm import tqdm
 from unsquare._arrays import Array
 from unsquare._extras import require
 from unsquare._resources import require_memory, thread_count
-from unsquare.files.results import Fields, Results, Writer
-from unsquare.files.safety import atomically
 from unsquare.files.stored import FileError
+from unsquare.output.failures import failures_path, write_failures
+from unsquare.output.results import Fields, Results, Writer, holds_verdicts
+from unsquare.output.safety import atomically
 from unsquare.stacks.chunks import ChunkSolver
 from unsquare.stacks.fingerprint import checksum
 from unsquare.stacks.inputs import Inputs
@@ -75,6 +76,7 @@ class Job:
         self._inputs, self._solver, self._journal = inputs, solver, journal
         count = inputs.patterns.count
         self._firsts = range(0, count, size)
+        journal.drop_damaged(solver.dtype)
         self._done = journal.checksums()
         self.kept = sum(min(size, count - first) for first in self._done)
         """How many items an earlier run finished."""
@@ -112,6 +114,7 @@ class Job:
 
     def publish(self, writer: Writer, header: Mapping[str, Any], *, replace: bool) -> Tally:
         """Write the output. One that is there and may not be replaced must be the same already."""
+        self._inputs.require_unchanged(last=True)
         output, tally = self._journal.output, Tally()
 
         def chunks() -> Iterator[Fields]:
@@ -127,13 +130,22 @@ class Job:
             writer(scratch, results)
             if output.exists() and not replace and not filecmp.cmp(scratch, output, shallow=False):
                 raise FileError(f"{output}: exists and differs; add --force to replace it")
+            # Either way round, an output never lacks the list of its own failures.
+            listed = not holds_verdicts(output) and not all(map(np.all, tally.converged))
+            if listed:
+                write_failures(output, self._finished())
+        if not listed:
+            failures_path(output).unlink(missing_ok=True)
         return tally
 
     def _span(self, first: int) -> range:
         return range(first, min(first + self._firsts.step, self._firsts.stop))
 
     def _read(self, first: int) -> Chunk:
-        arrays = self._inputs.read(self._span(first))
+        try:
+            arrays = self._inputs.read(self._span(first))
+        finally:  # That is also the likeliest cause of a failure to read.
+            self._inputs.require_unchanged(last=False)
         return Chunk(first, checksum(arrays), arrays)
 
     def _finished(self) -> Iterator[Fields]:

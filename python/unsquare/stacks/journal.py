@@ -1,12 +1,16 @@
 """The folder ``OUT.partial``, which holds a run's finished chunks until the output is written.
 
 HDF5 and TIFF files do not survive a kill in the middle of a write, so each chunk is a file of its
-own that is renamed into place. ``run.json`` says whose chunks they are.
+own that is renamed into place. ``run.json`` says whose chunks they are. A chunk ends with a CRC
+of its name and its bytes, except in a journal of version 1.
 """
 
 import fcntl
+import io
 import json
 import os
+import re
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,11 +20,11 @@ import numpy as np
 
 from unsquare._arrays import Array, DType
 from unsquare.files.npy import write_header
-from unsquare.files.results import Fields
-from unsquare.files.safety import atomically
 from unsquare.files.stored import FileError, blaming
+from unsquare.output.results import Fields
+from unsquare.output.safety import atomically
 
-_VERSION = 1
+_VERSION = 2
 
 
 class Journal:
@@ -28,12 +32,14 @@ class Journal:
         self.output = output
         self.folder = output.with_name(output.name + ".partial")
         self._header = self.folder / "run.json"
+        self._version = _VERSION
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other runs out. On leaving, a journal with no finished chunk is removed."""
         with blaming(self.folder, "cannot be made: "):
-            self.folder.mkdir(exist_ok=True)
+            # An output that is there already may be private.
+            self.folder.mkdir(0o700 if self.output.exists() else 0o777, exist_ok=True)
             handle = os.open(self.folder, os.O_RDONLY)
         try:
             try:
@@ -58,7 +64,8 @@ class Journal:
             return None
         with blaming(self._header, "cannot be read: "):
             header: dict[str, Any] = json.loads(self._header.read_text())
-            if header["journal_version"] > _VERSION:
+            self._version = header["journal_version"]
+            if self._version > _VERSION:
                 raise ValueError("it needs a newer unsquare")
         return header
 
@@ -78,22 +85,39 @@ class Journal:
     def checksums(self) -> dict[int, int]:
         """For each finished chunk, its first item and the checksum of what it was solved from."""
         paths = self.folder.glob("*-*.chunk") if self._header.exists() else ()
-        return {int(first): int(sum_) for first, sum_ in (p.stem.split("-") for p in paths)}
+        names = (re.fullmatch(r"(\d+)-(\d+)", path.stem) for path in paths)
+        return {int(name[1]): int(name[2]) for name in names if name}
 
     def size(self) -> int:
         return sum(path.stat().st_size for path in self.folder.glob("*-*.chunk"))
 
     def save(self, first: int, checksum: int, records: Array) -> None:
-        with atomically(self._path(first, checksum)) as scratch, scratch.open("wb") as file:
-            for name in records.dtype.names or ():
-                values = records[name].astype(str) if name == "message" else records[name]
-                write_header(file, values.shape, values.dtype)
-                file.write(np.ascontiguousarray(values).data)
+        path, file = self._path(first, checksum), io.BytesIO()
+        for name in records.dtype.names or ():
+            values = records[name].astype(str) if name == "message" else records[name]
+            write_header(file, values.shape, values.dtype)
+            file.write(np.ascontiguousarray(values).data)
+        file.write(_seal(path, file.getbuffer()))
+        with atomically(path) as scratch:
+            scratch.write_bytes(file.getbuffer())
 
     def load(self, first: int, checksum: int, dtype: DType) -> Fields:
         path = self._path(first, checksum)
-        with blaming(path, "is damaged; delete it and resume: "), path.open("rb") as file:
-            return {name: np.lib.format.read_array(file) for name in dtype.names or ()}
+        with blaming(path, "is damaged, and --resume will solve it again: "):
+            file = io.BytesIO(data := path.read_bytes())
+            sealed = data[-4:] == _seal(path, memoryview(data)[:-4])
+            if sealed or self._version == 1:
+                fields = {name: np.lib.format.read_array(file) for name in dtype.names or ()}
+                if sealed or not file.read():
+                    return fields
+            raise ValueError("its checksum is wrong")
+
+    def drop_damaged(self, dtype: DType) -> None:
+        for first, checksum in self.checksums().items():
+            try:
+                self.load(first, checksum, dtype)
+            except FileError:
+                self._path(first, checksum).unlink()
 
     def _path(self, first: int, checksum: int) -> Path:
         return self.folder / f"{first:09d}-{checksum}.chunk"
@@ -101,3 +125,7 @@ class Journal:
     def _remove(self, pattern: str) -> None:
         for path in self.folder.glob(pattern):
             path.unlink()
+
+
+def _seal(path: Path, data: memoryview) -> bytes:
+    return zlib.crc32(data, zlib.crc32(path.name.encode())).to_bytes(4)

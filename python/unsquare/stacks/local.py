@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from unsquare._arrays import Array
-from unsquare.files.results import Fields
+from unsquare.output.results import Fields
 from unsquare.stacks.chunks import ChunkSolver
 
 

@@ -10,7 +10,7 @@ from unsquare.channels import Noiseless
 from unsquare.data.batch import Iterate
 from unsquare.data.calibration import is_auto
 from unsquare.data.intensities import Intensities
-from unsquare.files.figures import new_figure, save_figure
+from unsquare.output.figures import new_figure, save_figure
 from unsquare.stacks.chunks import ChunkSolver
 
 

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from unsquare.files.results import read_result
 from unsquare.files.stored import FileError
+from unsquare.output.results import read_result
+from unsquare.stacks.behaviour import differ, responses
 from unsquare.stacks.fingerprint import describe
 from unsquare.stacks.inputs import Inputs
 from unsquare.stacks.journal import Journal
@@ -19,7 +20,10 @@ def describe_run(
     files = {
         role: describe(stored) | {"source": stored.label} for role, stored in inputs.opened.items()
     }
-    return {"settings": describe(settings), "inputs": files | {"operator": describe(inputs.A)}}
+    described = describe(settings)
+    if tried := responses(inputs.A, options, lambda: inputs.read(range(1))["y"]):
+        described["responses"] = tried
+    return {"settings": described, "inputs": files | {"operator": describe(inputs.A)}}
 
 
 def earlier_run(
@@ -55,12 +59,16 @@ def _changes(earlier: dict[str, Any], now: dict[str, Any]) -> list[str]:
         "inputs": earlier["inputs"].keys() | now["inputs"].keys(),
         "settings": (earlier["settings"].keys() & now["settings"].keys()) - ignored,
     }
-    changed = []
+    names["settings"].discard("responses")
+    before, after = (run["settings"].get("responses", {}) for run in (earlier, now))
+    changed = [
+        f"the setting {n}" for n in before.keys() & after.keys() if differ(before[n], after[n])
+    ]
     for kind, noun in (("inputs", "input"), ("settings", "setting")):
         for name in sorted(names[kind]):
             before, after = (_comparable(run[kind].get(name)) for run in (earlier, now))
             changed += [f"the {noun} {name}"] * (before != after)
-    return changed
+    return list(dict.fromkeys(changed))
 
 
 def _comparable(value: Any) -> Any:

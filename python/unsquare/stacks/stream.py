@@ -11,14 +11,16 @@ import numpy as np
 
 from unsquare._arrays import Array
 from unsquare._options import as_flag, as_integer
-from unsquare.files.figures import check_figure
-from unsquare.files.folders import PICTURES
+from unsquare._resources import keeps_to_threads
+from unsquare.files.folders import frames_in
 from unsquare.files.matlab import end_children
 from unsquare.files.opening import FileName, Source
-from unsquare.files.results import choose_writer
-from unsquare.files.safety import check_output
 from unsquare.files.stored import FileError
 from unsquare.operators import CodedDiffraction, OperatorLike
+from unsquare.output.failures import failures_path
+from unsquare.output.figures import check_figure
+from unsquare.output.results import choose_writer
+from unsquare.output.safety import check_output
 from unsquare.solvers.reconstruct import reconstruct
 from unsquare.stacks.centering import decide_centering, known_centering, with_centering
 from unsquare.stacks.chunks import ChunkSolver
@@ -47,6 +49,7 @@ class Summary:
     seconds: float
 
 
+@keeps_to_threads
 def reconstruct_files(
     patterns: Source,
     output: FileName,
@@ -56,6 +59,7 @@ def reconstruct_files(
     operator: "OperatorLike | None" = None,
     centered: bool | None = None,
     dark: Source | None = None,
+    bad_pixels: Source | None = None,
     support: Source | None = None,
     warm_start: bool = False,
     resume: bool = False,
@@ -72,13 +76,15 @@ def reconstruct_files(
 
     Args:
         patterns: The intensities.
-        output: ``.h5`` for every field of the result; ``.npy``, ``.tif`` or ``.png`` for x.
+        output: ``.h5`` for every field of the result; ``.npy``, ``.tif`` or ``.png`` for x,
+            with any items that failed in ``OUTPUT.failed.csv``.
         masks: By default the array named ``masks``, or else ``matrix``, beside the patterns.
         matrix: In place of masks.
         operator: In place of either, anything that `reconstruct` takes as A.
         centered: Whether the zero frequency is in the middle. By default it is read from an array
             named ``centered``, or else decided where only one reading gives a smooth image.
         dark: A dark image to subtract, or frames to average into one.
+        bad_pixels: Nonzero for pixels to ignore, as in a detector's mask.
         support: Nonzero where x may be.
         warm_start: Start each item from the last that converged, as suits video.
         resume: Go on with an interrupted run, if its inputs and settings are the same.
@@ -100,7 +106,7 @@ def reconstruct_files(
 
     with ExitStack() as resources:
         inputs = Inputs(patterns, layout, resources, masks=masks, matrix=matrix, operator=operator)
-        options = inputs.add_arrays(options, dark, support)
+        options = inputs.add_arrays(options, dark=dark, bad_pixels=bad_pixels, support=support)
         count, batch = inputs.patterns.count, inputs.patterns.batch
         writer = choose_writer(output, count, inputs.A.signal_shape)
         _check_targets(inputs, output, plot, replace=force or resume)
@@ -164,12 +170,13 @@ def _with_defaults(options: dict[str, Any]) -> dict[str, Any]:
 def _check_targets(inputs: Inputs, output: Path, plot: FileName | None, *, replace: bool) -> None:
     sources = [path for stored in inputs.opened.values() for path in stored.paths]
     check_output(output, sources, replace=replace)
+    check_output(failures_path(output), sources, replace=True)
     folders = [
         Path(stored.label) for stored in inputs.opened.values() if Path(stored.label).is_dir()
     ]
     for target in (output, *([] if plot is None else [Path(plot)])):
-        picture = target.suffix.lower() in PICTURES
-        if picture and any(target.parent.resolve() == folder.resolve() for folder in folders):
+        beside = [folder for folder in folders if target.parent.resolve() == folder.resolve()]
+        if any(target in frames_in(folder, target) for folder in beside):
             raise FileError(
                 f"{target}: would be read as one of that folder's frames; write it elsewhere"
             )

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from unsquare._arrays import Array
 from unsquare.experiments.sweep import Curve, Estimator, sweep
-from unsquare.files.figures import new_figure
+from unsquare.output.figures import new_figure
 
 Choice = TypeVar("Choice")
 

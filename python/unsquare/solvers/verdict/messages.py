@@ -39,6 +39,8 @@ def explain(case: Case, verdict: Verdict, passes: int) -> str:
             lines.append("A is real, so the conjugate of x fits the data as well as x does.")
     if problem.count[row] < n:
         lines.append(f"{n - problem.count[row]} of {n} measurements were left out as not valid.")
+    if verdict.reason is not None and problem.count[row] < n / 4:
+        lines.append("A detector's mask is the opposite of valid; the command has --bad-pixels.")
     if problem.saturated is not None and (saturated := problem.saturated_count[row]):
         lines.append(f"{saturated} measurements are saturated, and were used as lower bounds.")
     if (view := problem.A.field_of_view) is not None:

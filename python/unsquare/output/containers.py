@@ -7,8 +7,8 @@ import numpy as np
 
 from unsquare._arrays import Array
 from unsquare._extras import require
-from unsquare.files.safety import atomically, reserve
 from unsquare.files.stored import FileError
+from unsquare.output.safety import atomically, reserve
 
 
 def write_container(path: Path, arrays: Mapping[str, Array]) -> None:

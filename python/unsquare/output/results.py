@@ -12,8 +12,8 @@ import numpy as np
 from unsquare._arrays import Array, DType, Shape
 from unsquare._extras import require
 from unsquare.files.npy import write_header
-from unsquare.files.safety import reserve
 from unsquare.files.stored import FileError, blaming, require_room, sized
+from unsquare.output.safety import reserve
 
 FORMAT = "unsquare result"
 FORMAT_VERSION = 1
@@ -59,9 +59,14 @@ def choose_writer(path: Path, count: int, signal_shape: Shape) -> Writer:
     return writer
 
 
+def holds_verdicts(path: Path) -> bool:
+    """Whether its format has more than x."""
+    return _WRITERS[path.suffix.lower()][0] is _write_hdf5
+
+
 def read_result(path: Path, fields: list[str]) -> dict[str, Any] | None:
     """Those fields, ``settings`` and ``inputs``; or None if the file is not an HDF5 result."""
-    if _WRITERS[path.suffix.lower()][0] is not _write_hdf5:
+    if not holds_verdicts(path):
         return None
     with blaming(path, "cannot be read: "), require("h5py", "files").File(path, "r") as file:
         if file.attrs.get("format") != FORMAT:

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from unsquare._extras import require
-from unsquare.files.safety import atomically, check_output
 from unsquare.files.stored import FileError
+from unsquare.output.safety import atomically, check_output
 
 
 def new_figure(inches: tuple[float, float] | None = None) -> Any:

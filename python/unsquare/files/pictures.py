@@ -1,0 +1,82 @@
+"""PNG and BMP through Pillow, and the detectors' CBF and EDF through FabIO."""
+
+import copy
+import re
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+from unsquare._arrays import Array, DType, Shape
+from unsquare._extras import require
+from unsquare.data.gaps import gap_value
+from unsquare.files.stored import Contents, Index, Stored, in_memory, refusing_damage, require_room
+
+
+def open_picture(path: Path, resources: ExitStack) -> Contents:
+    """Grey levels as they are stored, and every frame of an animation."""
+    kind = path.suffix[1:].capitalize()
+    # Image.open would warn of a large picture, whether or not it fits.
+    open_image = getattr(require(f"PIL.{kind}ImagePlugin", "files"), f"{kind}ImageFile")
+    with open_image(path) as header:
+        shape, deep, packing = header.size[::-1], header.mode.startswith("I"), header.tile[0][3]
+        if not deep and ";16B" in packing:
+            raise ValueError("it has 16 bits and colour or transparency; save it as plain grey")
+        grey, dtype = deep or header.mode in "1L", np.dtype(np.uint16 if deep else np.uint8)
+        require_room(shape, 3 * (dtype.itemsize if grey else 4), "a picture")
+        # The picture for viewers that cannot animate may be no frame.
+        frames = range(header.info.get("default_image", 0), getattr(header, "n_frames", 1))
+        header.verify()
+    image = resources.enter_context(open_image(path))
+    stretch = {"L;2": 85, "L;4": 17}.get(packing, 1)  # Pillow takes these up to 255.
+
+    def frame(number: int) -> Array:
+        image.seek(frames[number])
+        levels = np.asarray(image) if grey else only_grey(np.asarray(image.convert("RGBA")))
+        return np.asarray(levels // dtype.type(stretch))
+
+    return {"": lambda: _frames(len(frames), frame, shape, dtype)}
+
+
+def only_grey(colours: Array) -> Array:
+    if np.ptp(colours[..., :3], axis=-1).any():
+        raise ValueError("it is in colour, not grey")
+    return colours[..., 0]
+
+
+def open_cbf(path: Path, resources: ExitStack) -> Contents:
+    # FabIO waits for ever for values that do not begin.
+    if not re.search(rb"FORMAT-SECTION--.*?\x0c\x1a\x04\xd5", path.read_bytes(), re.DOTALL):
+        raise ValueError("it is truncated, or holds no CBF image")
+    with refusing_damage("fabio.cbfimage"), require("fabio.cbfimage", "files").CbfImage() as image:
+        values = image.read(path).data
+    return {"": lambda: in_memory(values)}
+
+
+def open_edf(path: Path, resources: ExitStack) -> Contents:
+    with refusing_damage("fabio.edfimage"):
+        image = resources.enter_context(require("fabio.edfimage", "files").EdfImage()).read(path)
+    frames = list(image.frames())
+    if image.incomplete_file or len({(one.shape, one.dtype) for one in frames}) > 1:
+        raise ValueError("it is truncated, or its frames differ in shape or type")
+
+    def frame(number: int) -> Array:
+        with refusing_damage("fabio.edfimage"):
+            values = np.array(copy.copy(frames[number]).data)  # A frame keeps what it has read.
+        if dummy := float(frames[number].header.get("Dummy", 0)):
+            margin = float(frames[number].header.get("DDummy", 0))
+            values[np.abs(values - dummy) <= margin] = gap_value(values.dtype)
+        return values
+
+    return {"": lambda: _frames(len(frames), frame, frames[0].shape, frames[0].dtype)}
+
+
+def _frames(count: int, frame: Callable[[int], Array], shape: Shape, dtype: DType) -> Stored:
+    require_room(shape, dtype.itemsize, "a frame")
+
+    def fetch(index: Index) -> Array:
+        return np.stack([frame(number)[index[1:]] for number in range(count)[index[0]]])
+
+    one = Stored(shape, dtype, lambda index: frame(0)[index])
+    return one if count == 1 else Stored((count, *shape), dtype, fetch)

@@ -1,0 +1,1 @@
+"""Writing results, figures and simulated data, so that nothing is lost or half written."""
