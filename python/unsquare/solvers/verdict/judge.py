@@ -29,9 +29,7 @@ def judge(case: Case) -> Verdict:
 
     verdict.reason = next(filter(None, (objects(case, verdict) for objects in OBJECTIONS)), None)
     # An estimate assumes a true fit, unless it is that of message passing with a model that holds.
-    if verdict.reason is not None and not (
-        verdict.reason.bounded and standing.is_modelled(case, best)
-    ):
+    if verdict.reason and not (verdict.reason.bounded and standing.is_modelled(case, best)):
         verdict.error = float(np.fmax(verdict.error, 1))
     if case.taken_as_real:  # A small imaginary part would show only to second order.
         verdict.error = max(verdict.error, math.sqrt(best.residual))

@@ -45,9 +45,7 @@ def explain(case: Case, verdict: Verdict, passes: int) -> str:
         lines.append(f"{saturated} measurements are saturated, and were used as lower bounds.")
     if (view := problem.A.field_of_view) is not None:
         dark = d - np.count_nonzero(view)
-        lines.append(
-            f"{dark} of {d} unknowns are not lit, or hardly, and are not in field_of_view."
-        )
+        lines.append(f"{dark} of {d} unknowns are not lit, or hardly, and not in field_of_view.")
     if case.taken_as_real:
         lines.append("x is real and fits exactly: pass real=True if it is known to be real.")
     return " ".join(lines)
