@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import unsquare as us
 from problems import command, load_hdf5, problem, save_hdf5, save_matlab73, worst_error
-from unsquare.files import FileError, open_array, read_array
+from unsquare.files import FileError, datasets, open_array, read_array
 from unsquare.stacks.journal import Journal
 
 STACK = np.arange(1, 241, dtype=np.uint16).reshape(8, 6, 5)
@@ -80,7 +80,19 @@ def nested():
     return [(i, "inner.h5", STACK.shape, i) for i in range(8)]
 
 
-@pytest.mark.parametrize("make", [interleaved, modules, scattered, nested])
+def reshaped():
+    save_hdf5("a.h5", data=STACK.reshape(5, 1, 4, 12))
+    return [(ALL, "a.h5", (5, 1, 4, 12), ALL)]
+
+
+def overlapping():
+    save_hdf5("a.h5", data=STACK)
+    save_hdf5("b.h5", data=0 * STACK)
+    parts = ("a.h5", np.s_[:2]), ("b.h5", np.s_[2:]), ("a.h5", np.s_[1:])
+    return [(part, name, STACK.shape, part) for name, part in parts]
+
+
+@pytest.mark.parametrize("make", [interleaved, modules, scattered, nested, reshaped, overlapping])
 def test_any_part_of_a_virtual_dataset_is_what_the_library_reads(make):
     virtual("v.h5", *make())
     np.testing.assert_array_equal(load_hdf5("v.h5")["data"], STACK)
@@ -96,6 +108,48 @@ def test_any_part_of_a_virtual_dataset_is_what_the_library_reads(make):
         check()
 
 
+def test_a_raster_of_frames_reads_only_those_that_are_wanted(monkeypatch):
+    save_hdf5("a.h5", data=STACK)
+    virtual("v.h5", whole("a.h5"), shape=(2, 4, 6, 5))
+    read, sizes = h5py.Dataset.__getitem__, []
+
+    def counting(dataset, index):
+        sizes.append((values := read(dataset, index)).size)
+        return values
+
+    monkeypatch.setattr(h5py.Dataset, "__getitem__", counting)
+    with ExitStack() as resources:
+        found = open_array("v.h5", resources).read(np.s_[1:2, 1:3, :, :])
+    np.testing.assert_array_equal(found[0], STACK[5:7])
+    assert sum(sizes) == found.size
+
+
+def test_a_source_of_many_mappings_is_opened_once_to_check_and_once_to_read(monkeypatch):
+    save_hdf5("a.h5", data=STACK)
+    virtual("v.h5", *((i, "a.h5", STACK.shape, 7 - i) for i in range(8)))
+    opened, open_file = [], datasets.open_file
+    monkeypatch.setattr(datasets, "open_file", lambda *a: opened.append(a) or open_file(*a))
+    np.testing.assert_array_equal(read_array("v.h5"), STACK[::-1])
+    assert len(opened) == 2
+
+
+def test_single_numbers_may_be_virtual():
+    save_hdf5("a.h5", data=np.uint16(7))
+    virtual("v.h5", (0, "a.h5", (), ALL), (1, "a.h5", (), ALL), shape=(2,))
+    assert read_array("v.h5").tolist() == [7, 7]
+
+
+def test_a_source_may_grow_once_it_is_open():
+    with h5py.File("a.h5", "w") as file:
+        file.create_dataset("data", data=STACK, maxshape=(None, 6, 5))
+    virtual("v.h5", whole("a.h5"))
+    with ExitStack() as resources:
+        stored = open_array("v.h5", resources)
+        with h5py.File("a.h5", "r+") as file:
+            file["data"].resize(9, 0)
+        np.testing.assert_array_equal(stored.read(), STACK)
+
+
 def endless(name, there, count, block):
     space = h5py.h5s.create_simple((0, 6, 5), (UNLIMITED, 6, 5))
     space.select_hyperslab((0, 0, 0), (count, 1, 1), (2, 1, 1), (block, 6, 5))
@@ -108,6 +162,7 @@ def endless(name, there, count, block):
 def test_sources_that_are_numbered_or_still_growing():
     for number, part in enumerate(np.split(STACK, 4)):
         save_hdf5(f"50%_{number}.h5", data=part)
+    save_hdf5("50%_0_notes.h5", data=STACK)
     endless(b"50%%_%b.h5", h5py.h5s.create_simple((2, 6, 5)), UNLIMITED, 2)
     np.testing.assert_array_equal(read_array("v.h5"), STACK)
     for lost in (1, 2):

@@ -2,19 +2,25 @@
 
 import functools
 import glob
+import itertools
 import math
 import os
+import re
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from unsquare._arrays import Array, Shape
+from unsquare._arrays import Array, DType, Shape
 from unsquare._extras import require
 from unsquare.data.gaps import gap_value, largest_marks
-from unsquare.files.stored import Index, Stored, require_length, require_room, sized
+from unsquare.files.selections import Selection, as_index, blocks, part_of, points, selection
+from unsquare.files.stored import Fetch, Index, Stored, require_length, require_room, sized
 
 _COMPLEX_PARTS = [("real", "imag"), ("re", "im"), ("r", "i")]
 _MOST_UNWRITTEN = 2**28  # Or a few bytes could declare any array.
@@ -68,10 +74,8 @@ def open_dataset(dataset: Any, *, matlab: bool = False, depth: int = 0) -> Store
     if not holds_numbers(dataset):
         raise ValueError("it is empty, or holds something other than numbers")
     if dataset.is_virtual:
-        return _Virtual(dataset, depth).stored()
-    matlab = matlab or "MATLAB_class" in dataset.attrs
-    parts = dataset.dtype.names if dataset.dtype.names in _COMPLEX_PARTS else None
-    dtype = np.result_type(dataset.dtype[0], np.complex64) if parts else dataset.dtype
+        return _Virtual(dataset, depth).stored
+    matlab, dtype = matlab or "MATLAB_class" in dataset.attrs, _dtype(dataset)
     paths, unwritten = (Path(dataset.file.filename), *_raw_files(dataset)), _unwritten(dataset)
     if dataset.id.get_create_plist().get_nfilters():  # A compressed chunk is unpacked whole.
         require_room(dataset.chunks, dataset.dtype.itemsize, "a chunk")
@@ -80,17 +84,26 @@ def open_dataset(dataset: Any, *, matlab: bool = False, depth: int = 0) -> Store
 
     def fetch(index: Index) -> Array:
         index = index[::-1] if matlab else index
-        values: Array = dataset[index]
-        values = values[parts[0]] + 1j * values[parts[1]] if parts else values
+        values = _values(dataset, index)
         if hollow and unwritten is not None:
-            chunks = zip(dataset.shape, index, dataset.chunks, strict=True)
-            values[unwritten[np.ix_(*(np.arange(n)[i] // c for n, i, c in chunks))]] = gap_value(
-                dtype
-            )
+            axes = zip(dataset.shape, index, dataset.chunks, strict=True)
+            chunks = np.ix_(*(np.arange(n)[part] // size for n, part, size in axes))
+            values[unwritten[chunks]] = gap_value(dtype)
         return values.T if matlab else values
 
     shape, live = dataset.shape[::-1] if matlab else dataset.shape, dataset.file.swmr_mode
     return Stored(shape, dtype, fetch, paths=paths, matlab=matlab, live=live, hollow=hollow)
+
+
+def _dtype(dataset: Any) -> DType:
+    """The only compounds that hold numbers are complex."""
+    dtype: DType = dataset.dtype
+    return np.result_type(dtype[0], np.complex64) if dtype.names else dtype
+
+
+def _values(dataset: Any, index: Index) -> Array:
+    values, parts = np.asarray(dataset[index]), dataset.dtype.names
+    return values[parts[0]] + 1j * values[parts[1]] if parts else values
 
 
 def _require_most(dataset: Any, written: int) -> None:
@@ -132,6 +145,24 @@ def _raw_files(dataset: Any) -> Iterator[Path]:
         left -= size
 
 
+@dataclass
+class _Source:
+    """A dataset that a virtual one draws on, as it was when that was opened."""
+
+    path: Path
+    name: str
+    shape: Shape = ()
+    nested: Stored | None = None
+
+    @contextmanager
+    def opened(self) -> Iterator[Any]:
+        try:
+            with ExitStack() as resources:
+                yield follow(open_file(self.path, resources), self.name.encode(), resources)
+        except (OSError, KeyError, RuntimeError, ValueError) as error:
+            raise ValueError(f"in its source {self.path}:{self.name}, {error}") from error
+
+
 class _Virtual:
     """Put together here, a source at a time. The library keeps every source open, gives zeros for
     those that it cannot open, and converts their marks for gaps into counts.
@@ -140,117 +171,88 @@ class _Virtual:
     def __init__(self, dataset: Any, depth: int) -> None:
         if depth > _MOST_NESTED:
             raise ValueError("it is a virtual dataset whose sources lead back to itself")
-        self._dataset, self._depth, self._shape = dataset, depth, dataset.shape
-        self._own = Path(dataset.file.filename)
-        self._sources = list(self._expanded())
-
-    def stored(self) -> Stored:
-        paths, live, bounds, mapped = {self._own: None}, False, [], 0
-        dtype = self._dataset.dtype
-        for source in self._sources:
-            with ExitStack() as resources:
-                dataset, stored, there, here = self._open(source, resources)
-                if (unwritten := None if dataset.is_virtual else _unwritten(dataset)) is not None:
-                    chunks = (np.unique(i // c) for i, c in zip(there, dataset.chunks, strict=True))
-                    if unwritten[np.ix_(*chunks)].any():
-                        raise ValueError(f"a part of its source {source[0]} was never written")
+        own, self._shape, self._dtype = Path(dataset.file.filename), dataset.shape, _dtype(dataset)
+        paths, live, mapped, found = {own: None}, False, 0, []
+        for (file, name), pairs in _mappings_by_source(dataset).items():
+            source = _Source(_locate(file, own, "HDF5_VDS_PREFIX"), name)
+            with source.opened() as target:
+                stored = open_dataset(target, depth=depth + 1)
+                source.shape, source.nested = target.shape, stored if target.is_virtual else None
+                unwritten = None if target.is_virtual else _unwritten(target)
+                for order, there, here in pairs:
+                    places = points(here, self._shape)
+                    mapped += _require_held(target, unwritten, points(there, source.shape), places)
+                    if all(map(len, places)):
+                        ends = [(axis[0], axis[-1]) for axis in places]
+                        found.append((order, ends, (source, there, here)))
             paths |= dict.fromkeys(stored.paths)
-            live, mapped = live or stored.live, mapped + math.prod(map(len, here))
-            dtype = np.result_type(dtype[0], np.complex64) if dtype.names else dtype
-            bounds.append([(i[0], i[-1]) for i in here])
-        _require_most(self._dataset, mapped)
-        fetch = functools.partial(self._fetch, np.array(bounds), dtype)
-        return Stored(self._shape, dtype, fetch, paths=tuple(paths), live=live)
+            live |= stored.live
+        _require_most(dataset, mapped)
+        found.sort(key=itemgetter(0))  # Where mappings overlap, the later one holds.
+        _, bounds, self._mappings = zip(*found, strict=True)
+        self._lowest, self._highest = np.reshape(bounds, (len(found), len(self._shape), 2)).T
+        self.stored = Stored(self._shape, self._dtype, self._fetch, paths=tuple(paths), live=live)
 
-    def _expanded(self) -> Iterator[tuple[Path, str, Any, Any, int | None]]:
-        """File, dataset, selections there and here, and the block if the names number those."""
-        for vspace, file, inner, space in self._dataset.virtual_sources():
-            blocks: Any = [None]
-            if "%b" in (file + inner).replace("%%", ""):
-                starts, steps, counts, _ = vspace.get_regular_hyperslab()
-                axis = counts.index(require("h5py", "files").h5s.UNLIMITED)
-                blocks = range(len(range(starts[axis], self._shape[axis], steps[axis])))
-                # The library ends the series at its first missing file, though more follow.
-                there = glob.glob(_filled(glob.escape(file), "[0-9]*"), root_dir=self._own.parent)  # noqa: PTH207
-                blocks = range(max(len(blocks), len(there) * ("%b" in file)))
-            for block in blocks:
-                path = _locate(_filled(file, block), self._own, "HDF5_VDS_PREFIX")
-                yield path, _filled(inner, block), space, vspace, block
-
-    def _open(
-        self, source: Any, resources: ExitStack
-    ) -> tuple[Any, Stored, list[Array], list[Array]]:
-        path, inner, space, vspace, block = source
-        try:
-            dataset = follow(open_file(path, resources), inner.encode(), resources)
-            stored = open_dataset(dataset, depth=self._depth + 1)
-        except (OSError, KeyError, RuntimeError, ValueError) as error:
-            raise ValueError(f"in its source {path}:{inner}, {error}") from error
-        there, here = _points(space, dataset.shape), _points(vspace, self._shape, block)
-        held, needed = (math.prod(map(len, points)) for points in (there, here))
-        if held != needed:
-            raise ValueError(
-                f"its source {path} holds {held:,} of the {needed:,} values mapped to it"
-            )
-        return dataset, stored, there, here
-
-    def _fetch(self, bounds: Array, dtype: Any, index: Index) -> Array:
-        first, stop = np.array(
-            [part.indices(n)[:2] for part, n in zip(index, self._shape, strict=True)]
-        ).T
-        values = np.full(stop - first, dtype.kind != "b" and gap_value(dtype), dtype)
-        for number in np.flatnonzero(
-            np.all((bounds[..., 0] < stop) & (bounds[..., 1] >= first), axis=1)
-        ):
-            with ExitStack() as resources:
-                _, stored, there, here = self._open(self._sources[number], resources)
-                inside = [(i >= a) & (i < b) for i, a, b in zip(here, first, stop, strict=True)]
-                if not all(kept.any() for kept in inside):
-                    continue
-                # Axes that are more than one point long usually match, and then a part will do.
-                if [len(i) for i in there if len(i) > 1] == [len(i) for i in here if len(i) > 1]:
-                    cuts = (kept for kept in inside if len(kept) > 1)
-                    block = _gather(stored, [i[next(cuts)] if len(i) > 1 else i for i in there])
-                else:
-                    block = _gather(stored, there).reshape([*map(len, here)])[np.ix_(*inside)]
-            places = [i[kept] - a for i, kept, a in zip(here, inside, first, strict=True)]
-            values[_index(places)] = _converted(block, dtype).reshape([*map(len, places)])
+    def _fetch(self, index: Index) -> Array:
+        wanted = [range(n)[part] for n, part in zip(self._shape, index, strict=True)]
+        blank = self._dtype.kind != "b" and gap_value(self._dtype)
+        values = np.full([*map(len, wanted)], blank, self._dtype)
+        touched = np.ones(len(self._mappings), bool)
+        for span, lowest, highest in zip(wanted, self._lowest, self._highest, strict=True):
+            touched &= (lowest < span.stop) & (highest >= span.start)
+        needed = (self._mappings[number] for number in np.flatnonzero(touched))
+        for source, mappings in itertools.groupby(needed, itemgetter(0)):
+            with source.opened() as target:
+                read = source.nested.fetch if source.nested else functools.partial(_values, target)
+                for _, there, here in mappings:
+                    self._copy(read, points(there, source.shape), here, wanted, values)
         return values
 
-
-def _filled(text: str, block: object) -> str:
-    return "%".join(part.replace("%b", str(block)) for part in text.split("%%"))
-
-
-def _points(space: Any, shape: Shape, block: int | None = None) -> list[Array]:
-    """For each axis, the indices within ``shape`` that are selected, or those of one ``block``."""
-    h5s = require("h5py", "files").h5s
-    if space.get_select_type() == h5s.SEL_ALL:
-        return [np.arange(n) for n in shape]
-    if not space.is_regular_hyperslab():
-        spans = np.moveaxis(space.get_select_hyper_blocklist(), -1, 0).astype(int)
-        points = [
-            np.unique(np.concatenate([np.arange(a, b + 1) for a, b in axis])) for axis in spans
-        ]
-        if math.prod(map(len, points)) != space.get_select_npoints():
-            raise ValueError("it is a virtual dataset that maps a region which is no rectangle")
-    else:
-        points = []
-        for n, start, step, count, size in zip(shape, *space.get_regular_hyperslab(), strict=True):
-            blocks = np.arange(min(count, n)) if block is None or count != h5s.UNLIMITED else block
-            points.append(np.add.outer(start + step * blocks, np.arange(min(size, n))).ravel())
-    return [i[i < n] for i, n in zip(points, shape, strict=True)]
+    def _copy(
+        self, read: Fetch, there: list[Array], here: Selection, wanted: list[range], values: Array
+    ) -> None:
+        axes = list(zip(points(here, self._shape), wanted, strict=True))
+        kept = [slice(*axis.searchsorted([span.start, span.stop])) for axis, span in axes]
+        places = [axis[part] - span.start for (axis, span), part in zip(axes, kept, strict=True)]
+        if all(map(len, places)):
+            block = part_of(read, there, [len(axis) for axis, _ in axes], kept)
+            values[as_index(places)] = _converted(block, self._dtype).reshape([*map(len, places)])
 
 
-def _index(points: list[Array]) -> Any:
-    """Slices where they will do, since those are much quicker."""
-    whole = all(i[-1] - i[0] + 1 == len(i) for i in points)
-    return tuple(slice(i[0], i[-1] + 1) for i in points) if whole else np.ix_(*points)
+def _mappings_by_source(dataset: Any) -> dict[tuple[str, str], list[Any]]:
+    """For each file and dataset: a mapping's number, and its selections there and here."""
+    found, folder = defaultdict(list), Path(dataset.file.filename).parent
+    for order, (here, file, name, there) in enumerate(dataset.virtual_sources()):
+        if "%b" not in (file + name).replace("%%", ""):
+            found[_filled(file), _filled(name)].append((order, selection(there), selection(here)))
+            continue
+        # The names number the blocks. The library ends them at the first missing file, though
+        # more may follow.
+        numbered = re.compile(_filled(re.escape(file), r"\d+"))
+        similar = glob.glob(_filled(glob.escape(file), "*"), root_dir=folder)  # noqa: PTH207
+        files = sum(bool(numbered.fullmatch(path)) for path in similar) if "%b" in file else 0
+        for number, block in enumerate(blocks(here, dataset.shape, at_least=files)):
+            names = _filled(file, str(number)), _filled(name, str(number))
+            found[names].append((order, selection(there), block))
+    return found
 
 
-def _gather(stored: Stored, points: list[Array]) -> Array:
-    box = stored.read(tuple(slice(i[0], i[-1] + 1) for i in points))
-    return np.asarray(box[_index([i - i[0] for i in points])])
+def _filled(text: str, block: str = "") -> str:
+    return "%".join(part.replace("%b", block) for part in text.split("%%"))
+
+
+def _require_held(
+    source: Any, unwritten: Array | None, there: list[Array], here: list[Array]
+) -> int:
+    """How many values are mapped, once they are known to be in the source."""
+    held, needed = math.prod(map(len, there)), math.prod(map(len, here))
+    if held != needed:
+        raise ValueError(f"it holds {held:,} of the {needed:,} values mapped to it")
+    if unwritten is not None:
+        chunks = (np.unique(axis // n) for axis, n in zip(there, source.chunks, strict=True))
+        if unwritten[np.ix_(*chunks)].any():
+            raise ValueError("a part of it was never written")
+    return held
 
 
 def _converted(block: Array, dtype: Any) -> Array:
