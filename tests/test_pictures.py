@@ -17,6 +17,7 @@ from unsquare.files import FileError, read_array
 
 STACK = np.random.default_rng(0).integers(256, size=(8, 6, 10), dtype=np.uint8)
 GREY = STACK[0]
+ELEMENTS = b"X-Binary-Number-of-Elements: 60"
 
 pytestmark = pytest.mark.usefixtures("in_scratch")
 
@@ -65,6 +66,39 @@ def test_each_page_has_its_own_orientation():
             turn = [(274, "H", 1, 4 if number == 3 else 1)]
             file.write(page[::-1] if number == 3 else page, extratags=turn, metadata=None)
     np.testing.assert_array_equal(read_array("a.tif"), STACK)
+
+
+@pytest.mark.parametrize("odd", [[2], [1, 3, 5, 7]])
+@pytest.mark.parametrize("options", [{"compression": "zlib"}, {"rowsperstrip": 2}])
+def test_pages_that_are_encoded_differently_keep_their_order(odd, options):
+    with tifffile.TiffWriter("a.tif") as file:
+        for number, page in enumerate(STACK):
+            file.write(page, metadata=None, **(options if number in odd else {}))
+    np.testing.assert_array_equal(read_array("a.tif"), STACK)
+
+
+def test_a_page_of_another_type_is_not_taken_for_the_firsts():
+    with tifffile.TiffWriter("a.tif") as file:
+        for number, page in enumerate(STACK):
+            file.write(page.astype("f4" if number == 3 else "u4"), metadata=None)
+    with pytest.raises(FileError, match="page 3 differs"):
+        read_array("a.tif")
+
+
+@pytest.mark.parametrize("metadata", [None, {}])
+@pytest.mark.parametrize("values", [GREY, STACK])
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_thumbnail_is_passed_over(metadata, values, step):
+    with tifffile.TiffWriter("a.tif") as file:
+        for part, kind in [(values, 0), (np.zeros((4, 4, 3), np.uint8), 1)][::step]:
+            file.write(part, subfiletype=kind, metadata=metadata)
+    np.testing.assert_array_equal(read_array("a.tif"), values, strict=True)
+
+
+def test_a_run_in_colour_may_begin_in_the_dark():
+    frames = np.stack([0 * np.dstack(STACK[:3]), np.dstack(STACK[:3])])
+    tifffile.imwrite("a.tif", frames)
+    np.testing.assert_array_equal(read_array("a.tif"), frames)
 
 
 def test_colours_are_never_taken_for_grey():
@@ -201,6 +235,26 @@ def test_a_frame_cut_anywhere_is_refused_or_whole(name):
         except FileError:
             refused += 1
     assert refused > len(data) / 8
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda data: data.replace(b"\x01" * 20, b"", 1), "truncated"),
+        (lambda data: data[:-60], "truncated"),
+        (lambda data: data.replace(b"Dimension: 6", b"Dimension: 7"), "dimensions"),
+        (lambda data: data + data, "2 images"),
+        (
+            lambda data: data.replace(b"Dimension: 6", b"Dimension: 5\r\n" + ELEMENTS),
+            "dimensions",
+        ),
+    ],
+)
+def test_a_damaged_cbf_without_a_checksum_is_refused(damage, cause):
+    write_cbf("a.cbf", np.arange(60).reshape(6, 10))
+    Path("a.cbf").write_bytes(damage(Path("a.cbf").read_bytes()))
+    with pytest.raises(FileError, match=cause):
+        read_array("a.cbf")
 
 
 def test_the_checksum_of_a_cbf_is_heeded():

@@ -11,7 +11,15 @@ import numpy as np
 from unsquare._arrays import Array, DType, Shape
 from unsquare._extras import require
 from unsquare.data.gaps import gap_value
-from unsquare.files.stored import Contents, Index, Stored, in_memory, refusing_damage, require_room
+from unsquare.files.stored import (
+    Contents,
+    Index,
+    Stored,
+    in_memory,
+    refusing_damage,
+    require_length,
+    require_room,
+)
 
 
 def open_picture(path: Path, resources: ExitStack) -> Contents:
@@ -46,12 +54,27 @@ def only_grey(colours: Array) -> Array:
 
 
 def open_cbf(path: Path, resources: ExitStack) -> Contents:
-    # FabIO waits for ever for values that do not begin.
-    if not re.search(rb"FORMAT-SECTION--.*?\x0c\x1a\x04\xd5", path.read_bytes(), re.DOTALL):
-        raise ValueError("it is truncated, or holds no CBF image")
+    _require_one_whole_image(path.read_bytes())
     with refusing_damage("fabio.cbfimage"), require("fabio.cbfimage", "files").CbfImage() as image:
-        values = image.read(path).data
+        try:
+            values = image.read(path).data
+            fits = values.size == int(image.header.get("X-Binary-Number-of-Elements", values.size))
+        except AssertionError:  # FabIO found too few.
+            fits = False
+    if not fits:
+        raise ValueError("it is damaged: its dimensions do not fit its number of values")
     return {"": lambda: in_memory(values)}
+
+
+def _require_one_whole_image(cbf: bytes) -> None:
+    """FabIO waits for ever for values that do not begin, and takes what follows for lost ones."""
+    _, *sections = re.split(rb"--CIF-BINARY-FORMAT-SECTION--(?!--)", cbf)
+    if len(sections) > 1:
+        raise ValueError(f"it holds {len(sections)} images; save each to a file of its own")
+    header, begun, rest = b"".join(sections).partition(b"\x0c\x1a\x04\xd5")
+    if not begun or not (size := re.search(rb"X-Binary-Size:\s*(\d+)", header)):
+        raise ValueError("it is truncated, or holds no CBF image")
+    require_length(len(rest.partition(b"--CIF-BINARY-FORMAT-SECTION")[0]), int(size[1]))
 
 
 def open_edf(path: Path, resources: ExitStack) -> Contents:

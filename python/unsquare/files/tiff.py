@@ -33,27 +33,46 @@ def open_tiff(path: Path, resources: ExitStack, *, alone: bool = False) -> Conte
     """``alone`` leaves out the other files of an OME set."""
     with refusing_damage("tifffile"):
         flags = {"is_ome": False, "is_mmstack": False} if alone else {}
-        file = resources.enter_context(require("tifffile", "files").TiffFile(path, **flags))
+        opened = functools.partial(require("tifffile", "files").TiffFile, path, **flags)
+        file = resources.enter_context(opened())
         len(file.pages)  # Follows the chain of pages to its end.
         if file.ome_metadata:
             _require_room_for_planes(file.ome_metadata)
-        series, first = file.series, file.pages.first
-        # A description may count fewer pages than were appended after it.
-        if len(file.pages) > sum(_count(level) for part in series for level in part.levels):
-            every = [page.aspage() for page in file.pages]
-            pages = [p for p in every if (p.shape, p.dtype) == (first.shape, first.dtype)]
-            if len(pages) > sum(
-                _count(part) for part in series if part.keyframe.shape == first.shape
-            ):
-                return {"": lambda: _pages(pages, (len(pages), *first.shape))}
+        try:
+            series = file.series
+        except RuntimeError:  # It samples a few pages, and expects the others to be like them.
+            series = (file := resources.enter_context(opened(is_uniform=False))).series
+        if pages := _loose_pages(file):
+            return {"": lambda: _pages(pages, (len(pages), *pages[0].shape))}
     parts: Contents = {
         str(i): functools.cache(functools.partial(_series, path, part))
         for i, part in enumerate(series)
     }
-    if len(series) > 1 and len({(p.shape[len(p.shape) > 2 :], p.dtype) for p in series}) == 1:
-        # Each call that appends to a file starts a series.
-        parts[""] = lambda: joined(len(series), lambda i, _: parts[str(i)](), stack=True)
+    full = [i for i, part in enumerate(series) if not part.keyframe.is_reduced]
+    kinds = {(series[i].shape[series[i].ndim > 2 :], series[i].dtype) for i in full}
+    if len(series) > 1 and len(kinds) == 1:
+        # Each call that appends to a file starts a series, and so does a thumbnail.
+        blocks = [parts[str(i)] for i in full]
+        whole = functools.partial(joined, len(blocks), lambda i, _: blocks[i](), stack=True)
+        parts[""] = whole if len(blocks) > 1 else blocks[0]
     return parts
+
+
+def _loose_pages(file: Any) -> list[Any]:
+    """The pages that are like the first, if the series leave some out or change their order."""
+    series, first = file.series, file.pages.first
+    # Without a description, tifffile sorts pages into series by how they are encoded.
+    regrouped = len(series) > 1 and series[0].kind == "generic"
+    counted = sum(_count(level) for part in series for level in part.levels)
+    if not regrouped and len(file.pages) <= counted:
+        return []
+    every = [page.aspage() for page in file.pages]
+    if regrouped:
+        full = [page for page in every if not page.is_reduced]
+        return full if len(full) > 1 and len({(p.shape, p.dtype) for p in full}) == 1 else []
+    pages = [p for p in every if (p.shape, p.dtype) == (first.shape, first.dtype)]
+    counted = sum(_count(part) for part in series if part.keyframe.shape == first.shape)
+    return pages if len(pages) > counted else []
 
 
 def _require_room_for_planes(ome: str) -> None:
@@ -72,7 +91,7 @@ def _series(path: Path, series: Any) -> Stored:
         return _pages(list(series), series.shape)
     require_length(path.stat().st_size, series.dataoffset + series.nbytes)
     key, dtype = series.keyframe, series.dtype.newbyteorder(series.parent.byteorder)
-    if key.photometric == _BLACK_IS_ZERO and _turn(key) == key.samplesperpixel == 1:
+    if key.photometric == _BLACK_IS_ZERO and _turn(key) == 1 and key.samplesperpixel == 1:
         return Stored(series.shape, dtype, mapped(path, series.dataoffset, series.shape, dtype))
     count = _count(series)
     rows = mapped(path, series.dataoffset, (count, *key.shape), dtype)
@@ -93,7 +112,13 @@ def _pages(pages: Sequence[Any], shape: Shape) -> Stored:
             if (handle := page.parent.filehandle).closed:  # As the other files of an OME set are.
                 handle.open()
                 cleanup.callback(handle.close)
-            return page.asarray(), page.keyframe if page.is_virtual else page.aspage()
+            if page.is_virtual:
+                return page.asarray(), page.keyframe
+            # By its own tags, where tifffile would go by those of the first.
+            key, own = page.keyframe, page.aspage()
+            if (own.shape, own.dtype) != (key.shape, key.dtype):
+                raise ValueError(f"its page {number} differs from the first in shape or type")
+            return own.asarray(), own
 
     paths = sorted({Path(page.parent.filehandle.path) for page in pages})
     return replace(_pictures(len(pages), read, pages[0].keyframe, shape), paths=tuple(paths))
@@ -108,7 +133,8 @@ def _pictures(
     numbers, frame, dtype = np.arange(count).reshape(shape[:split]), shape[split:], key.dtype
     # tifffile itself stores any three or four frames as the planes of a colour picture.
     samples = key.samplesperpixel > 1 and not (key.parent.is_shaped and key.axes[0] == "S")
-    grey = samples and _is_grey(*read(0))
+    # A run in colour may begin with a black frame.
+    grey = samples and all(_is_grey(*read(i)) for i in {0, count // 2, count - 1})
     if grey or _turn(key) > 4 or key.photometric == _PALETTE:
         first = _picture(*read(0), grey)
         frame, dtype = first.shape, first.dtype
