@@ -45,6 +45,11 @@ RUNS = [
     grid("scan{}.{}", [1, 2, 3], range(1, 5)),
     grid("2027-01-02_cam1_{}-{:03}", range(9, 12)),
     [f"cam1_frame-{i}" for i in range(1, 12)],
+    grid("img-{:04}_ch{}", range(1, 4)),
+    [f"img.t{i}" for i in range(1, 12)],
+    [f"scan (a)-{i}" for i in range(1, 12)],
+    [f"run_-{i:03}" for i in range(12)],
+    [f"s1p{i}" for i in range(1, 13)],
     [f"z-{i}" for i in range(12)],
     [f"dose{1e-4 * i:.1e}" for i in range(8, 13)],
     [f"img{i:04}_{i**1.5:.3f}s" for i in range(12)],
@@ -71,6 +76,14 @@ def test_files_come_in_the_order_of_their_numbers_and_a_missing_one_shows(names)
 def test_any_numbers_are_sorted_by_value(numbers, divisor, pattern):
     names = [pattern.format(f"{number / divisor:.10g}") + ".tif" for number in numbers]
     assert in_order(names, complete=False) == np.argsort(numbers).tolist()
+
+
+@pytest.mark.parametrize(
+    "names", [["t0.25_b", "t0.5_a", "t0.75_c"], ["z-2_left", "z-1_left", "z1_right"]]
+)
+def test_a_number_is_read_alike_whatever_words_follow_it(names):
+    write(names)
+    assert order("run/*") == [0, 1, 2]
 
 
 def test_a_whole_missing_item_shows():
