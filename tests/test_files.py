@@ -391,6 +391,12 @@ POSITIONS = [[1.5, -2], [30, 4.25], [5, 6]]
         "2027\nx\ty\n1.5\t-2\n30\t4.25\n5\t6",
         "sep=;\r\nX;Y\r\n1,5;-2\r\n30;4,25\r\n5;6\r\n",
         ",x,y\n0,1.5,-2\n1,30,4.25\n2,5,6\n",
+        '"x" "y"\n"1" 1.5 -2\n"2" 30 4.25\n"3" 5 6\n',
+        "2027-01-02 10:15\n1.5,-2\n30,4.25\n5,6\n",
+        "time,x,y\n2027-01-02T10:15:00,1.5,-2\n2027-01-02T10:15:01,30,4.25\n10:15:02,5,6\n",
+        "x    y\n---- ----\n1.5 -2\n30 4.25\n5 6\n",
+        "02.01.2027;1,5;-2\n03.01.2027;30;4,25\n04.01.2027;5;6\n",
+        "1.5 -2 # start\n30 4.25\n5 6 # end\n",
         ",0,1\n0,1.5,-2\n1,30,4.25\n2,5,6\n",
         '"","x","y"\n"1",1.5,-2\n"2",30,4.25\n"3",5,6\n',
         "file,x,y\na_1.tif,1.5,-2\na_2.tif,30,4.25\na_3.tif,5,6\n",
@@ -416,7 +422,9 @@ def test_two_frames_with_one_number_are_refused():
         read_array("run")
 
 
-@pytest.mark.parametrize("text", ["1,2", "1.0,2\n3,4", "1, 2\n3, 4", "1;2\n3;4", "x,y\n1,2\n3,4"])
+@pytest.mark.parametrize(
+    "text", ["1,2", "1.0,2\n3,4", "1, 2\n3, 4", "1;2\n3;4", "x,y\n1,2\n3,4", "# x,y\n1,2\n3,4"]
+)
 def test_two_columns_that_cannot_be_one_are_read(text):
     Path("a.csv").write_text(text)
     assert np.atleast_2d(read_array("a.csv"))[0].tolist() == [1, 2]
@@ -441,6 +449,10 @@ def test_two_columns_that_cannot_be_one_are_read(text):
         ("1.5,2\n2.5,3\nthe end\n", "'the end'"),
         ("1.5 mm;2 mm\n2.5 mm;3 mm\n", "units"),
         ("1,2,3\n3", "line 1 has 3 values, but the last has 1"),
+        ("x,y\n0.0,0.0,start\n1.5,2\n2.5,3\n", "line 2 has 3 values"),
+        ("name,x,y\na,1.5,2\nb,2.5,3\nc,3.", "line 2 has 3 values"),
+        ("a 1.5 2\nb 2.5 3\nc 3.", "line 1 has 3 values"),
+        ("# exposure, s\n1,5\n2,5\n", "decimal comma"),
         ("(1.5)", "not a number"),
         ("", "empty"),
     ],

@@ -14,7 +14,13 @@ from unsquare.files.stored import Contents, in_memory
 _MEMORY_FOR_EACH_BYTE = 8
 # A spreadsheet's #N/A is no comment, and R's NA is no word.
 _COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|%|//)|[\s,;|\"]*$")
-_WORD = re.compile(r"(?!(n/?a|null|none)$)[^\W\d]|[\[(]\D|\ufffd|$", re.IGNORECASE)
+_WORD = re.compile(
+    r"(?!(n/?a|null|none)$)[^\W\d]|[\[(]\D|\ufffd|$"
+    r"|\d+([-/.])\d\d?\2\d{2,4}(?=[ T]|$)|\d\d?:\d\d"  # Dates and times are labels too.
+    r"|[-=_*]{4}",  # So is the rule under a header.
+    re.IGNORECASE,
+)
+_TWO_NAMES = re.compile(r"[#%/ ]+[^\W\d][^,]*,[^\W\d][^,]*")
 _DECIMAL_COMMA = re.compile(r"\s*[+−-]?\d+,\d+([eE][+-]?\d+)?\s*")
 _THOUSANDS = re.compile(r"\s*[+−-]?[1-9]\d{0,2},\d{3}\s*")
 
@@ -25,7 +31,13 @@ class _Lines:
     def __init__(self, text: str) -> None:
         # The sign in 1 + 2i is no column.
         every = enumerate(re.sub(r" ([+−-]) (?=\S+[ij]\b)", r"\1", text).splitlines(), 1)
-        self.text = {number: line for number, line in every if not _COMMENT.match(line)}
+        self.text: dict[int, str] = {}
+        self.comments: dict[int, str] = {}
+        for number, line in every:
+            if _COMMENT.match(line):
+                self.comments[number] = line
+            else:
+                self.text[number] = line.partition(" # ")[0]
         if not self.text:
             raise ValueError("it is empty")
         rows = [line for line in self.text.values() if re.match(r'[\s,;|"(]*[-+−.\d]', line)]
@@ -57,7 +69,9 @@ def open_csv(path: Path, resources: ExitStack) -> Contents:
     last = lines.kinds(numbers[-1])
     named = "w" in last and "n" in last and all(lines.kinds(number) == last for number in numbers)
     columns = [i for i, kind in enumerate(last) if not (named and kind == "w")]
-    commas, rows = _has_decimal_commas(lines, numbers, header), []
+    # NumPy writes its header as a comment.
+    two_names = len(header) == 2 or _TWO_NAMES.fullmatch(lines.comments.get(numbers[0] - 1, ""))
+    commas, rows = _has_decimal_commas(lines, numbers, two_names=bool(two_names)), []
     for number in numbers:
         if len(cells := lines.cells(number)) != len(last):
             raise ValueError(f"line {number} has {len(cells)} values, but the last has {len(last)}")
@@ -69,9 +83,11 @@ def open_csv(path: Path, resources: ExitStack) -> Contents:
             )
         rows.append(np.array(values))
     table = np.array(rows)
-    # pandas and R number the rows, in a column with no name.
-    if header[:1] == [""] and columns[0] == 0 and table[0, 0] in (0, 1) and len(columns) > 1:
-        table = table[:, int(np.all(np.diff(table[:, 0]) == 1)) :]
+    # pandas and R number the rows, in a column with no name. R may not even leave room for one.
+    quoted = lines.text[numbers[0]].startswith('"1"') and len(header) == len(last) - 1
+    unnamed = (header[:1] == [""] or quoted) and columns[0] == 0 and len(columns) > 1
+    if unnamed and table[0, 0] in (0, 1) and np.all(np.diff(table[:, 0]) == 1):
+        table = table[:, 1:]
     table = np.atleast_1d(table.squeeze())
     return {"": lambda: in_memory(table if table.imag.any() else table.real)}
 
@@ -85,23 +101,26 @@ def _header_and_rows(lines: _Lines) -> tuple[list[str], list[int]]:
         kinds, cells = lines.kinds(above), lines.cells(above)
         # Spaces part the words of any title, and pandas may name its columns 0, 1, 2.
         prose = lines.delimiter == " " and kinds[0] == "w" and kinds.count("n") != len(last)
-        unnamed = not cells[0] and lines.cells(numbers[top])[0] == "0"
+        unnamed = cells[:1] == [""] and lines.cells(numbers[top])[0] == "0"
         wider = len(kinds) != len(last) and lines.delimiter != " "
-        if prose or unnamed or ("w" in kinds and ("n" not in kinds or wider)):
+        # A row with a note after it, or above a last row that was cut short, is no title.
+        row = kinds.startswith(last)
+        if unnamed or (not row and (prose or ("w" in kinds and ("n" not in kinds or wider)))):
             return cells, numbers[top:]
         top -= 1
     return [], numbers[top:]
 
 
-def _has_decimal_commas(lines: _Lines, numbers: list[int], header: list[str]) -> bool:
+def _has_decimal_commas(lines: _Lines, numbers: list[int], *, two_names: bool) -> bool:
     texts, other = {number: lines.text[number] for number in numbers}, "two numbers"
     found = [(number, text) for number, text in texts.items() if "," in text]
-    doubtful = len(header) != 2 and len(texts) > 1  # A lone column, or two of whole numbers.
+    doubtful = not two_names and len(texts) > 1  # A lone column, or two of whole numbers.
     if lines.delimiter != "," or not all(_DECIMAL_COMMA.fullmatch(text) for _, text in found):
         found = [(n, cell) for n, _ in found for cell in lines.cells(n) if "," in cell]
         other = "thousands"
         thousands = all(_THOUSANDS.fullmatch(cell) for _, cell in found)
-        doubtful = thousands or any("." in text for text in texts.values())
+        cells = (cell for n, text in texts.items() if "." in text for cell in lines.cells(n))
+        doubtful = thousands or any("." in cell and not _WORD.match(cell) for cell in cells)
     found = [(number, cell) for number, cell in found if not _WORD.match(cell)]
     # A cell with commas of any other kind is no number either way, and gets its own error.
     if found and doubtful and all(_DECIMAL_COMMA.fullmatch(cell) for _, cell in found):
