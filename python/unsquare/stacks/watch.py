@@ -22,7 +22,8 @@ class Watch:
                 if _stamp(path) != stamp:
                     raise FileError(
                         f"{path}: changed during the run, so no output was written; "
-                        "once it is finished, start again with --force"
+                        "once it is finished, start again with --force, or pass --resume "
+                        "if only its owner, permissions or links changed"
                     )
             self._due = began + _PATIENCE * (time.monotonic() - began)
 
