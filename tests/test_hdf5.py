@@ -255,6 +255,17 @@ def test_what_lies_between_modules_is_a_gap():
     np.testing.assert_array_equal(read_array("v.h5"), expected)
 
 
+@pytest.mark.parametrize("role", ["valid", "support", "masks"])
+@pytest.mark.parametrize("dtype", ["u1", "f4"])
+def test_only_a_detectors_frames_have_gaps(role, dtype):
+    save_hdf5("a.h5", data=np.full((2, 3), 255, np.uint8))
+    virtual("v.h5", (np.s_[1:3], "a.h5", (2, 3), ALL), shape=(4, 3), dtype=dtype)
+    virtual("outer.h5", (ALL, "v.h5", (4, 3), ALL), shape=(4, 3), dtype=dtype)
+    for name in ("v.h5", "outer.h5"):
+        with ExitStack() as resources:
+            assert open_array(name, resources, role).read()[:, 0].tolist() == [0, 255, 255, 0]
+
+
 def test_sources_are_sought_where_the_library_seeks_them(monkeypatch):
     for folder in ("raw", "work"):
         Path(folder).mkdir()
@@ -361,6 +372,21 @@ def test_odd_neighbours_are_in_nobodys_way():
         file["type"] = np.dtype("u2")
     for name in ("a.h5", "a.h5:entry/frames"):
         np.testing.assert_array_equal(read_array(name), STACK)
+
+
+def test_no_neighbour_stands_in_for_frames_behind_a_link():
+    save_hdf5("frames.h5", data=STACK)
+    save_hdf5("a.h5", **{"entry/data": h5py.ExternalLink("frames.h5", "/"), "dark": 0 * STACK})
+    np.testing.assert_array_equal(read_array("a.h5"), STACK)
+    save_hdf5("a.h5", **{"entry/data/data": h5py.SoftLink("/gone"), "dark": 0 * STACK})
+    with pytest.raises(FileError, match="link to /gone is broken"):
+        read_array("a.h5")
+
+
+def test_every_other_part_of_a_run_is_not_a_run():
+    save_hdf5("a.h5", **{f"entry/data/data_{number:06}": STACK for number in (1, 3)})
+    with pytest.raises(FileError, match="between data_000001 and data_000003"):
+        read_array("a.h5")
 
 
 def test_matlab_files_that_are_not_read_say_what_they_are():

@@ -19,7 +19,14 @@ import numpy as np
 from unsquare._arrays import Array, DType, Shape
 from unsquare._extras import require
 from unsquare.data.gaps import gap_value, largest_marks
-from unsquare.files.selections import Selection, as_index, blocks, part_of, points, selection
+from unsquare.files.selections import (
+    as_index,
+    blocks,
+    overlap,
+    part_of,
+    points,
+    selection,
+)
 from unsquare.files.stored import Fetch, Index, Stored, require_length, require_room, sized
 
 _COMPLEX_PARTS = [("real", "imag"), ("re", "im"), ("r", "i")]
@@ -191,11 +198,16 @@ class _Virtual:
         found.sort(key=itemgetter(0))  # Where mappings overlap, the later one holds.
         _, bounds, self._mappings = zip(*found, strict=True)
         self._lowest, self._highest = np.reshape(bounds, (len(found), len(self._shape), 2)).T
-        self.stored = Stored(self._shape, self._dtype, self._fetch, paths=tuple(paths), live=live)
+        self._fill = 0 if dataset.dtype.names else dataset.fillvalue
+        marked, unmarked = (functools.partial(self._fetch, gaps=gaps) for gaps in (True, False))
+        self.stored = Stored(
+            self._shape, self._dtype, marked, paths=tuple(paths), live=live, unmarked=unmarked
+        )
 
-    def _fetch(self, index: Index) -> Array:
+    def _fetch(self, index: Index, *, gaps: bool) -> Array:
+        gaps = gaps and self._dtype.kind != "b"
         wanted = [range(n)[part] for n, part in zip(self._shape, index, strict=True)]
-        blank = self._dtype.kind != "b" and gap_value(self._dtype)
+        blank = gap_value(self._dtype) if gaps else self._fill
         values = np.full([*map(len, wanted)], blank, self._dtype)
         touched = np.ones(len(self._mappings), bool)
         for span, lowest, highest in zip(wanted, self._lowest, self._highest, strict=True):
@@ -203,20 +215,17 @@ class _Virtual:
         needed = (self._mappings[number] for number in np.flatnonzero(touched))
         for source, mappings in itertools.groupby(needed, itemgetter(0)):
             with source.opened() as target:
-                read = source.nested.fetch if source.nested else functools.partial(_values, target)
+                read: Fetch = functools.partial(_values, target)
+                if source.nested and source.nested.unmarked:
+                    read = source.nested.fetch if gaps else source.nested.unmarked
                 for _, there, here in mappings:
-                    self._copy(read, points(there, source.shape), here, wanted, values)
+                    axes = points(here, self._shape)
+                    kept, places = overlap(axes, wanted)
+                    if all(sizes := [*map(len, places)]):
+                        block = part_of(read, points(there, source.shape), [*map(len, axes)], kept)
+                        block = _converted(block, self._dtype) if gaps else block
+                        values[as_index(places)] = block.reshape(sizes)
         return values
-
-    def _copy(
-        self, read: Fetch, there: list[Array], here: Selection, wanted: list[range], values: Array
-    ) -> None:
-        axes = list(zip(points(here, self._shape), wanted, strict=True))
-        kept = [slice(*axis.searchsorted([span.start, span.stop])) for axis, span in axes]
-        places = [axis[part] - span.start for (axis, span), part in zip(axes, kept, strict=True)]
-        if all(map(len, places)):
-            block = part_of(read, there, [len(axis) for axis, _ in axes], kept)
-            values[as_index(places)] = _converted(block, self._dtype).reshape([*map(len, places)])
 
 
 def _mappings_by_source(dataset: Any) -> dict[tuple[str, str], list[Any]]:
@@ -258,7 +267,7 @@ def _require_held(
 def _converted(block: Array, dtype: Any) -> Array:
     """A source's marks for gaps, and whole numbers that do not fit, become gaps of the new type."""
     values = block.astype(dtype, copy=False)
-    if values.dtype != block.dtype and block.dtype.kind in "iu" and dtype.kind != "b":
+    if values.dtype != block.dtype and block.dtype.kind in "iu":
         marks, lost = largest_marks(block), (values != block) & (dtype.kind in "iu")
         values[lost if marks is None else lost | marks] = gap_value(dtype)
     return values

@@ -1,6 +1,7 @@
 """HDF5, and the formats built on it: NeXus, CXI, Eiger's and MATLAB v7.3."""
 
 import functools
+import itertools
 import re
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -9,10 +10,10 @@ from typing import Any
 from unsquare._extras import require
 from unsquare.files.datasets import follow, holds_numbers, open_dataset, open_file
 from unsquare.files.joining import joined
-from unsquare.files.numbering import in_order
 from unsquare.files.stored import Contents, Opener, Stored
 
 HDF5 = (".h5", ".hdf5", ".hdf", ".nxs", ".nx", ".cxi")
+_FRAMES = (b"entry/data/data", b"entry_1/data_1/data")  # Of NeXus and CXI.
 _EIGER_PART = re.compile(r"data_\d{6}")
 
 
@@ -20,6 +21,8 @@ def open_hdf5(path: Path, resources: ExitStack, *, matlab: bool = False) -> Cont
     file = open_file(path, resources)
     links: list[bytes] = []
     file.id.links.visit(links.append)
+    with suppress(Exception):  # A linked group is not visited, and may be broken.
+        links += [name for name in _FRAMES if name not in links and name in file]
 
     def opener(name: str) -> Opener:
         return functools.partial(_array, file, name, resources, matlab)
@@ -46,7 +49,8 @@ def _place(file: Any, link: bytes) -> object:
     h5py, place = require("h5py", "files"), None
     with suppress(Exception), ExitStack() as resources:
         # The data may be what a broken link has lost, so no neighbour may stand in for it.
-        place = link if file.id.links.get_info(link).type == h5py.h5l.TYPE_EXTERNAL else None
+        external = file.id.links.get_info(link).type == h5py.h5l.TYPE_EXTERNAL
+        place = link if external or link.rpartition(b"/")[2] in (b"data", b"intensities") else None
         target = follow(file, link, resources)
         if "MATLAB_sparse" in target.parent.attrs or "MATLAB_sparse" in target.attrs:
             return "MATLAB_sparse" in target.attrs and link
@@ -61,9 +65,11 @@ def _array(file: Any, name: str, resources: ExitStack, matlab: bool) -> Stored:
         return open_dataset(target, matlab=matlab)
     if "MATLAB_sparse" in target.attrs:
         raise ValueError("it is a sparse matrix; save it full, or with -v7")
-    if not (parts := [part for part in target if _EIGER_PART.fullmatch(str(part))]):
+    if not (parts := sorted(part for part in target if _EIGER_PART.fullmatch(str(part)))):
         raise ValueError(f"it is a group, which holds {', '.join(map(str, target))}")
-    parts = [parts[index] for index in in_order(parts, complete=True)]
+    for before, after in itertools.pairwise(parts):
+        if int(after[-6:]) != int(before[-6:]) + 1:
+            raise ValueError(f"it has no frames between {before} and {after}")
     return joined(
         len(parts),
         lambda i, held: open_dataset(follow(target, parts[i].encode(), held)),

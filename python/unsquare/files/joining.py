@@ -37,7 +37,10 @@ def joined(count: int, part: Callable[[int, ExitStack], Stored], *, stack: bool)
             begin, end, _ = index[0].indices(starts[-1])
             blocks = []
             for number in range(starts.searchsorted(begin, "right") - 1, starts.searchsorted(end)):
-                rows = slice(max(begin - starts[number], 0), end - starts[number])
+                # Never beyond the length that it had, since a SWMR writer may have added to it.
+                rows = slice(
+                    max(begin - starts[number], 0), min(end - starts[number], lengths[number])
+                )
                 with ExitStack() as resources:
                     one = part(number, resources)
                     whole = len(one.shape) == len(shape)

@@ -133,6 +133,8 @@ def _open(path: Path, contents: Contents, name: str, role: str) -> Stored:
         raise FileError(f"{label}: is empty")
     if stored.hollow and role != "intensities":
         raise FileError(f"{label}: declares frames that were never written")
+    if stored.unmarked and role not in ("intensities", "dark", "array"):
+        stored = replace(stored, fetch=stored.unmarked)  # Only a detector's frames have gaps.
 
     def sibling(role: str) -> Stored | None:
         found = [key for key in (f"{name.rpartition('/')[0]}/{role}", role) if key in contents]

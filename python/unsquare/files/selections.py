@@ -40,13 +40,22 @@ def points(chosen: Selection, shape: Shape) -> list[Array]:
     """The indices that lie within ``shape``."""
     found = []
     for axis, n in zip(chosen or [(0, 1, 1, n) for n in shape], shape, strict=True):
-        indices = axis
-        if isinstance(axis, tuple):
-            start, step, count, size = axis
-            firsts = start + step * np.arange(min(count, n))
-            indices = np.add.outer(firsts, np.arange(min(size, n))).ravel()
+        indices = _spelled_out(*axis, most=n) if isinstance(axis, tuple) else np.asarray(axis)
         found.append(indices[indices < n])
     return found
+
+
+def _spelled_out(start: int, step: int, count: int, size: int, *, most: int) -> Array:
+    """The count or the size may be unlimited."""
+    firsts = start + step * np.arange(min(count, most))
+    return np.add.outer(firsts, np.arange(min(size, most))).ravel()
+
+
+def overlap(axes: list[Array], box: list[range]) -> tuple[list[slice], list[Array]]:
+    """Which of the indices lie in the box, and where in it."""
+    pairs = list(zip(axes, box, strict=True))
+    kept = [slice(*axis.searchsorted([span.start, span.stop])) for axis, span in pairs]
+    return kept, [axis[part] - span.start for (axis, span), part in zip(pairs, kept, strict=True)]
 
 
 def as_index(axes: list[Array]) -> Any:

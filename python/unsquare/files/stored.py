@@ -82,6 +82,8 @@ class Stored:
     """A SWMR writer may still append to it."""
     hollow: bool = False
     """Some of its frames were never written, and are read as gaps."""
+    unmarked: Fetch | None = None
+    """For a virtual dataset, what HDF5 itself gives where ``fetch`` gives gaps."""
     pages: "Stored | None" = None
     """For files or blocks with several pages each, all the pages as one run."""
     sibling: Callable[[str], "Stored | None"] = lambda name: None
