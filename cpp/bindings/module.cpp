@@ -4,6 +4,7 @@
 PYBIND11_MODULE(UNSQUARE_MODULE, module) {
   unsquare::bindings::bind_rules(module);
   unsquare::bindings::bind_operators(module);
+  unsquare::bindings::bind_scans(module);
   unsquare::bindings::bind_eigensolvers(module);
   unsquare::bindings::bind_vectors(module);
   unsquare::bindings::bind_limits(module);

@@ -82,3 +82,46 @@ def combine(out: Array | None, terms: Sequence[Array], weights: Array, threads: 
 def squared_norms(values: Array, threads: int) -> Array: ...
 def dots(a: Array, b: Array, threads: int) -> Array: ...
 def round_trips(length: int, single: bool) -> Callable[[int], None]: ...
+
+class Recording: ...
+
+def recording(
+    values: Array,
+    valid: Array | None,
+    dark: Array,
+    ceiling: float,
+    scale: float,
+    background: float,
+    floor: float,
+) -> Recording: ...
+
+class Scan:
+    def forward(self, x: Array, probe: Array, table: Array, out: Array, threads: int) -> None: ...
+    def intensities(
+        self, x: Array, probe: Array, table: Array, out: Array, threads: int
+    ) -> None: ...
+    def backward(self, out: Array, probe: Array, table: Array, z: Array, threads: int) -> None: ...
+    def gradient(
+        self,
+        x: Array,
+        probe: Array,
+        table: Array,
+        data: Recording,
+        of_x: Array | None,
+        of_probe: Array | None,
+        threads: int,
+    ) -> Array: ...
+    def sweep(
+        self,
+        x: Array,
+        probe: Array,
+        table: Array,
+        data: Recording,
+        batch: int,
+        steps: Sequence[float],
+        threads: int,
+    ) -> Array: ...
+
+def scan(
+    precision: Array, shape: Sequence[int], centered: bool, transfer: Array | None
+) -> Scan: ...

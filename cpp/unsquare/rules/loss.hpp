@@ -31,13 +31,13 @@ struct IntensityLoss {
   }
 };
 
-// Half the Poisson deviance, which is the amplitude loss near a fit. A background of 0.1% of the
-// mean intensity is added to both sides, to bound the curvature in the dark.
+// Half the Poisson deviance, which is the amplitude loss near a fit. A floor is added to both
+// sides, to bound the curvature in the dark: by default 0.1% of the mean intensity.
 template <class T>
 struct PoissonLoss {
-  UNSQUARE_INLINE static Slope<T> at(Vec<T> y, Vec<T> intensity) {
-    const Vec<T> count = at_least(y, T{0}) + T{1e-3};
-    const Vec<T> rate = intensity + T{1e-3};
+  UNSQUARE_INLINE static Slope<T> at(Vec<T> y, Vec<T> intensity, T floor = T{1e-3}) {
+    const Vec<T> count = at_least(y, T{0}) + floor;
+    const Vec<T> rate = intensity + floor;
     const Vec<T> e = (rate - count) / count;
     const Vec<T> series = e * e * (T{1} / 2 - e * (T{1} / 3 - e * (T{1} / 4 - e * (T{1} / 5))));
     return {count * (e * e < T{1e-4} ? series : e - logarithm<T>(rate / count)) / 2,

@@ -45,6 +45,8 @@ class Operator(LinearOperator, ABC):
     """
 
     dtype: DType
+    parameters: tuple[str, ...] = ()
+    """What `reconstruct` can refine of the instrument."""
     spatial = False
     """Whether the signal's axes are those of space, so that it has a power spectrum to learn."""
     has_full_rows = False

@@ -1,0 +1,205 @@
+// One thread's room for a frame: its window, the waves of each mode, and their gradients.
+#pragma once
+
+#include <algorithm>
+
+#include "unsquare/scans/optics.hpp"
+#include "unsquare/scans/window.hpp"
+
+namespace unsquare {
+
+// The fields of all the modes on some packs of the detector.
+template <class T>
+struct Fields {
+  Pack<T>* values;
+  size_t modes, stride;
+  size_t first, count;
+
+  Pack<T>& at(size_t mode, size_t i) const { return values[mode * stride + i]; }
+  UNSQUARE_INLINE Vec<T> intensity(size_t i) const {
+    Vec<T> total = values[i].norm();
+    for (size_t mode = 1; mode < modes; ++mode) total += at(mode, i).norm();
+    return total;
+  }
+};
+
+template <class T>
+class Bench {
+ public:
+  Bench(const Optics<T>& optics, size_t modes)
+      : optics_(optics),
+        layout_(optics.layout()),
+        sizes_(optics.sizes()),
+        modes_(modes),
+        image_(optics.image_size()),
+        plane_(optics.plane_size()),
+        work_(zeros(sizes_.work + 2 * sizes_.signal_length)),
+        window_(zeros(image_)),
+        planes_(zeros(modes * plane_)),
+        waves_(zeros(optics.near() ? modes * image_ : 0)),
+        arriving_(zeros(optics.near() ? modes * plane_ : 0)),
+        shifted_(zeros(modes * image_)),
+        ramp_(zeros(plane_)),
+        transfer_(zeros(optics.near() ? plane_ : 0)),
+        gradient_(zeros(modes * image_)),
+        spectra_(zeros(modes * plane_)),
+        pixels_(Buffer<T>::zeros(2 * optics.points())) {}
+
+  size_t modes() const { return modes_; }
+  Work<T> work() { return {work_.data(), idle_}; }
+  // The window as `cut` leaves it, over √points.
+  const Pack<T>* window() const { return window_.data(); }
+  // Where `retrace` leaves the window's gradient, interleaved.
+  T* pixels() const { return pixels_.data(); }
+  // What `retrace` has added up for the probe, since this was last cleared.
+  Pack<T>* probe_gradient() const { return gradient_.data(); }
+  Pack<T>* gradient_spectra() const { return spectra_.data(); }
+
+  void use_probe(const Pack<T>* images) {
+    probe_ = images;
+    for (size_t i = 0; i < transfer_.size(); ++i) {
+      transfer_[i] = optics_.transfer()[i] * optics_.scale();
+    }
+  }
+
+  // `spectra` are the probe's, over the number of points. A near-field detector moves with it.
+  void use_shifted_probe(const Pack<T>* spectra, std::array<double, 2> shift) {
+    use_probe(shifted_.data());
+    by_detector_ = Pack<T>{};
+    optics_.make_ramp(shift, ramp_.data());
+    for (size_t mode = 0; mode < modes_; ++mode) {
+      for (size_t i = 0; i < plane_; ++i) {
+        planes_[i] = spectra[mode * plane_ + i].template times<false>(ramp_[i]);
+      }
+      optics_.to_image(planes_.data(), work(), &shifted_[mode * image_]);
+    }
+    for (size_t i = 0; i < transfer_.size(); ++i) {
+      transfer_[i] = transfer_[i].template times<true>(ramp_[i]);
+    }
+  }
+
+  // Moves the shifted probe's gradient back, into `gradient_spectra`. Returns the derivatives of
+  // the loss by the shift.
+  std::array<double, 2> unshift_gradient(const Pack<T>* spectra) {
+    Pack<T> slope = by_detector_;
+    for (size_t mode = 0; mode < modes_; ++mode) {
+      optics_.to_spectrum(&gradient_[mode * image_], work(), planes_.data());
+      Pack<T>* const total = &spectra_[mode * plane_];
+      for (size_t i = 0; i < plane_; ++i) {
+        const Pack<T> term = planes_[i].template times<true>(ramp_[i]);
+        total[i] = total[i] + term;
+        slope = slope +
+                optics_.frequencies()[i] * spectra[mode * plane_ + i].template times<true>(term).im;
+      }
+    }
+    std::fill_n(gradient_.data(), gradient_.size(), Pack<T>{});
+    return {4 * std::numbers::pi * sum_lanes(slope.re), 4 * std::numbers::pi * sum_lanes(slope.im)};
+  }
+
+  // Takes a window to the detector and calls rewrite(fields). With `Back`, goes on as far as the
+  // last sweep of the adjoint, which is `retrace`.
+  template <bool Back, class Rewrite>
+  void illuminate(const Window<T>& window, const T* object, Rewrite rewrite) {
+    window.cut(object, pixels());
+    for (size_t strip = 0; strip < sizes_.signal_strips; ++strip) {
+      const size_t at = strip * sizes_.signal_length;
+      layout_.read(strip, pixels(), false, optics_.scale(), &window_[at]);
+      for (size_t mode = 0; mode < modes_; ++mode) {
+        layout_.spread(strip, &window_[at], {probe_ + mode * image_ + at, nullptr}, work(),
+                       &planes_[mode * plane_]);
+      }
+    }
+    optics_.near() ? to_near_field<Back>(rewrite) : to_far_field<Back>(rewrite);
+  }
+
+  // Writes the window's gradient to `target` and, with `Probe`, adds to the probe's.
+  template <bool Probe>
+  void retrace(T* target) {
+    const size_t length = sizes_.signal_length;
+    Pack<T>* const total = &work_[sizes_.work];
+    Pack<T>* const wave = total + length;
+    for (size_t strip = 0; strip < sizes_.signal_strips; ++strip) {
+      const Pack<T>* window = &window_[strip * length];
+      for (size_t mode = 0; mode < modes_; ++mode) {
+        const Pack<T>* probe = probe_ + mode * image_ + strip * length;
+        const Pack<T>* plane = &planes_[mode * plane_];
+        if constexpr (Probe) {
+          layout_.collect(strip, plane, optics_.ones(), work(), false, wave);
+          Pack<T>* const gradient = &gradient_[mode * image_ + strip * length];
+          for (size_t i = 0; i < length; ++i) {
+            const Pack<T> term = wave[i].template times<true>(probe[i]);
+            total[i] = mode == 0 ? term : total[i] + term;
+            gradient[i] = gradient[i] + wave[i].template times<true>(window[i]);
+          }
+        } else {
+          layout_.collect(strip, plane, {probe, nullptr}, work(), mode > 0, total);
+        }
+      }
+      layout_.write(strip, total, optics_.scale(), false, target, false);
+    }
+  }
+
+ private:
+  static Buffer<Pack<T>> zeros(size_t size) { return Buffer<Pack<T>>::zeros(size); }
+
+  template <bool Back, class Rewrite>
+  void to_far_field(Rewrite& rewrite) {
+    for (size_t strip = 0; strip < sizes_.pattern_strips; ++strip) {
+      Pack<T>* const z = &planes_[strip * sizes_.pattern_stride];
+      for (size_t mode = 0; mode < modes_; ++mode)
+        layout_.forward(strip, z + mode * plane_, work());
+      rewrite(Fields<T>{z, modes_, plane_, strip * sizes_.pattern_length, sizes_.pattern_length});
+      for (size_t mode = 0; Back && mode < modes_; ++mode) {
+        layout_.backward(strip, z + mode * plane_, work());
+      }
+    }
+  }
+
+  template <bool Back, class Rewrite>
+  void to_near_field(Rewrite& rewrite) {
+    for (size_t mode = 0; mode < modes_; ++mode) {
+      propagate<false>(mode);
+      optics_.collect(&planes_[mode * plane_], work(), &waves_[mode * image_]);
+    }
+    rewrite(Fields<T>{waves_.data(), modes_, image_, 0, image_});
+    for (size_t mode = 0; Back && mode < modes_; ++mode) {
+      optics_.spread(&waves_[mode * image_], work(), &planes_[mode * plane_]);
+      propagate<true>(mode);
+    }
+  }
+
+  template <bool Adjoint>
+  void propagate(size_t mode) {
+    for (size_t strip = 0; strip < sizes_.pattern_strips; ++strip) {
+      const size_t at = strip * sizes_.pattern_stride;
+      Pack<T>* const z = &planes_[mode * plane_ + at];
+      Pack<T>* const arriving = &arriving_[mode * plane_ + at];
+      const Pack<T>* factors = &transfer_[at];
+      const Pack<T>* frequencies = optics_.frequencies() + at;
+      const auto multiply = [=, this](Range range) {
+        Pack<T> slope{};
+        for (size_t i = range.begin; i < range.end; ++i) {
+          if constexpr (Adjoint)
+            slope = slope + frequencies[i] * arriving[i].template times<true>(z[i]).im;
+          z[i] = z[i].template times<Adjoint>(factors[i]);
+          if constexpr (!Adjoint) arriving[i] = z[i];
+        }
+        by_detector_ = by_detector_ - slope;
+      };
+      layout_.round_trip(strip, z, work(), std::cref(multiply));
+    }
+  }
+
+  const Optics<T>& optics_;
+  const Layout<T>& layout_;
+  const Layout<T>::Sizes& sizes_;
+  size_t modes_, image_, plane_;
+  Prefetcher idle_;
+  const Pack<T>* probe_ = nullptr;
+  Pack<T> by_detector_{};  // The part of `unshift_gradient`'s result that comes of its moving.
+  Buffer<Pack<T>> work_, window_, planes_, waves_, arriving_, shifted_, ramp_, transfer_, gradient_,
+      spectra_;
+  Buffer<T> pixels_;
+};
+
+}  // namespace unsquare

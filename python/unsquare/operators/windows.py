@@ -1,0 +1,194 @@
+"""What scans share: a probe on overlapping windows of a canvas, and the core's pass over them."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import scipy.fft
+from numpy.typing import ArrayLike
+
+from unsquare._arrays import Array, DType, Shape, batch_shape, numeric
+from unsquare._resources import require_memory, thread_count
+from unsquare.backends import cpu
+from unsquare.operators.base import Operator
+
+# The columns of the core's table of frames.
+INDEX, CORNER, SHIFT, REST, EXPOSURE, NOISE = 0, slice(1, 3), slice(3, 5), slice(5, 7), 7, 8
+
+
+class Windowed(Operator):
+    """z_km = P(modes[m] · the window of the canvas at places[k]), and y_k = Σ_m |z_km|².
+
+    The canvas is x, or something that holds the same.
+    """
+
+    lens: str
+    """What its users call the probe."""
+    spatial = True
+    mismatch_words = "the positions do not belong to these frames: check their order and their unit"
+
+    def __init__(
+        self, signal_shape: Shape, canvas_shape: Shape, modes: Array, places: Array, engine: Any
+    ) -> None:
+        count, (_, *frame) = len(places), modes.shape
+        require_memory((8 * math.prod(canvas_shape) + 16 * modes.size) * modes.itemsize, "a scan")
+        super().__init__(signal_shape, (count, *frame), modes.dtype)
+        self.canvas_shape, self.modes, self.places = canvas_shape, modes, places
+        self.squared_norm = count * float(np.sum(intensity(modes.astype(complex))))
+        modes.flags.writeable = places.flags.writeable = False
+        self.native = engine
+
+    @abstractmethod
+    def to_canvas(self, x: Array) -> Array:
+        """For one signal. It keeps lengths and angles."""
+
+    @abstractmethod
+    def from_canvas(self, canvas: Array) -> Array:
+        """Its adjoint, and its inverse."""
+
+    @abstractmethod
+    def refined(self, modes: Array, places: Array) -> Self:
+        """The same instrument, on the same canvas, with those."""
+
+    @abstractmethod
+    def arguments(self) -> dict[str, Any]:
+        """Those that make it again."""
+
+    def replace(self, **values: Any) -> Self:
+        """A copy with other values for some of its arguments."""
+        make: Any = type(self)
+        copy: Self = make(**self.arguments() | values)
+        return copy
+
+    def __reduce__(self) -> tuple[Callable[..., Self], tuple[Any, ...]]:
+        return partial(type(self), **self.arguments()), ()
+
+    @property
+    def pattern_shape(self) -> Shape:
+        return self.measurement_shape[1:]
+
+    @property
+    def field_shape(self) -> Shape:
+        """That of `forward`, which has an axis of modes if there are several."""
+        count, *frame = self.measurement_shape
+        return (count, len(self.modes), *frame) if len(self.modes) > 1 else self.measurement_shape
+
+    def forward(self, x: ArrayLike, *, threads: int | None = None) -> Array:
+        batch, rows = self._batch(x, "x", self.signal_shape)
+        return self._fields(rows, thread_count(threads)).reshape(batch + self.field_shape)
+
+    def backward(self, z: ArrayLike, *, threads: int | None = None) -> Array:
+        batch = batch_shape(fields := numeric(z, "z"), self.field_shape, "z")
+        rows = fields.reshape(math.prod(batch), -1)
+        return self._signals(rows, thread_count(threads)).reshape(batch + self.signal_shape)
+
+    def forward_rows(self, x: Array, threads: int) -> Array:
+        self.require_one_mode("a matrix")
+        return self._fields(x, threads)
+
+    def backward_rows(self, z: Array, threads: int) -> Array:
+        self.require_one_mode("a matrix")
+        return self._signals(z, threads)
+
+    def amplitude_rows(self, x: Array, threads: int) -> Array:
+        y = np.empty((len(x), self.shape[0]), self.real_dtype)
+        for row, out in zip(x, y, strict=True):
+            self.native.intensities(self._canvas(row), self.modes, self._table(), out, threads)
+        return np.sqrt(y, out=y)
+
+    def require_one_mode(self, what: str) -> None:
+        if len(self.modes) > 1:
+            raise ValueError(
+                f"{what} needs a {self.lens} of one mode, but it has {len(self.modes)}"
+            )
+
+    def _fields(self, x: Array, threads: int) -> Array:
+        size = math.prod(self.field_shape)
+        require_memory(len(x) * size * self.dtype.itemsize, "the fields of a scan")
+        z = np.empty((len(x), size), self.dtype)
+        for row, out in zip(x, z, strict=True):
+            self.native.forward(self._canvas(row), self.modes, self._table(), out, threads)
+        return z
+
+    def _signals(self, z: Array, threads: int) -> Array:
+        x, canvas = (
+            np.empty((len(z), self.shape[1]), self.dtype),
+            np.empty(self.canvas_shape, self.dtype),
+        )
+        for row, out in zip(z, x, strict=True):
+            fields = np.require(row, self.dtype, ["C", "A"])
+            self.native.backward(canvas, self.modes, self._table(), fields, threads)
+            out[:] = self.from_canvas(canvas).ravel()
+        return x
+
+    def _canvas(self, x: Array) -> Array:
+        return np.require(self.to_canvas(x.reshape(self.signal_shape)), self.dtype, ["C", "A"])
+
+    def _table(self) -> Array:
+        room = np.subtract(self.canvas_shape, self.pattern_shape)
+        return self.keep(
+            "table", lambda: frame_table(self.places, np.arange(len(self.places)), 0, room)
+        )
+
+
+def frame_table(
+    places: Array, rows: Array, least: int, most: Array, steps: int | None = None
+) -> Array:
+    """For the core: those frames, with corners between the bounds and exposures of one.
+
+    The probe moves by all the rest of each place or, to save time, by the nearest of ``steps``
+    fractions of a pixel, and frames that share one are put together.
+    """
+    table = np.zeros((len(rows), NOISE + 1))
+    wanted = places[rows]
+    near = wanted if steps is None else np.round(wanted * steps) / steps
+    corners = np.clip(np.floor(near + 0.5), least, most)
+    table[:, INDEX], table[:, CORNER], table[:, EXPOSURE] = rows, corners, 1
+    table[:, SHIFT], table[:, REST] = near - corners, wanted - near
+    return table[np.lexsort(table[:, SHIFT].T)] if steps != 1 else table
+
+
+def make_engine(dtype: DType, shape: Shape, centered: bool, transfer: Array | None) -> Any:
+    factors = None if transfer is None else np.ascontiguousarray(transfer, dtype)
+    return cpu.scan(np.zeros(1, dtype).real.copy(), shape, centered, factors)
+
+
+class Overlaps:
+    """Sums over all the windows at once, by convolution, with each place rounded."""
+
+    def __init__(self, places: Array, weights: ArrayLike, frame: Shape, canvas: Shape) -> None:
+        self._frame, self._canvas = frame, canvas
+        self._size = tuple(scipy.fft.next_fast_len(n, real=True) for n in canvas)
+        corners = np.clip(np.floor(places + 0.5), 0, np.subtract(canvas, frame))
+        self._corners, comb = tuple(corners.astype(int).T), np.zeros(self._size)
+        np.add.at(comb, self._corners, weights)
+        self._comb = self._spectrum(comb)
+
+    def scatter(self, window: Array) -> Array:
+        """The canvas with that real image added at each place."""
+        return self._image(self._comb * self._spectrum(window), self._canvas)
+
+    def gather(self, canvas: Array) -> Array:
+        """The sum of the windows of a real canvas."""
+        return self._image(self._comb.conj() * self._spectrum(canvas), self._frame)
+
+    def weigh(self, canvas: Array, window: Array) -> Array:
+        """For each place, the sum of the canvas times the window there."""
+        spectrum = self._spectrum(window).conj() * self._spectrum(canvas)
+        return np.asarray(self._image(spectrum, self._canvas)[self._corners])
+
+    def _spectrum(self, image: Array) -> Array:
+        return np.asarray(
+            scipy.fft.rfft2(image.astype(float), self._size, workers=thread_count(None))
+        )
+
+    def _image(self, spectrum: Array, shape: Shape) -> Array:
+        image = scipy.fft.irfft2(spectrum, self._size, workers=thread_count(None))
+        return np.asarray(image[: shape[0], : shape[1]])
+
+
+def intensity(modes: Array) -> Array:
+    return np.asarray(np.sum(modes.real**2 + modes.imag**2, axis=0))
