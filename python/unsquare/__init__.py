@@ -14,6 +14,8 @@ from unsquare.measurement import measure
 from unsquare.operators import (
     CodedDiffraction,
     Dense,
+    FourierPtychography,
+    FreeSpace,
     GivenSpectrum,
     Haar,
     Operator,
@@ -21,10 +23,12 @@ from unsquare.operators import (
     PartialDFT,
     PartialHadamard,
     ProductOfGaussians,
+    Ptychography,
     as_operator,
     data_matrix,
 )
 from unsquare.solvers.reconstruct import reconstruct as _reconstruct
+from unsquare.solvers.refine.solve import guess_probe
 from unsquare.solvers.spectral.linearised import lamp_matrix, linearised_amp, tap_matrix
 from unsquare.solvers.spectral.spectral import spectral
 from unsquare.stacks.lazy import LazyResult, lazy_on_dask
@@ -39,6 +43,8 @@ __all__ = [
     "CodedDiffraction",
     "ConvergenceWarning",
     "Dense",
+    "FourierPtychography",
+    "FreeSpace",
     "GapChannel",
     "GaussianNoise",
     "GivenSpectrum",
@@ -52,6 +58,7 @@ __all__ = [
     "PartialHadamard",
     "PoissonNoise",
     "ProductOfGaussians",
+    "Ptychography",
     "Result",
     "SpectralResult",
     "TooLargeError",
@@ -60,6 +67,7 @@ __all__ = [
     "data_matrix",
     "experiments",
     "files",
+    "guess_probe",
     "lamp_matrix",
     "linearised_amp",
     "measure",

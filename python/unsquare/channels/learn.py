@@ -25,13 +25,13 @@ class Noise:
     @classmethod
     def given(cls, channel: Channel, mean: Array) -> Self:
         # A subclass may have changed the likelihood, so it does not inherit a rule.
-        kind = type(channel) if type(channel) in _NATIVE else Channel
+        kind = type(channel) if type(channel) in NATIVE else Channel
         return cls(kind, kind.relative_level(channel, mean), channel)
 
     @property
     def is_native(self) -> bool:
         """Whether the core has its posterior. If not, y need not even be an intensity."""
-        return self.kind in _NATIVE
+        return self.kind in NATIVE
 
     def posterior(
         self, y: Array, moduli: Array, variances: Array, means: Array, *, real: bool
@@ -52,7 +52,7 @@ class Noise:
         return replace(self, level=self.level[rows])
 
 
-_NATIVE = (Noiseless, GaussianNoise, PoissonNoise)
+NATIVE = (Noiseless, GaussianNoise, PoissonNoise)
 
 
 def learned_noise(y: Array, real_field: bool) -> list[tuple[Array, Noise]]:
@@ -66,7 +66,7 @@ def learned_noise(y: Array, real_field: bool) -> list[tuple[Array, Noise]]:
         for row, lowest in zip(y, np.fmin.reduce(y, axis=1), strict=True)
     ]
     levels = np.array([level for _, level in found])
-    groups = {kind: np.flatnonzero([it is kind for it, _ in found]) for kind in _NATIVE}
+    groups = {kind: np.flatnonzero([it is kind for it, _ in found]) for kind in NATIVE}
     return [(rows, Noise(kind, levels[rows])) for kind, rows in groups.items() if len(rows)]
 
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from unsquare._arrays import Array, batch_shape, numeric, real_numeric, with_mask
 from unsquare._options import as_level
 from unsquare.channels import Channel, Noiseless
+from unsquare.data.frames import Frames
 from unsquare.data.gaps import largest_marks, negative_marks
 from unsquare.data.rows import Rows
 from unsquare.operators import Operator
@@ -95,6 +96,19 @@ class Intensities:
                 self.unusable[first + int(row)] = _why_unusable(block, int(row))
             if usable.any():
                 yield block if usable.all() else block.take(usable)
+        self.require_some_usable()
+
+    def frames(self, item: int, A: Operator) -> Frames:
+        """One item of a scan, not copied. Its exposures are left to the model."""
+        place, shape = np.unravel_index(item, self.batch), A.measurement_shape
+        y, valid, dark = (
+            None if values is None else values[place].reshape(shape)
+            for values in (self._y, self._valid, self._background)
+        )
+        assert y is not None
+        return Frames(y, valid, dark, self._saturation, A.real_dtype)
+
+    def require_some_usable(self) -> None:
         if len(self.unusable) == self.count:
             raise ValueError(f"expected intensities with a positive mean, but {self.unusable[0]}")
 

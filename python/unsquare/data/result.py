@@ -26,14 +26,20 @@ class Result:
     """Products with A and its adjoint, the start's included."""
     message: Any
     background: Any = None
-    """The learned background, with ``background="auto"``."""
+    """The learned background, with ``background="auto"`` or if a scan needs one."""
     exposure: Any = None
-    """Each pattern's learned exposure, with a mean of one, with ``exposure="auto"``."""
+    """Each pattern's learned exposure, with a mean of one, likewise."""
     field_of_view: Array | None = None
     """Where x is measured well enough for `error_estimate` to speak of it; None for everywhere.
 
     It has the shape of one signal, and serves every item.
     """
+    operator: Any = None
+    """The instrument as refined, which serves the next sample. A batch of scans has one each."""
+    resolution: Any = math.nan
+    """The half-period, in points of x, at which two halves of a scan stop agreeing."""
+    agreement: Any = None
+    """Their correlation in equal rings of frequency, from zero to half a turn a point."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,4 +75,4 @@ def unsolved_fields(learned: Collection[str], patterns: int) -> dict[str, Any]:
 
 def field_type(value: object) -> np.dtype[Any]:
     """That of a field with this value. Text has no fixed length."""
-    return np.dtype(object) if isinstance(value, str) else np.asarray(value).dtype
+    return np.dtype(object) if isinstance(value, str | None) else np.asarray(value).dtype

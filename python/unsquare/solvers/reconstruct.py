@@ -1,5 +1,7 @@
 """From intensities to the finished signal."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -8,15 +10,18 @@ from unsquare._options import as_flag, as_generator, require_choice
 from unsquare._resources import keeps_to_threads, require_memory, thread_count
 from unsquare.channels import Channel, Noiseless
 from unsquare.channels.choice import as_channel
+from unsquare.channels.learn import NATIVE
 from unsquare.data.batch import Batch, Callback, as_limits
 from unsquare.data.calibration import Calibration, calibrated
 from unsquare.data.intensities import Intensities
 from unsquare.data.result import Result, unsolved_fields
 from unsquare.operators import OperatorLike, as_operator
+from unsquare.operators.windows import Windowed
 from unsquare.priors import PriorLike, as_prior
 from unsquare.solvers.block import Solver
 from unsquare.solvers.methods import METHOD_NAMES
 from unsquare.solvers.problem import Plan
+from unsquare.solvers.refine.solve import ScanSolver, as_refinements, scan_fields
 from unsquare.solvers.verdict.limits import LARGE
 
 _TOLS = {"float32": 5e-5, "float64": 1e-11}
@@ -34,6 +39,7 @@ def reconstruct(
     saturation: float | None = None,
     background: ArrayLike | None = None,
     exposure: ArrayLike | None = None,
+    refine: str | Iterable[str] = "auto",
     method: str = "auto",
     x0: ArrayLike | None = None,
     seed: Seed = 0,
@@ -57,6 +63,8 @@ def reconstruct(
         saturation: Values of y at or above it only bound the intensity from below.
         background: Subtracted from y, against which it broadcasts; ``"auto"`` learns a flat one.
         exposure: One factor on |Ax|² for each pattern; ``"auto"`` learns them.
+        refine: What to learn of the instrument: names from ``A.parameters``, or ``()``. ``"auto"``
+            takes each that frames held out of a scan support.
         method: ``"auto"`` is G-VAMP with L-BFGS and further starts behind it. The others return
             their own fit: ``"gvamp"``, ``"lbfgs"``, ``"lbfgs-poisson"``, ``"wirtinger"``,
             ``"projections"``, ``"amp"`` (Mondelli and Montanari's) and ``"gradient"`` (the descent
@@ -78,7 +86,6 @@ def reconstruct(
     detector = Calibration(background, exposure)
     intensities = Intensities(A, y, valid, saturation=saturation, **detector.known)
     n, d = A.shape
-    require_memory((5 * n + 20 * d) * A.real_dtype.itemsize, "a reconstruction")
     chosen = as_prior(prior, A.signal_shape, spatial=A.spatial)
     real = as_flag(real, "real") or (chosen is not None and chosen.real)
     # Small problems stray from what theory predicts, and their passes are cheap.
@@ -86,6 +93,26 @@ def reconstruct(
     tol = _TOLS[A.real_dtype.name] / (1 if large else 6) if tol is None else tol
     plan = Plan(method, chosen, tol, int(as_generator(seed).integers(2**62)), detector.corrects)
     most = max_passes or (4_000 if large else 10_000)
+    wanted = as_refinements(A, refine)
+    if isinstance(A, Windowed):
+        plain = (
+            method == "auto" and not real and isinstance(prior, str) and prior in ("auto", "flat")
+        )
+        if plain and (channel is None or type(channel) in NATIVE):
+            require_memory((70 + 2 * workers) * d * A.real_dtype.itemsize, "a scan's fit")
+            batch = Batch(intensities.batch, A.signal_shape, A.dtype, scan_fields(A), callback)
+            scans = ScanSolver(
+                A, wanted, detector, channel, prior == "auto", plan.entropy, tol, most, workers
+            )
+            with batch.showing(progress, "reconstruct"), np.errstate(all="ignore"):
+                return Result(
+                    **scans.solve(intensities, batch, None if x0 is None else batch.starts(x0))
+                )
+        others = "a method, a prior, real=True or a channel of your own"
+        A.require_one_mode(others)
+        if wanted:
+            raise ValueError(f"{others} holds the instrument as it is, so refine must be ()")
+    require_memory((5 * n + 20 * d) * A.real_dtype.itemsize, "a reconstruction")
     unsolved = unsolved_fields(detector.learned, A.pattern_count)
     dtype = working_dtype(A.dtype, real=real)
     batch = Batch(intensities.batch, A.signal_shape, dtype, unsolved, callback)
@@ -103,4 +130,4 @@ def reconstruct(
             else:
                 fields = solver.solve(block, start)
             batch.record(block.items, **fields)
-    return Result(**batch.finish(intensities.unusable), field_of_view=A.field_of_view)
+    return Result(**batch.finish(intensities.unusable), field_of_view=A.field_of_view, operator=A)

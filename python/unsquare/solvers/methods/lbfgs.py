@@ -3,17 +3,35 @@
 import math
 from collections import deque
 from collections.abc import Iterator
+from typing import Any, Protocol
 
 import numpy as np
 
 from unsquare._arrays import Array
-from unsquare.solvers.problem import Problem
+from unsquare.backends import Backend
+from unsquare.operators.gram import Gram
 
 _MEMORY = 6
 _DIM = 30
 
 
-def lbfgs(problem: Problem, x: Array, loss_name: str = "amplitude") -> Iterator[float]:
+class Objective(Protocol):
+    """What it asks of a `Problem` of one item."""
+
+    @property
+    def backend(self) -> Backend: ...
+    @property
+    def gram(self) -> Gram: ...
+    @property
+    def budget(self) -> Any: ...
+    @property
+    def delta(self) -> float: ...
+    @property
+    def count(self) -> Array: ...
+    def gradient(self, x: Array, out: Array, loss_name: str, /) -> Array: ...
+
+
+def lbfgs(problem: Objective, x: Array, loss_name: str = "amplitude") -> Iterator[float]:
     combine, gram = problem.backend.combine, problem.gram
 
     def dot(a: Array, b: Array) -> float:

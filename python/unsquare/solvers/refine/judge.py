@@ -1,0 +1,118 @@
+"""Whether a scan's fit can be believed, and how to say so. It takes no pass."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from unsquare.operators.windows import intensity
+from unsquare.solvers.refine import limits
+from unsquare.solvers.refine.scan import Scan
+from unsquare.solvers.refine.search import Evidence
+from unsquare.solvers.refine.trials import Axes, filled
+
+
+def judge(scan: Scan, found: Evidence, passes: int) -> tuple[bool, float, str]:
+    """Whether it has converged, its error and its message."""
+    error = 1.0
+    if found.spread is not None:
+        # What every frame gets wrong alike does not show between refits.
+        error = math.hypot(found.spread.error * (1 + found.systematic), found.grid_error)
+    reason = next(_objections(scan, found, error), None)
+    if reason is not None:
+        return (
+            False,
+            min(max(error, 1), 2**0.5),
+            " ".join([f"Not recovered: {reason}", *_notes(scan, found)]),
+        )
+    lines = [f"Converged in {passes} passes, to an estimated error of {error:.2g}."]
+    if found.systematic > 0.3:
+        lines.append(f"That allows for {found.systematic:.0%} of the misfit that is no noise.")
+    return True, error, " ".join([*lines, *_refinements(scan, found), *_notes(scan, found)])
+
+
+def _objections(scan: Scan, found: Evidence, error: float) -> Iterator[str]:
+    A, name = scan.A, "sines" if scan.is_spectral else "positions"
+    if (
+        scan.is_far
+        and _looks_centred(scan) != getattr(A, "centered", False)
+        and not A.centering_stated
+    ):
+        yield "the frames seem to have their zero frequency in the middle. Pass centered=True."
+    if found.other_axes:
+        choices = " or, as the mirror image, ".join(axes.words(name) for axes in found.other_axes)
+        yield f"the {name} have the wrong orientation. They fit with {choices}."
+    if len(scan.used) < 4:
+        yield f"{len(scan.used)} frames are too few to check one another."
+    if found.unpredicted is None:
+        yield "there were too few passes to hold frames out and judge the fit. Raise max_passes."
+    elif found.unpredicted >= limits.UNPREDICTED or error > limits.LARGEST_ERROR:
+        if found.overlap < limits.LEAST_OVERLAP:
+            yield (
+                f"the frames overlap too little: {found.overlap:.1f} others see what one does, and "
+                "it takes two or more. Scan in smaller steps."
+            )
+        elif found.unpredicted >= limits.UNPREDICTED:
+            yield (
+                f"the fit does not predict frames that it has not seen, so {A.mismatch_words}. "
+                "Or there is too little light, or nothing in the beam."
+            )
+    if found.twin:
+        yield (
+            f"the probe has turned into the twin of the given one. Either the {name} have the "
+            f"wrong orientation, and fit with {Axes().opposite.words(name)}, or its defocus has "
+            "the wrong sign."
+        )
+    if found.spread is None:
+        yield "the passes ran out before the fit had settled and been measured. Raise max_passes."
+    if (parts := _parts(scan, found)) > 1:
+        yield f"the scan is in {parts} parts that do not overlap, so each has a phase of its own."
+    if not error <= limits.LARGEST_ERROR:
+        yield f"the frames leave x open by {error:.2g}. There is too little light, or overlap."
+
+
+def looks_centred(pattern: np.ndarray) -> bool:
+    """Whether the light of a far field is nearer the middle of its frame than the corners."""
+    waves = np.ix_(*(np.cos(2 * np.pi * np.arange(n) / n) for n in pattern.shape))
+    return bool(np.sum(filled(pattern) * sum(waves)) < 0)
+
+
+def _looks_centred(scan: Scan) -> bool:
+    return looks_centred(scan.frames.pattern)
+
+
+def _parts(scan: Scan, found: Evidence) -> int:
+    from scipy.ndimage import label
+
+    if scan.is_spectral:
+        return 1
+    light = scan.overlaps(found.fit, scan.used).scatter(intensity(found.fit.modes))
+    parts = label(light > 0.1 * light[found.view].min())[0]
+    sizes = np.bincount(parts[found.view])
+    return int(np.count_nonzero(sizes > 0.01 * sizes.sum()))
+
+
+def _refinements(scan: Scan, found: Evidence) -> Iterator[str]:
+    fit, A = found.fit, scan.A
+    moves = (fit.places - A.places)[scan.used]
+    words = {
+        "probe": f"the {A.lens}" + f" in {len(fit.modes)} modes" * (len(fit.modes) > 1),
+        "positions": f"the positions (by {np.sqrt(moves.var(axis=0).sum()):.2g} points)",
+        "exposure": "the exposures",
+        "background": "a background",
+    }
+    if refined := [text for name, text in words.items() if name in fit.learned]:
+        yield f"Refined {', '.join(refined)}."
+    if fit.learned & {"probe", "positions"}:
+        yield "The error leaves out the origin, a ramp of phase and a factor."
+    if found.grid_error:
+        yield "The scan is on a regular grid, so whatever repeats with it was given to the probe."
+
+
+def _notes(scan: Scan, found: Evidence) -> Iterator[str]:
+    count, n = scan.A.measurement_shape[0], len(scan.used) * math.prod(scan.A.pattern_shape)
+    if len(blank := np.setdiff1d(np.arange(count), scan.used)):
+        listed = ", ".join(map(str, blank[:10])) + ", …" * (len(blank) > 10)
+        yield f"{len(blank)} blank frames were left out: {listed}."
+    if (gaps := n - int(scan.frames.counts[scan.used].sum())) > 0:
+        yield f"{gaps} of {n} measurements were left out as not valid."

@@ -1,0 +1,207 @@
+"""One scan as the solver sees it, a fit to it, and the passes between the two.
+
+Intensities are in units of their mean, and a fit's canvas has a margin on every side.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from unsquare._arrays import Array
+from unsquare.backends import Backend
+from unsquare.channels.detector import Detector
+from unsquare.data.frames import Frames
+from unsquare.operators.windows import (
+    EXPOSURE,
+    INDEX,
+    SHIFT,
+    Overlaps,
+    Windowed,
+    frame_table,
+    intensity,
+)
+
+# What the core sums over each frame.
+LOSS, POWER, COUNT, BY_EXPOSURE, BY_BACKGROUND, BACKGROUND_STIFFNESS = range(6)
+BY_REST, BY_SHIFT = slice(6, 8), slice(8, 10)
+
+MARGIN = 8
+_BATCH = 8
+_QUARTERS = 4
+
+
+@dataclass(frozen=True)
+class Fit:
+    canvas: Array
+    modes: Array
+    places: Array
+    exposure: Array
+    background: float = 0.0
+    learned: frozenset[str] = frozenset()
+    """What a descent moves beside the canvas. A pupil is "probe" here."""
+    noise: float = 0.0
+    """What one photon adds to y, or would if all the misfit were shot noise."""
+    poisson: bool = False
+    smoothness: float = 0.0
+    """The weight of the total variation, over the noise, for an object of unit size."""
+    exact: bool = False
+    """Whether the probe is shifted for each frame, which doubles the cost."""
+
+    def learning(self, *names: str) -> Self:
+        return replace(self, learned=self.learned | {*names})
+
+
+@dataclass
+class Meter:
+    """Counts passes, of which one over some of the frames is that share."""
+
+    most: float
+    report: Callable[[int, Fit], None] | None = None
+    spent: float = 0.0
+
+    @property
+    def left(self) -> Array:
+        return np.array([math.floor(self.most - self.spent)])
+
+    def allows(self, passes: float) -> bool:
+        return self.spent + passes <= self.most
+
+
+@dataclass(frozen=True)
+class Scan:
+    A: Windowed
+    frames: Frames
+    detector: Detector
+    backend: Backend
+    meter: Meter
+    rng: np.random.Generator
+    used: Array = field(repr=False)
+    """The frames that are not blank."""
+
+    @property
+    def is_spectral(self) -> bool:
+        """Whether the canvas is a spectrum."""
+        return self.A.lens == "pupil"
+
+    @property
+    def is_far(self) -> bool:
+        return not self.is_spectral and getattr(self.A, "propagation", None) is None
+
+    def floor(self, fit: Fit) -> float:
+        """Of the Poisson loss: a fraction of a photon, and what the read noise is worth."""
+        return 0.1 * fit.noise + self.detector.read**2 / max(fit.noise, 1e-9) + 1e-7
+
+    def image(self, canvas: Array) -> Array:
+        """What should be smooth, on a grid that `canvas_of` takes back."""
+        return (
+            self.A.from_canvas(canvas[MARGIN:-MARGIN, MARGIN:-MARGIN])
+            if self.is_spectral
+            else canvas
+        )
+
+    def canvas_of(self, image: Array) -> Array:
+        return np.pad(self.A.to_canvas(image), MARGIN) if self.is_spectral else image
+
+    def x(self, fit: Fit) -> Array:
+        return self.A.from_canvas(fit.canvas[MARGIN:-MARGIN, MARGIN:-MARGIN])
+
+    def overlaps(self, fit: Fit, rows: Array) -> Overlaps:
+        return Overlaps(
+            fit.places[rows], fit.exposure[rows], self.A.pattern_shape, fit.canvas.shape
+        )
+
+    def table(self, fit: Fit, rows: Array, steps: int | None) -> Array:
+        room = np.subtract(fit.canvas.shape, self.A.pattern_shape) - 1
+        table = frame_table(fit.places, rows, 1, room, steps)
+        table[:, EXPOSURE] = fit.exposure[table[:, INDEX].astype(int)]
+        return table
+
+    def usual_table(self, fit: Fit, rows: Array) -> Array:
+        return self.table(fit, rows, None if fit.exact else _QUARTERS)
+
+    def run(
+        self, fit: Fit, table: Array, of_canvas: Array | None = None, of_modes: Array | None = None
+    ) -> Array:
+        """The sums of each row of the table, and the gradients that are asked for."""
+        self.meter.spent += len(table) / len(fit.places)
+        data = self.frames.recording(fit.background, self.floor(fit) * fit.poisson)
+        arrays = fit.canvas, fit.modes, table, data, of_canvas, of_modes
+        return np.asarray(self.A.native.gradient(*arrays, self.backend.threads))
+
+    def sums(self, fit: Fit, rows: Array, **changes: Any) -> Array:
+        """For those frames, which are sorted, under the fit with some fields changed."""
+        table = self.usual_table(fit := replace(fit, **changes), rows)
+        return np.asarray(self.run(fit, table)[np.argsort(table[:, INDEX])])
+
+    def residual(self, fit: Fit, rows: Array) -> float:
+        sums = self.sums(fit, rows, poisson=False).sum(axis=0)
+        return math.sqrt(sums[LOSS] / sums[POWER])
+
+    def start(self, modes: Array, places: Array, rows: Array, exposure: Array) -> Fit:
+        """A clear object under that probe, on a canvas that holds those frames."""
+        A, dtype = self.A, self.A.dtype
+        modes = modes / np.abs(modes).max()
+        brightness = self.frames.levels[rows] / exposure[rows]
+        if self.is_spectral:
+            # The frame that is lit most nearly head-on is a blurred picture of the amplitude.
+            first = rows[
+                np.argmin(np.hypot(*(2 * places[rows] + A.pattern_shape - A.canvas_shape).T))
+            ]
+            picture = np.nan_to_num(
+                self.frames.read(first) / self.frames.mean, nan=brightness.max()
+            )
+            times = np.floor_divide(A.signal_shape, A.pattern_shape)
+            image = np.kron(np.sqrt(np.maximum(picture, 0) / exposure[first]), np.ones(times))
+            canvas = self.canvas_of(image.astype(dtype))
+            return Fit(
+                canvas, (modes / times[0]).astype(dtype), places + MARGIN, exposure, exact=True
+            )
+        modes = modes * math.sqrt(brightness.mean() / intensity(modes).mean())
+        whole = places is A.places
+        places = places + MARGIN - (0 if whole else np.floor(places[rows].min(axis=0)))
+        size = (
+            np.add(A.canvas_shape, MARGIN)
+            if whole
+            else np.ceil(places[rows].max(axis=0)) + A.pattern_shape
+        )
+        canvas = np.ones((size + MARGIN).astype(int), dtype)
+        return Fit(canvas, modes.astype(dtype), places, exposure)
+
+    def sweep(self, fit: Fit, rows: Array, times: int, *, told: bool = True) -> Fit:
+        """Passes of small batches, which find a rough fit much sooner than whole gradients do."""
+        if (
+            self.is_spectral
+        ):  # One frame with the bright peak at the pupil's edge would undo the rest.
+            return fit
+        fit = replace(fit, canvas=fit.canvas.copy(), modes=fit.modes.copy())
+        data = self.frames.recording(fit.background, 0)
+        steps = 1, 0.5 * ("probe" in fit.learned), 0.2, 0.1
+        for _ in range(times):
+            if not self.meter.allows(share := len(rows) / len(fit.places)):
+                break
+            table = self.table(fit, self.rng.permutation(rows), 1)
+            table[:, SHIFT] = 0
+            self.A.native.sweep(
+                fit.canvas, fit.modes, table, data, _BATCH, steps, self.backend.threads
+            )
+            self.meter.spent += share
+            if told:
+                self.tell(fit)
+        return fit
+
+    def tell(self, fit: Fit) -> None:
+        if self.meter.report is not None:
+            self.meter.report(math.ceil(self.meter.spent), fit)
+
+
+def middle_of(scan: Scan, fit: Fit, count: int) -> tuple[Fit, Array]:
+    """So many frames from the middle of the scan, and the fit on just the canvas that they need."""
+    places = fit.places[scan.used]
+    rows = np.sort(scan.used[np.argsort(np.hypot(*(places - np.median(places, axis=0)).T))[:count]])
+    first = np.maximum(fit.places[rows].min(axis=0).astype(int) - MARGIN, 0)
+    last = fit.places[rows].max(axis=0).astype(int) + scan.A.pattern_shape + MARGIN
+    canvas = fit.canvas[first[0] : last[0], first[1] : last[1]].copy()
+    return replace(fit, canvas=canvas, places=fit.places - first), rows

@@ -1,0 +1,219 @@
+"""A scan's frames, from the user's units to the solver's and back."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from unsquare._arrays import Array, Seed, real_numeric
+from unsquare._options import as_generator
+from unsquare._resources import keeps_to_threads, thread_count
+from unsquare.backends import Cpu
+from unsquare.channels import Channel
+from unsquare.channels.detector import Detector
+from unsquare.data.batch import Batch
+from unsquare.data.calibration import Calibration
+from unsquare.data.frames import Frames
+from unsquare.data.intensities import Intensities
+from unsquare.data.result import unsolved_fields
+from unsquare.operators import FreeSpace, Operator, Ptychography
+from unsquare.operators.windows import Windowed, intensity
+from unsquare.solvers.refine import limits
+from unsquare.solvers.refine.error import RINGS
+from unsquare.solvers.refine.judge import judge
+from unsquare.solvers.refine.scan import MARGIN, Fit, Meter, Scan
+from unsquare.solvers.refine.search import Evidence, Request, Search
+from unsquare.solvers.refine.trials import Axes, Trials
+
+_NEAREST = 8
+
+
+def as_refinements(A: Operator, refine: str | Iterable[str]) -> frozenset[str] | None:
+    """The names that are asked for, or None for "auto"."""
+    if isinstance(refine, str) and refine == "auto":
+        return None
+    if not isinstance(refine, Iterable):
+        raise TypeError(f'expected "auto" or some names as refine, but got {refine!r}')
+    names = [refine] if isinstance(refine, str) else list(refine)
+    if unknown := [name for name in names if not isinstance(name, str) or name not in A.parameters]:
+        raise ValueError(
+            f'expected refine to be "auto" or among {A.parameters}, but got {unknown[0]!r}'
+        )
+    return frozenset(names)
+
+
+def scan_fields(A: Operator) -> dict[str, Any]:
+    """As `unsolved_fields`, for a scan."""
+    fields = unsolved_fields(["background", "exposure"], A.pattern_count)
+    return fields | {
+        "resolution": math.nan,
+        "agreement": np.full(RINGS, math.nan),
+        "operator": None,
+    }
+
+
+@dataclass(frozen=True)
+class ScanSolver:
+    A: Windowed
+    refine: frozenset[str] | None
+    detector: Calibration
+    noise: Channel | None
+    smooth: bool
+    entropy: int
+    tol: float
+    max_passes: int
+    threads: int
+
+    def solve(
+        self, intensities: Intensities, batch: Batch, x0: Callable[[Array], Array] | None
+    ) -> dict[str, Any]:
+        """The fields of a `Result`. Its field of view is what all the solved items share."""
+        views, learned = [], set[str]()
+        for item in range(intensities.count):
+            items, frames = np.array([item]), intensities.frames(item, self.A)
+            if not 0 < frames.mean < math.inf:
+                intensities.unusable[item] = "y has no light, or no valid and finite value"
+                continue
+            scan = _scan(self.A, frames, self.noise, self.entropy, self.threads, self.max_passes)
+            start = scan.start(
+                self.A.modes, self.A.places, scan.used, intensities.exposures(items)[0]
+            )
+            if x0 is not None:
+                start = _started_at(scan, start, x0(items))
+            if batch.watched:
+                scan.meter.report = self._reporter(scan, batch, items)
+            found = Search(scan, start, self._request()).run()
+            fields = self._fields(scan, found)
+            batch.record(items, **fields)
+            learned |= found.fit.learned
+            views.append((fields["converged"], found.view))
+        intensities.require_some_usable()
+        result = batch.finish(intensities.unusable)
+        view = np.logical_and.reduce([v for good, v in views if good] or [views[0][1]])
+        inner = None if self.A.lens == "pupil" else view[MARGIN:-MARGIN, MARGIN:-MARGIN].copy()
+        return (
+            result | dict.fromkeys({"background", "exposure"} - learned) | {"field_of_view": inner}
+        )
+
+    def _request(self) -> Request:
+        def plain(names: Iterable[str]) -> frozenset[str]:
+            return frozenset("probe" if name == "pupil" else name for name in names)
+
+        given = {name for name, value in self.detector.known.items() if value is not None}
+        asked = plain([*(self.refine or ()), *self.detector.learned]) - given
+        asked |= {"probe"} if "modes" in asked else set()
+        optional = plain(self.A.parameters if self.refine is None else ()) - given - asked
+        return Request(optional, asked, self.smooth, self.tol)
+
+    def _reporter(self, scan: Scan, batch: Batch, items: Array) -> Callable[[int, Fit], None]:
+        return lambda passes, fit: batch.report(
+            items, passes, lambda _: _in_user_units(scan, fit)[0]
+        )
+
+    def _fields(self, scan: Scan, found: Evidence) -> dict[str, Any]:
+        fit, passes = found.fit, min(math.ceil(scan.meter.spent), self.max_passes)
+        converged, error, message = judge(scan, found, passes)
+        x, modes, exposure = _in_user_units(scan, fit)
+        operator = np.empty(1, object)
+        changed = fit.learned & {"probe", "positions"}
+        operator[0] = self.A.refined(modes, fit.places - MARGIN) if changed else self.A
+        spread = {} if found.spread is None else vars(found.spread)
+        return {
+            "x": x.reshape(1, -1),
+            "converged": converged,
+            "error_estimate": error,
+            "residual": found.residual,
+            "passes": passes,
+            "message": message,
+            "operator": operator,
+            "background": fit.background * scan.frames.mean,
+            "exposure": exposure,
+            **{name: spread[name] for name in spread.keys() & {"resolution", "agreement"}},
+        }
+
+
+def _scan(
+    A: Windowed, frames: Frames, noise: Channel | None, entropy: int, threads: int, most: float
+) -> Scan:
+    detector = Detector.of(frames.sampled, frames.mean, noise, corrected=frames.corrected)
+    rng = np.random.default_rng(entropy)
+    return Scan(A, frames, detector, Cpu(threads), Meter(most), rng, _not_blank(A, frames))
+
+
+def _not_blank(A: Windowed, frames: Frames) -> Array:
+    from scipy.spatial import KDTree
+
+    levels = frames.levels
+    # In Fourier ptychography, frames beside the brightest are dark by right.
+    doubtful = np.flatnonzero((levels < limits.BLANK * levels.max()) & (A.lens != "pupil"))
+    lit = levels > 0
+    if len(doubtful) and len(levels) > _NEAREST:
+        around = KDTree(A.places).query(A.places[doubtful], _NEAREST + 1)[1]
+        lit[doubtful] = levels[doubtful] >= limits.BLANK * np.quantile(levels[around], 0.6, axis=1)
+    return np.flatnonzero(lit & (frames.counts > 0))
+
+
+def _started_at(scan: Scan, start: Fit, x0: Array) -> Fit:
+    canvas = np.pad(scan.A.to_canvas(x0.reshape(scan.A.signal_shape)), MARGIN, "edge")
+    beam, overlaps = intensity(start.modes), scan.overlaps(start, scan.used)
+    wanted, found = (np.sum(overlaps.gather(np.abs(c) ** 2) * beam) for c in (start.canvas, canvas))
+    return replace(
+        start, canvas=(canvas * math.sqrt(wanted / max(found, 1e-30))).astype(scan.A.dtype)
+    )
+
+
+def _in_user_units(scan: Scan, fit: Fit) -> tuple[Array, Array, Array]:
+    """x, the modes and the exposures. A refined probe carries the units of y, or else x does."""
+    A, level = scan.A, fit.exposure[scan.used].mean() if "exposure" in fit.learned else 1
+    unit, x = math.sqrt(scan.frames.mean * level), scan.x(fit)
+    modes = fit.modes * unit
+    if scan.is_spectral or "probe" not in fit.learned:
+        factor = math.sqrt(
+            np.sum(intensity(modes.astype(complex))) * len(A.places) / A.squared_norm
+        )
+        x = x * factor * (np.sign(x.sum()).conj() or 1)
+        modes = modes / factor if "probe" in fit.learned else A.modes
+    exposure = np.zeros(len(A.places))
+    exposure[scan.used] = fit.exposure[scan.used] / level
+    return np.array(x, A.dtype), modes, exposure
+
+
+@keeps_to_threads
+def guess_probe(
+    y: ArrayLike,
+    positions: ArrayLike,
+    *,
+    valid: ArrayLike | None = None,
+    centered: bool | None = None,
+    propagation: FreeSpace | None = None,
+    seed: Seed = 0,
+    threads: int | None = None,
+) -> Array:
+    """A probe of one mode, in single precision, that `reconstruct` can start from.
+
+    Its spectrum is the root of the mean frame. In the far field, about twenty values of defocus are
+    each fitted briefly to the middle of the scan, and frames that were left out choose among them.
+    The arguments are those of `Ptychography` and `reconstruct`.
+    """
+    shape = y.shape if isinstance(y, np.ndarray) else real_numeric(y, "y").shape
+    if len(shape) != 3:
+        raise ValueError(f"expected the frames of one scan, (K, h, w), as y, but got {shape}")
+    A = Ptychography(
+        np.ones(shape[1:], np.complex64), positions, centered=centered, propagation=propagation
+    )
+    frames = Intensities(A, y, valid).frames(0, A)
+    if not 0 < frames.mean < math.inf:
+        raise ValueError("expected frames with some light, but y has none that is valid")
+    scan = _scan(
+        A, frames, None, int(as_generator(seed).integers(2**62)), thread_count(threads), math.inf
+    )
+    if len(scan.used) < 4:
+        raise ValueError(
+            f"expected four frames or more that are not blank, but got {len(scan.used)}"
+        )
+    with np.errstate(all="ignore"):
+        trial = Trials(scan, np.ones(len(A.places))).guess(Axes())
+    return np.asarray(trial.modes[0] * math.sqrt(frames.mean))
