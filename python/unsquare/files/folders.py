@@ -39,7 +39,7 @@ def open_folder(place: Path, open_file: OpenFile) -> Stored:
     matched = set() if pictures else {path.resolve() for path in files}
     stored = joined(len(files), part, stack=pictures)
     pages = stored.pages and replace(stored.pages, label=str(place))
-    return replace(stored, label=str(place), pages=pages)
+    return replace(stored, label=str(place), pages=pages, members=() if pictures else tuple(files))
 
 
 def matches(place: Path) -> list[Path]:

@@ -4,8 +4,11 @@ import functools
 import itertools
 import re
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from unsquare._extras import require
 from unsquare.files.datasets import follow, holds_numbers, open_dataset, open_file
@@ -59,10 +62,17 @@ def _place(file: Any, link: bytes) -> object:
     return place
 
 
+def _unit(dataset: Any) -> str:
+    with suppress(Exception):  # A damaged attribute is in no array's way.
+        unit = np.ravel(dataset.attrs["units"])[0]
+        return unit.decode() if isinstance(unit, bytes) else str(unit)
+    return ""
+
+
 def _array(file: Any, name: str, resources: ExitStack, matlab: bool) -> Stored:
     target = follow(file, name.encode(errors="surrogateescape") or b"/", resources)
     if hasattr(target, "shape"):
-        return open_dataset(target, matlab=matlab)
+        return replace(open_dataset(target, matlab=matlab), unit=_unit(target))
     if "MATLAB_sparse" in target.attrs:
         raise ValueError("it is a sparse matrix; save it full, or with -v7")
     if not (parts := sorted(part for part in target if _EIGER_PART.fullmatch(str(part)))):

@@ -39,8 +39,15 @@ READERS: dict[str, Callable[[Path, ExitStack], Contents]] = {
 # Where NeXus, Eiger and CXI files keep these.
 _USUAL = {
     **dict.fromkeys(
-        ["intensities", "array"], ("entry/data/data", "entry/data", "entry_1/data_1/data")
+        ["intensities", "array"],
+        (
+            "entry/data/data",
+            "entry/data",
+            "entry_1/data_1/data",
+            "entry_1/instrument_1/detector_1/data",
+        ),
     ),
+    "positions": ("entry_1/data_1/translation", "entry_1/sample_1/geometry_1/translation"),
     "bad_pixels": (
         "entry/instrument/detector/pixel_mask",
         "entry/instrument/detector/detectorSpecific/pixel_mask",

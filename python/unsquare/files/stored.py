@@ -86,6 +86,12 @@ class Stored:
     """For a virtual dataset, what HDF5 itself gives where ``fetch`` gives gaps."""
     pages: "Stored | None" = None
     """For files or blocks with several pages each, all the pages as one run."""
+    members: tuple[Path, ...] = ()
+    """For a folder or a glob of arrays, its files in order."""
+    unit: str = ""
+    """As its file names it."""
+    headings: tuple[tuple[str, ...], ...] = ()
+    """For a table, each line just above it that has a cell for each column, the nearest first."""
     sibling: Callable[[str], "Stored | None"] = lambda name: None
     """Opens the array of that name in the same file and group, if there is one."""
 

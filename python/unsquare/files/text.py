@@ -3,7 +3,9 @@
 import csv
 import json
 import re
+from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -52,6 +54,18 @@ class _Lines:
             cells.pop()
         return cells
 
+    def above(self, number: int) -> Iterator[list[str]]:
+        """The cells of what may be names and units, which may be comments and parted otherwise."""
+        every = self.text | self.comments
+        for near in sorted((n for n in every if n < number and every[n].strip()), reverse=True)[:3]:
+            line = re.sub(r"^\s*(#(L )?|%|//)\s*", "", every[near])
+            mark = next((mark for mark in ";\t|," if mark in line), None)
+            # Between spaces, a unit in brackets belongs to the name before it.
+            cells = line.split(mark) if mark else re.split(r"\s+(?![\s(\[])", line.strip())
+            while cells and not cells[-1].strip():
+                cells.pop()
+            yield cells
+
     def kinds(self, number: int) -> str:
         """For each cell: n for a number, w for a word or a blank, and ? for anything else."""
         cells = self.cells(number)
@@ -87,9 +101,12 @@ def open_csv(path: Path, resources: ExitStack) -> Contents:
     quoted = lines.text[numbers[0]].startswith('"1"') and len(header) == len(last) - 1
     unnamed = (header[:1] == [""] or quoted) and columns[0] == 0 and len(columns) > 1
     if unnamed and table[0, 0] in (0, 1) and np.all(np.diff(table[:, 0]) == 1):
-        table = table[:, 1:]
+        table, columns = table[:, 1:], columns[1:]
     table = np.atleast_1d(table.squeeze())
-    return {"": lambda: in_memory(table if table.imag.any() else table.real)}
+    stored = in_memory(table if table.imag.any() else table.real)
+    above = ([""] * quoted + cells for cells in lines.above(numbers[0]))
+    headings = tuple(tuple(cells[i] for i in columns) for cells in above if len(cells) == len(last))
+    return {"": lambda: replace(stored, headings=headings)}
 
 
 def _header_and_rows(lines: _Lines) -> tuple[list[str], list[int]]:
