@@ -178,9 +178,8 @@ def test_a_learned_background_and_exposure_are_written():
     line = f"y.npy {PLAIN} --background auto --exposure auto --chunk-size 1 --plot"
     assert command(f"reconstruct {line} -o out.h5") == 3
     result = load_hdf5("out.h5")
-    assert {field.name for field in dataclasses.fields(us.Result)} - result.keys() == {
-        "field_of_view"
-    }
+    absent = {field.name for field in dataclasses.fields(us.Result)} - result.keys()
+    assert absent == {"field_of_view", "operator", "resolution", "agreement"}  # Those of scans.
     np.testing.assert_allclose(result["background"], [200, np.nan], rtol=0.01)
     np.testing.assert_allclose(result["exposure"][0], exposure, rtol=0.01)
 

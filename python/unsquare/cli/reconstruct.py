@@ -10,6 +10,9 @@ examples:
   unsquare reconstruct 'frames/*.tif' --masks slm/ --grey-range 0 256 --dark dark.tif -o x.tif
   unsquare reconstruct y.mat:Y --matrix y.mat:A --amplitudes -o x.npy --plot
   unsquare reconstruct data.h5 -o result.h5 --resume --scheduler tcp://head:8786
+
+A ptychographic scan is a CXI file with no other argument (a near-field one with --focus), or any
+frames with --positions, and --probe if there is one.
 """
 
 import argparse
@@ -24,15 +27,19 @@ from unsquare.cli.options import COUNT, LARGEST, POSITIVE, SEED, within
 from unsquare.operators.diffraction import TRANSFORMS
 from unsquare.output.failures import failures_path, in_ranges
 from unsquare.solvers.methods import METHOD_NAMES
+from unsquare.stacks.scans.options import FLIPS
 
 if TYPE_CHECKING:
     from unsquare.stacks.stream import Summary
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s PATTERNS [--masks FILE | --matrix FILE] -o OUT [options]"
+    parser.usage = (
+        "%(prog)s PATTERNS [--masks FILE | --matrix FILE | --positions FILE] -o OUT [options]"
+    )
     parser.add_argument("patterns", metavar="PATTERNS", help="the intensities")
     _add_inputs(parser)
+    _add_scan(parser)
     _add_detector(parser)
     _add_solver(parser)
     _add_run(parser)
@@ -63,6 +70,30 @@ def _add_inputs(parser: argparse.ArgumentParser) -> None:
     add("--padded", action="store_true", help="the patterns are larger than the masks")
     add("--ndim", type=int, choices=[1, 2, 3], help="axes of x; default: a 2-D array is one mask")
     add("--signal-shape", nargs="+", **COUNT, metavar="N", help="of x under a matrix, row-major")
+
+
+def _add_scan(parser: argparse.ArgumentParser) -> None:
+    about = "These override the file. A LENGTH is written as 3.65mm, 55um or, in metres, 3.65e-3."
+    add = parser.add_argument_group("ptychographic scans", about).add_argument
+    add("--positions", metavar="FILE", help="rows and columns, or a table that names x and y")
+    add("--position-unit", metavar="UNIT", help="px, m, mm, um or nm; default: as the header says")
+    add("--swap-axes", action="store_true", help="exchange the positions' rows and columns")
+    add("--flip", choices=FLIPS, help="reverse these axes of the positions, after any swap")
+    add("--probe", metavar="FILE|guess", help="the first probe; default: as stored, or a guess")
+    add("--share-probe", action="store_true", help="hold the first scan's probe for a series")
+    add(
+        "--refine",
+        nargs="+",
+        default=["auto"],
+        metavar="NAME",
+        help="none, or some of probe, modes, positions, exposure, background; default: auto",
+    )
+    add("--focus", metavar="LENGTH", help="near field: focus to sample; inf for a parallel beam")
+    add("--wavelength", metavar="LENGTH", help="of the light")
+    add("--energy", help="of a photon, as 12.4keV, in place of the wavelength")
+    add("--distance", metavar="LENGTH", help="from the sample to the detector")
+    add("--detector-pixel", metavar="LENGTH", help="the detector's pitch")
+    add("--pixel", metavar="LENGTH", help="of x; default: what the other lengths give")
 
 
 def _add_detector(parser: argparse.ArgumentParser) -> None:
@@ -124,7 +155,7 @@ def _add_run(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         const="",
         metavar="FILE",
-        help="draw the image, residual and convergence; default: OUT's name with -plot.png",
+        help="draw the image and how well it was found; default: OUT's name with -plot.png",
     )
     add("--force", action="store_true", help="replace OUT, or discard an interrupted run")
     add("--resume", action="store_true", help="go on with an interrupted run")
@@ -144,6 +175,8 @@ def run(arguments: argparse.Namespace) -> int:
         options["noise"] = us.Noiseless()
     elif gain is not None or sigma is not None:
         options["noise"] = us.GaussianNoise(sigma) if gain is None else us.PoissonNoise(gain)
+    names = [name for word in options["refine"] for name in word.split(",") if name]
+    options["refine"] = "auto" if names == ["auto"] else () if names == ["none"] else names
     if options["plot"] == "":
         options["plot"] = arguments.output.with_name(f"{arguments.output.stem}-plot.png")
     kept = options["plot"] and not arguments.force and Path(options["plot"]).exists()
@@ -158,17 +191,25 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _report(summary: "Summary") -> None:
+    if summary.reading:
+        print(summary.reading)
     if summary.centering == "decided":
         reading = "centred (--centered)" if summary.centered else "not centred (--no-centered)"
-        print(f"Read the patterns as {reading}, since only that gives a smooth image.")
+        cause = (
+            "that is where the light is" if summary.reading else "only that gives a smooth image"
+        )
+        print(f"Read the patterns as {reading}, since {cause}.")
     count, converged = summary.converged.size, np.count_nonzero(summary.converged)
     if summary.resumed:
         print(f"Resumed with {summary.resumed} of {count} items already solved.")
     rate = (count - summary.resumed) / summary.seconds
-    print(f"{converged} of {count} items converged; {summary.seconds:.1f} s, {rate:,.1f} items/s.")
+    pace = f", {rate:,.1f} items/s" if rate >= 1 else ""
+    print(f"{converged} of {count} items converged; {summary.seconds:.1f} s{pace}.")
     if count > 1 and converged < count:
         print(f"Not converged: {in_ranges(~summary.converged)}")
     print(f"Item {np.argmin(summary.converged)}: {summary.message}")
+    if summary.remedy:
+        print(summary.remedy)
     print(f"Saved {summary.output}")
     if (failures := failures_path(summary.output)).exists():
         print(f"Listed the items that failed in {failures}")

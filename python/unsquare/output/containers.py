@@ -13,8 +13,10 @@ from unsquare.output.safety import atomically, reserve
 
 def write_container(path: Path, arrays: Mapping[str, Array]) -> None:
     suffix = path.suffix.lower()
-    if suffix not in (".h5", ".hdf5", ".npz"):
-        raise FileError(f"{path}: unknown output format; expected .h5, .hdf5 or .npz")
+    if suffix not in (".h5", ".hdf5", ".npz", *[".cxi"] * ("cxi_version" in arrays)):
+        raise FileError(
+            f"{path}: unknown output format; expected .h5, .hdf5, .npz or, for a scan, .cxi"
+        )
     with atomically(path) as scratch:
         if suffix == ".npz":
             with scratch.open("wb") as archive:

@@ -35,7 +35,8 @@ class Results:
     """In bytes, with four for each character of a message, which covers HDF5's own records."""
     settings: Mapping[str, Any]
     inputs: Mapping[str, Any]
-    field_of_view: Array | None
+    shared: Mapping[str, Array]
+    """The arrays that serve every item."""
 
     @property
     def x_shape(self) -> Shape:
@@ -92,9 +93,7 @@ def _write_hdf5(path: Path, results: Results) -> None:
         file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION, version=__version__)
         if (centered := results.settings["centered"]) is not None:
             file.attrs["centered"] = centered
-        file.update(texts)
-        if results.field_of_view is not None:
-            file["field_of_view"] = results.field_of_view
+        file.update({**texts, **results.shared})
         datasets = {}
         for name in results.dtype.names or ():
             field = results.dtype[name]

@@ -3,24 +3,32 @@
 import itertools
 import math
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from unsquare._arrays import Array
 from unsquare.files.stored import FileError, blaming, sized
-from unsquare.operators import CodedDiffraction
+from unsquare.operators import CodedDiffraction, Operator, Ptychography
 from unsquare.operators.centering import neighbours
+from unsquare.solvers.refine.judge import looks_centred
 from unsquare.stacks.chunks import ChunkSolver
 from unsquare.stacks.inputs import Inputs
+from unsquare.stacks.scans.solver import ScanChunkSolver
 
 _MOST_ITEMS = 3
 _TRIAL_PASSES = 300
 
 
-def with_centering(A: CodedDiffraction, centered: bool) -> CodedDiffraction:
+def has_far_field(A: Operator) -> TypeGuard[CodedDiffraction | Ptychography]:
+    return isinstance(A, CodedDiffraction) or (isinstance(A, Ptychography) and not A.propagation)
+
+
+def with_centering(A: CodedDiffraction | Ptychography, centered: bool) -> Operator:
     if A.centering_stated and A.centered == centered:
         return A
+    if isinstance(A, Ptychography):
+        return A.replace(centered=centered)
     ndim = len(A.signal_shape)
     return CodedDiffraction(
         A.masks, ndim=ndim, pattern_shape=A.pattern_shape, centered=centered, transform=A.transform
@@ -29,11 +37,11 @@ def with_centering(A: CodedDiffraction, centered: bool) -> CodedDiffraction:
 
 def known_centering(inputs: Inputs, centered: bool | None) -> tuple[bool | None, str | None]:
     """Whether the patterns are centred, or None if that is still to be decided; and who says so."""
-    if not isinstance(inputs.A, CodedDiffraction):
+    if not has_far_field(inputs.A):
         if centered:
-            raise ValueError("--centered applies only to masks")
+            raise ValueError("--centered applies only to masks and to far-field scans")
         return None, None
-    if "masks" not in inputs.opened and centered is None:
+    if inputs.is_users and centered is None:
         centered = inputs.A.centered
     if centered is not None:
         return bool(centered), "given"
@@ -47,10 +55,21 @@ def known_centering(inputs: Inputs, centered: bool | None) -> tuple[bool | None,
 
 def decide_centering(inputs: Inputs, options: dict[str, Any]) -> bool:
     """Whether the patterns are centred, if one of the first usable items shows it clearly."""
-    assert isinstance(inputs.A, CodedDiffraction)
     items = (inputs.read(range(i, i + 1)) for i in range(inputs.patterns.count))
     with blaming(inputs.opened["intensities"].label):
+        if isinstance(inputs.A, Ptychography):
+            return _by_light(ScanChunkSolver(inputs.A, options), items)
+        assert isinstance(inputs.A, CodedDiffraction)
         return _vote(inputs.A, options, items)
+
+
+def _by_light(solver: ScanChunkSolver, items: Iterable[dict[str, Array]]) -> bool:
+    """A probe's light goes mostly straight on."""
+    for item in items:
+        frames = solver.frames(item["y"], {**solver.options, **item})
+        if 0 < frames.mean < math.inf:
+            return looks_centred(frames.pattern)
+    return False  # Nothing will be solved.
 
 
 def _vote(A: CodedDiffraction, options: dict[str, Any], items: Iterable[dict[str, Array]]) -> bool:

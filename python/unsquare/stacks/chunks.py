@@ -1,22 +1,28 @@
 """Solves one chunk of a stack, on this machine or on a worker."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from unsquare._arrays import Array, DType, working_dtype
+from unsquare._arrays import Array, DType, Shape, working_dtype
 from unsquare.channels import Noiseless
 from unsquare.data.calibration import Calibration
 from unsquare.data.intensities import Intensities
-from unsquare.data.result import field_type, unsolved_fields
+from unsquare.data.result import Result, field_type, unsolved_fields
 from unsquare.errors import ConvergenceWarning
 from unsquare.operators import Operator
 from unsquare.priors import as_prior
 from unsquare.solvers.reconstruct import reconstruct
+
+
+def item_shapes(A: Operator) -> dict[str, Shape]:
+    """The arguments of `reconstruct` that each item may have its own of."""
+    shapes = dict.fromkeys(["y", "valid", "background"], A.measurement_shape)
+    return shapes | {"exposure": (A.pattern_count,), "x0": A.signal_shape}
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +51,8 @@ class ChunkSolver:
         """A record for each item of ``y``, even if none is usable. ``own`` adds to the options."""
         options = {**self.options, **own}
         records = np.zeros(len(y), self.dtype)
-        # The records say what failed. catch_warnings would not be safe among Dask's threads.
-        warnings.filterwarnings("ignore", category=ConvergenceWarning, module=__name__)
         try:
-            fields = vars(reconstruct(self.A, y, **options))
+            fields = vars(self.reconstruct(self.A, y, options))
         except ValueError:
             reasons = self._unusable(y, options)
             if len(reasons) < len(y):
@@ -58,6 +62,17 @@ class ChunkSolver:
         for name in records.dtype.names or ():
             records[name] = fields[name]
         return records
+
+    @staticmethod
+    def reconstruct(A: Operator, y: Array, options: Mapping[str, Any]) -> Result:
+        # The records say what failed. catch_warnings would not be safe among Dask's threads.
+        warnings.filterwarnings("ignore", category=ConvergenceWarning, module=__name__)
+        return reconstruct(A, y, **options)
+
+    def published(self, chunks: Iterable[Mapping[str, Array]]) -> tuple[DType, dict[str, Array]]:
+        """The part of a record that is written, and the arrays that serve every item."""
+        view = self.A.field_of_view
+        return self.dtype, {} if view is None else {"field_of_view": view}
 
     def solve_in_turn(self, arrays: Mapping[str, Array], x0: Array | None) -> Array:
         """Start each item from the last one that converged, which is ``x0`` at first."""

@@ -11,6 +11,7 @@ import numpy as np
 from unsquare._arrays import Array, standard_normal
 from unsquare.files.stored import Stored
 from unsquare.operators import CodedDiffraction, Dense, Operator
+from unsquare.operators.windows import Windowed
 
 
 def describe(value: object) -> Any:
@@ -49,6 +50,8 @@ def checksum(arrays: Mapping[str, Array]) -> int:
 def _entries(A: Operator) -> object:
     if isinstance(A, CodedDiffraction):
         return A.masks
+    if isinstance(A, Windowed):
+        return A.arguments()
     if isinstance(A, Dense):
         return A.matrix
     return A.forward(standard_normal(np.random.default_rng(0), A.signal_shape, A.dtype), threads=1)

@@ -12,10 +12,13 @@ from unsquare.data.gaps import largest_marks, negative_marks
 from unsquare.files.opening import Source, open_array
 from unsquare.files.stored import FileError, Stored, blaming
 from unsquare.operators import OperatorLike, as_operator
+from unsquare.operators.windows import Windowed
 from unsquare.priors import Support
 from unsquare.stacks.instrument import from_masks, from_matrix, from_operator
 from unsquare.stacks.items import Frames, Items, companion_framings
-from unsquare.stacks.layout import Layout
+from unsquare.stacks.layout import Layout, refuse
+from unsquare.stacks.scans.options import ScanOptions
+from unsquare.stacks.scans.setup import Setup, for_operator, from_positions, is_scan
 from unsquare.stacks.watch import Watch
 
 _VALIDITY = {"valid", "bad_pixels"}
@@ -33,9 +36,18 @@ class Inputs:
         masks: Source | None,
         matrix: Source | None,
         operator: "OperatorLike | None",
+        positions: Source | None,
+        probe: Source | None,
+        scan: ScanOptions,
     ) -> None:
-        if sum(given is not None for given in (masks, matrix, operator)) > 1:
-            raise ValueError("expected only one of masks, matrix and operator")
+        scanned = positions is not None or probe is not None
+        if sum(given is not None for given in (masks, matrix, operator)) + scanned > 1:
+            raise ValueError(
+                "expected only one of masks, matrix and operator, or else positions and a probe"
+            )
+        self.is_users = operator is not None
+        """Whether the operator was given as it is."""
+        self.scan: Setup | None = None
         self.layout, self._resources = layout, resources
         self.opened: dict[str, Stored] = {}
         self._shared: dict[str, Array] = {}
@@ -47,29 +59,49 @@ class Inputs:
             raise FileError(f"{stored.label}: is complex, but patterns must be real")
         if operator is not None:
             self.A, self.patterns = from_operator(as_operator(operator), stored, layout)
-            return
-        if masks is not None:
+        elif masks is not None:
             self._open(masks, "masks")
         elif matrix is not None:
             self._open(matrix, "matrix")
-        else:
-            self.opened |= [self._sibling_operator()]
+        elif not scanned:
+            self.opened |= self._sibling_operator()
         if "masks" in self.opened:
             self.A, self.patterns = from_masks(self.opened["masks"], stored, layout)
-        else:
+        elif "matrix" in self.opened:
             self.A, self.patterns = from_matrix(self.opened["matrix"], stored, layout)
+        elif operator is None:
+            guess = isinstance(probe, str) and probe == "guess"
+            self.A, self.patterns, self.scan = from_positions(
+                stored,
+                layout,
+                scan,
+                resources,
+                positions=None if positions is None else self._open(positions, "positions"),
+                probe=None if probe is None or guess else self._open(probe, "probe"),
+                guess=guess,
+            )
+        elif isinstance(self.A, Windowed):
+            self.scan = for_operator(scan)
+        if self.scan is None:
+            refuse(scan, vars(scan), "a scan")
 
     def add_arrays(
         self,
         options: dict[str, Any],
         *,
-        dark: Source | None,
-        bad_pixels: Source | None,
+        dark: Source | Stored | None,
+        bad_pixels: Source | Stored | None,
         support: Source | None,
     ) -> dict[str, Any]:
         """The options that every chunk shares. Arrays that differ by item stay here."""
         A, options = self.A, dict(options)
         self._saturation = options["saturation"]
+        stored = {} if self.scan is None else self.scan.detector
+        if dark is None and options["background"] is None:
+            dark = stored.get("dark")
+        if options["valid"] is None:
+            options["valid"] = stored.get("valid")
+        bad_pixels = stored.get("bad_pixels") if bad_pixels is None else bad_pixels
         if dark is not None:
             if options["background"] is not None:
                 raise ValueError("expected a dark image or a background, not both")
@@ -103,6 +135,8 @@ class Inputs:
         """``y``, and the other arguments of `reconstruct` that differ from item to item."""
         sources = {"y": self.patterns} | self._streamed
         arrays = {name: self._converted(name, items.read(span)) for name, items in sources.items()}
+        if self.scan is not None and self.scan.positions is not None:
+            arrays["positions"] = self.scan.positions[span.start : span.stop]
         shared = self._shared.keys() & _VALIDITY if arrays.keys() & _VALIDITY else ()
         return _with_one_validity(arrays | {name: self._shared[name] for name in shared})
 
@@ -111,13 +145,15 @@ class Inputs:
         for name in ("intensities", *self._streamed):
             self._watches["dark" if name == "background" else name].check(last=last)
 
-    def _open(self, source: Source, role: str) -> Stored:
-        self.opened[role] = open_array(source, self._resources, role)
+    def _open(self, source: Source | Stored, role: str) -> Stored:
+        self.opened[role] = (
+            source if isinstance(source, Stored) else open_array(source, self._resources, role)
+        )
         self._watches[role] = Watch(self.opened[role])
         return self.opened[role]
 
     def _add_detector_array(
-        self, source: Source, role: Literal["dark", "valid", "bad_pixels"]
+        self, source: Source | Stored, role: Literal["dark", "valid", "bad_pixels"]
     ) -> None:
         """One frame, or one for each mask, item or pattern. Other dark frames are averaged."""
         stored = self._open(source, role)
@@ -176,7 +212,9 @@ class Inputs:
         squared = self.layout.amplitudes and name in ("y", "background")
         if not squared and name != "background":
             return values
-        converted = np.array(values, np.float64, order="C")
+        # A scan may fill much of the memory.
+        precision = self.A.real_dtype if self.scan and name == "y" else np.float64
+        converted = np.array(values, precision, order="C")
         # Marks for gaps would not survive the conversion.
         if (marks := largest_marks(values, self._saturation if name == "y" else None)) is not None:
             converted[marks] = np.nan
@@ -184,14 +222,20 @@ class Inputs:
             frames = converted.reshape(len(values), self.A.pattern_count, -1)
             if (marks := negative_marks(frames)) is not None:
                 frames[marks] = np.nan
-        return converted**2 if squared else converted
+        return np.square(converted, out=converted) if squared else converted
 
-    def _sibling_operator(self) -> tuple[str, Stored]:
+    def _sibling_operator(self) -> dict[str, Stored]:
+        """Nothing if there are positions."""
         patterns = self.opened["intensities"]
         for role in ("masks", "matrix"):
             if (stored := patterns.sibling(role)) is not None:
-                return role, stored
-        raise FileError(f"{patterns.label}: has no masks beside it; give --masks or --matrix")
+                return {role: stored}
+        if is_scan(patterns):
+            return {}
+        raise FileError(
+            f"{patterns.label}: has no masks beside it; give --masks or --matrix, "
+            "or --positions for a scan"
+        )
 
     def _companion(self, stored: Stored, shape: Shape, *, by_mask: bool = False) -> Frames:
         """``by_mask`` says that the array's own axis, one of masks, should be its slowest."""

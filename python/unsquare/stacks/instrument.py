@@ -10,17 +10,18 @@ from unsquare._options import require_choice
 from unsquare.files.stored import FileError, Stored, blaming, require_room, sized
 from unsquare.operators import CodedDiffraction, Dense, Operator
 from unsquare.operators.diffraction import TRANSFORMS
+from unsquare.operators.windows import Windowed
 from unsquare.stacks.items import Frames, Items, companion_framings, framings
-from unsquare.stacks.layout import Layout
+from unsquare.stacks.layout import Layout, refuse
 
 # The least that a solve takes. Checked before reading, which can take minutes to unpack a file.
 _MEMORY_FOR_EACH_MEASUREMENT = 24
-_FOR_MASKS = ["phase_masks", "grey_range", "ndim", "padded", "transform"]
+FOR_MASKS = ["phase_masks", "grey_range", "ndim", "padded", "transform"]
 
 
 def from_masks(stored: Stored, patterns: Stored, layout: Layout) -> tuple[Operator, Items]:
     """The operator is not centred."""
-    _refuse(layout, ["signal_shape"], "a matrix")
+    refuse(layout, ["signal_shape"], "a matrix")
     # In a folder of stacks, each file is one mask if the patterns could be such volumes.
     volumes = layout.padded or stored.shape[1:] == patterns.shape[-3:]
     if stored.pages is not None and (layout.ndim or 2 + volumes) == 2:
@@ -32,36 +33,37 @@ def from_masks(stored: Stored, patterns: Stored, layout: Layout) -> tuple[Operat
     seen = list(framings(patterns, ndim, layout.stack_axis))
     masks = next((frames for frames in choices if _fit(frames, seen, layout)), choices[0])
     pattern, n_masks = seen[0].shape if layout.padded else masks.shape, math.prod(masks.counts)
-    items = _find_items(
+    items = find_items(
         patterns, layout, (n_masks, *pattern), n_masks, stored.label, ", --padded or --ndim"
     )
     transform = "auto" if layout.transform is None else layout.transform
     require_choice(transform, TRANSFORMS, "transform")
     with blaming(stored.label):
-        values = _in_precision(_transmissions(masks.read(), layout), layout)
+        values = in_precision(_transmissions(masks.read(), layout), layout)
         A = CodedDiffraction(values, ndim=ndim, pattern_shape=pattern, transform=transform)
         _ = A.unit_scale  # Refuses masks that are all zero.
     return A, items
 
 
 def from_matrix(stored: Stored, patterns: Stored, layout: Layout) -> tuple[Operator, Items]:
-    _refuse(layout, _FOR_MASKS, "masks")
+    refuse(layout, FOR_MASKS, "masks")
     if len(stored.shape) != 2:
         raise FileError(f"{stored.label}: is {sized(stored.shape)}, not a matrix")
-    items = _find_items(patterns, layout, stored.shape[:1], 1, stored.label)
+    items = find_items(patterns, layout, stored.shape[:1], 1, stored.label)
     with blaming(stored.label):
         entry = working_dtype(stored.dtype, real=stored.dtype.kind != "c")
         require_room(stored.shape, entry.itemsize, "a matrix")
-        matrix = np.ascontiguousarray(_in_precision(stored.read(), layout))
+        matrix = np.ascontiguousarray(in_precision(stored.read(), layout))
         A = Dense(matrix, signal_shape=layout.signal_shape)
         _ = A.unit_scale
     return A, items
 
 
 def from_operator(A: Operator, patterns: Stored, layout: Layout) -> tuple[Operator, Items]:
-    _refuse(layout, _FOR_MASKS, "masks")
-    _refuse(layout, ["signal_shape", "precision"], "a matrix")
-    return A, _find_items(patterns, layout, A.measurement_shape, A.pattern_count, "the operator")
+    refuse(layout, FOR_MASKS, "masks")
+    refuse(layout, ["signal_shape", "precision"], "a matrix")
+    shape, scan = A.measurement_shape, isinstance(A, Windowed)
+    return A, find_items(patterns, layout, shape, A.pattern_count, "the operator", scan=scan)
 
 
 def _fit(masks: Frames, patterns: list[Frames], layout: Layout) -> bool:
@@ -74,12 +76,6 @@ def _fit(masks: Frames, patterns: list[Frames], layout: Layout) -> bool:
     except FileError:
         return False
     return all(m <= p for m, p in zip(masks.shape, likeliest.shape, strict=False))
-
-
-def _refuse(layout: Layout, names: list[str], needed: str) -> None:
-    for name in names:
-        if getattr(layout, name):
-            raise ValueError(f"--{name.replace('_', '-')} applies only to {needed}")
 
 
 def _transmissions(values: Array, layout: Layout) -> Array:
@@ -97,7 +93,7 @@ def _transmissions(values: Array, layout: Layout) -> Array:
         return np.asarray(np.exp(1j * phases), working_dtype(values.dtype, real=False))
 
 
-def _in_precision(values: Array, layout: Layout) -> Array:
+def in_precision(values: Array, layout: Layout) -> Array:
     if layout.precision is None:
         return values
     require_choice(layout.precision, ("single", "double"), "precision")
@@ -105,8 +101,15 @@ def _in_precision(values: Array, layout: Layout) -> Array:
     return values.astype(working_dtype(precision, real=values.dtype.kind != "c"), copy=False)
 
 
-def _find_items(
-    stored: Stored, layout: Layout, item_shape: Shape, n_masks: int, owner: str, options: str = ""
+def find_items(
+    stored: Stored,
+    layout: Layout,
+    item_shape: Shape,
+    n_masks: int,
+    owner: str,
+    options: str = "",
+    *,
+    scan: bool = False,
 ) -> Items:
     """``owner`` is what calls for that shape, and ``options`` may explain a mismatch."""
     pattern, axis = item_shape[len(item_shape) > 1 :], layout.stack_axis
@@ -122,5 +125,6 @@ def _find_items(
             f"see --stack-axis{options}"
         )
     with blaming(stored.label):
-        require_room(item_shape, _MEMORY_FOR_EACH_MEASUREMENT, "an item")
-    return Items(fitting[0], item_shape, n_masks, layout.mask_slowest)
+        each = stored.dtype.itemsize if scan else _MEMORY_FOR_EACH_MEASUREMENT
+        require_room(item_shape, each, "an item")
+    return Items(fitting[0], item_shape, n_masks, layout.mask_slowest, scan=scan)

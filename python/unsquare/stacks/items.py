@@ -7,7 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from unsquare._arrays import Array, Shape
-from unsquare.files.stored import FileError, Stored, sized
+from unsquare.files.stored import FileError, Stored, blaming, require_room, sized
+
+# Joining, transposing or mapping takes a second copy, so much is read in parts. Each may have to
+# unpack the same compressed chunks again, so they are few.
+_SLAB, _MOST_SLABS = 2**24, 16
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,25 @@ class Frames:
 
     def read(self, *parts: slice) -> Array:
         """Slices of the stack axes, which come first in the result."""
+        whole = (slice(None),) * (len(self.counts) - len(parts))
+        spans = [range(n)[part] for n, part in zip(self.counts, parts + whole, strict=True)]
+        shape, dtype = (*map(len, spans), *self.shape), self.stored.dtype.newbyteorder("=")
+        slabs = min(math.prod(shape) * dtype.itemsize // _SLAB, _MOST_SLABS)
+        if slabs < 2 or not spans:
+            return self._read(*parts)
+        with blaming(self.stored.label, "cannot be read: "):
+            require_room(shape, dtype.itemsize)
+        values, axis = np.empty(shape, dtype), int(np.argmax(shape[: len(spans)]))
+        step = -(-shape[axis] // slabs)
+        for first in range(0, shape[axis], step):
+            rows = slice(first, first + step)
+            cut = (span[rows] if i == axis else span for i, span in enumerate(spans))
+            values[*(slice(None),) * axis, rows] = self._read(
+                *(slice(s.start, s.stop) for s in cut)
+            )
+        return values
+
+    def _read(self, *parts: slice) -> Array:
         chosen = dict(zip(self.stack_axes, parts, strict=False))
         index = tuple(chosen.get(axis, slice(None)) for axis in range(len(self.stored.shape)))
         return np.moveaxis(self.stored.read(index), self.stack_axes, range(len(self.stack_axes)))
@@ -62,15 +85,26 @@ def companion_framings(stored: Stored, ndim: int, stack_axis: int | None) -> lis
 
 
 class Items:
-    """Frames in groups of ``n_masks``, each read as an array of ``item_shape``."""
+    """Frames in groups of ``n_masks``, each read as an array of ``item_shape``.
 
-    def __init__(self, frames: Frames, item_shape: Shape, n_masks: int, mask_slowest: bool) -> None:
+    A ``scan`` has positions in place of masks, and may be stored as a raster.
+    """
+
+    def __init__(
+        self,
+        frames: Frames,
+        item_shape: Shape,
+        n_masks: int,
+        mask_slowest: bool,
+        *,
+        scan: bool = False,
+    ) -> None:
         pages, mask_axis = frames.stored.pages, 0 if mask_slowest else 1
         if pages and frames.stack_axes == (0, 1) and n_masks not in (1, frames.counts[mask_axis]):
             frames = Frames(pages, (0,))  # A camera starts a new file wherever one is full.
         self.frames, self.item_shape = frames, item_shape
         self._n_masks, self._mask_slowest = n_masks, mask_slowest
-        counts = frames.counts
+        counts, masks = frames.counts, f"{n_masks} {'positions' if scan else 'masks'}"
         self._mask_axis: int | None = None
         if len(item_shape) == 1 and not frames.stored.matlab:
             self.batch: Shape = counts
@@ -81,15 +115,17 @@ class Items:
             self.batch = counts[:axis] + counts[axis + 1 :]
         elif n_masks == 1:
             self.batch = counts
+        elif scan and math.prod(counts) == n_masks:
+            self.batch = ()
         elif len(counts) > 1 and math.prod(counts[1:]) > 1:
             raise FileError(
-                f"{frames.stored.label}: holds {sized(counts)} patterns, but there are {n_masks} "
-                "masks; see --mask-slowest and --stack-axis"
+                f"{frames.stored.label}: holds {sized(counts)} patterns, but there are {masks}; "
+                "see --mask-slowest and --stack-axis"
             )
         elif math.prod(counts) % n_masks:
             raise FileError(
                 f"{frames.stored.label}: holds {math.prod(counts)} patterns, "
-                f"which is not a multiple of the {n_masks} masks"
+                f"which is not a multiple of the {masks}"
             )
         else:
             self.batch = () if counts[0] == n_masks else (counts[0] // n_masks,)

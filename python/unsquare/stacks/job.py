@@ -2,8 +2,8 @@
 
 import filecmp
 import shutil
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from unsquare.stacks.fingerprint import checksum
 from unsquare.stacks.inputs import Inputs
 from unsquare.stacks.journal import Journal
 from unsquare.stacks.local import Chunk, last_converged, solve_locally
+from unsquare.stacks.scans.solver import ScanChunkSolver
 
 # About a tenth of a second's work, and ten megabytes.
 _CHUNK_VALUES = 2**21
@@ -28,15 +29,15 @@ _FEWEST_CHUNKS = 8
 _TALLY_BYTES = 18  # A flag and a residual, in chunks and then joined.
 
 
-def plan_chunks(
-    inputs: Inputs, options: Mapping[str, Any], journal: Journal, asked: int | None
-) -> int:
+def plan_chunks(inputs: Inputs, solver: ChunkSolver, journal: Journal, asked: int | None) -> int:
     """How many items a new run takes at a time, if it fits in memory and on disk."""
     A, count = inputs.A, inputs.patterns.count
-    block = A.block_size(thread_count(options["threads"]))
+    block = A.block_size(thread_count(solver.options["threads"]))
     wanted = min(_CHUNK_VALUES // max(A.shape), count // _FEWEST_CHUNKS)
     size = min(asked or block * max(1, wanted // block), count)
-    record = ChunkSolver(A, options).dtype.itemsize
+    if inputs.scan is not None and (asked is None or inputs.scan.options.share_probe):
+        size = 1  # A scan takes seconds, and is solved on its own anyway.
+    record = solver.dtype.itemsize
     item = A.shape[0] * inputs.patterns.frames.stored.dtype.itemsize + 2 * record
     require_memory(size * item, f"a chunk of {size:,} items (see --chunk-size)")
     _require_disk(journal, 2 * count * record - journal.size())
@@ -93,11 +94,10 @@ class Job:
                 )
 
     def solve(self, *, scheduler: Any, warm_start: bool, progress: bool) -> None:
-        chunks = (self._read(first) for first in self._firsts if first not in self._done)
         total, solver = self._inputs.patterns.count, self._solver
         if progress and total == 1 and scheduler is None:
             # The solver's own bar counts passes, where this one would stand still.
-            solver, progress = ChunkSolver(solver.A, {**solver.options, "progress": True}), False
+            solver, progress = replace(solver, options={**solver.options, "progress": True}), False
         with tqdm(total=total, initial=self.kept, unit="item", disable=not progress) as bar:
 
             def save(first: int, checksum: int, records: Array) -> None:
@@ -105,27 +105,47 @@ class Job:
                 self._done[first] = checksum
                 bar.update(len(records))
 
-            if scheduler is None:
-                x0 = self._last_converged() if warm_start else None
-                solve_locally(solver, chunks, save, in_turn=warm_start, x0=x0)
-            else:
-                cluster = require("unsquare.stacks.cluster", "dask")
-                cluster.solve_on_cluster(scheduler, solver, chunks, save, self._journal.output)
+            def run(solver: ChunkSolver, firsts: Iterable[int]) -> None:
+                chunks = (self._read(first) for first in firsts if first not in self._done)
+                if scheduler is None:
+                    x0 = self._last_converged() if warm_start else None
+                    solve_locally(solver, chunks, save, in_turn=warm_start, x0=x0)
+                else:
+                    cluster = require("unsquare.stacks.cluster", "dask")
+                    cluster.solve_on_cluster(scheduler, solver, chunks, save, self._journal.output)
+
+            if self._inputs.scan is not None and self._inputs.scan.options.share_probe:
+                assert isinstance(solver, ScanChunkSolver)
+                for first in self._firsts:
+                    run(solver, [first])
+                    if (record := self.record(first))["converged"]:
+                        solver = solver.holding(record)
+                        break
+            run(solver, self._firsts)
+
+    def record(self, item: int) -> Fields:
+        """The fields of one that is finished."""
+        first = item - item % self._firsts.step
+        records = self._journal.load(first, self._done[first], self._solver.dtype)
+        return {name: values[item - first] for name, values in records.items()}
 
     def publish(self, writer: Writer, header: Mapping[str, Any], *, replace: bool) -> Tally:
         """Write the output. One that is there and may not be replaced must be the same already."""
         self._inputs.require_unchanged(last=True)
-        output, tally = self._journal.output, Tally()
+        output, tally, scan = self._journal.output, Tally(), self._inputs.scan
+        dtype, shared = self._solver.published(self._finished())
+        shared |= {} if scan is None else scan.geometry.datasets
 
         def chunks() -> Iterator[Fields]:
             for records in self._finished():
                 tally.add(records)
-                yield records
+                yield {n: records[n][:, *map(slice, dtype[n].shape)] for n in dtype.names or ()}
 
-        batch, dtype = self._inputs.patterns.batch, self._solver.dtype
-        view = self._solver.A.field_of_view
-        size = self._journal.size() + (0 if view is None else view.nbytes)
-        results = Results(batch, dtype, chunks(), size, header["settings"], header["inputs"], view)
+        batch = self._inputs.patterns.batch
+        size = self._journal.size() + sum(values.nbytes for values in shared.values())
+        results = Results(
+            batch, dtype, chunks(), size, header["settings"], header["inputs"], shared
+        )
         with atomically(output, self._journal.folder) as scratch:
             writer(scratch, results)
             if output.exists() and not replace and not filecmp.cmp(scratch, output, shallow=False):

@@ -1,6 +1,6 @@
 """The options that say how to read a run's files."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -26,6 +26,17 @@ class Layout:
     signal_shape: Sequence[int] | None = None
     """The shape of x under a matrix, whose columns are in row-major order."""
     precision: Literal["single", "double"] | None = None
-    """By default, that of the masks or the matrix."""
+    """By default, that of the masks or the matrix, and single for a scan."""
     transform: Literal["auto", "fftw"] | None = None
     """That of the `CodedDiffraction` which the masks make."""
+
+
+def flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def refuse(options: object, names: Iterable[str], needed: str) -> None:
+    """Those of the options must not have been given."""
+    for name in names:
+        if getattr(options, name):
+            raise ValueError(f"{flag(name)} applies only to {needed}")

@@ -13,21 +13,27 @@ from unsquare._arrays import Array, batch_shape
 from unsquare._extras import require
 from unsquare.data.result import Result
 from unsquare.operators import OperatorLike, as_operator
-from unsquare.stacks.chunks import ChunkSolver
+from unsquare.stacks.chunks import ChunkSolver, item_shapes
+from unsquare.stacks.scans.solver import OWN_VIEW, ScanChunkSolver, chunk_solver
 
 P = ParamSpec("P")
+_FIELDS = inspect.signature(Result).parameters.keys()
 
 
 @dataclass(frozen=True, eq=False)
 class LazyResult(Result):
-    """A `Result` whose fields are Dask arrays, but for `field_of_view`.
+    """A `Result` whose fields are Dask arrays. Only a scan's `field_of_view` and `operator` are.
 
     Computing each on its own solves again.
     """
 
     def compute(self, **options: Any) -> Result:
         """Solve once, for all the fields. The options are those of ``dask.compute``."""
-        return Result(**require("dask", "dask").compute(vars(self), **options)[0])
+        fields = require("dask", "dask").compute(vars(self), **options)[0]
+        if isinstance(fields["operator"], np.ndarray):  # Of scans, which learn only what helps.
+            unlearned = [n for n in ("background", "exposure") if np.isnan(fields[n]).all()]
+            fields |= dict.fromkeys(unlearned) | {"operator": fields["operator"][()]}
+        return Result(**fields)
 
     def persist(self, **options: Any) -> "LazyResult":
         """Solve once, and leave the fields in the cluster's memory."""
@@ -58,38 +64,48 @@ def _reconstruct_lazily(A: OperatorLike, y: Any, **options: Any) -> LazyResult:
     if y.shape in (A.shape[:1], shape[shape[0] == 1 :]):
         y = y.reshape(shape)
     batch = batch_shape(y, shape, "y")
-    item_shapes = {
-        "y": shape,
-        "valid": shape,
-        "background": shape,
-        "exposure": (A.pattern_count,),
-        "x0": A.signal_shape,
-    }
     options |= {"y": y, "threads": options.get("threads") or 1}
     outer = [f"batch{axis}" for axis in range(len(batch))]
     names, blocks = [], []
-    for name, item in item_shapes.items():
+    for name, item in item_shapes(A).items():
         value = options.get(name)
         if isinstance(value, da.Array) or np.ndim(value) > len(item):  # type: ignore[arg-type]
             spread = da.broadcast_to(da.asarray(options.pop(name)), batch + item)
             names.append(name)
             blocks.append(spread.rechunk(y.chunks[: len(batch)] + (-1,) * len(item)))
             blocks.append([*outer, *(f"{name}{axis}" for axis in range(len(item)))])
-    solver = ChunkSolver(A, options)
+    solver = chunk_solver(A, options)
+    # One node of the graph, so a worker fetches and factorises it once.
+    resident = dask.delayed(solver, traverse=False)
     records = da.blockwise(
         functools.partial(_solve_block, names, len(batch)),
         outer,
-        # One node of the graph, so a worker fetches and factorises it once.
-        dask.delayed(solver, traverse=False),
+        resident,
         None,
         *blocks,
         concatenate=True,
         token="reconstruct",
         meta=np.empty((0,) * len(batch), solver.dtype),
     )
-    return LazyResult(
-        **{name: records[name] for name in records.dtype.names}, field_of_view=A.field_of_view
-    )
+    fields = {name: records[name] for name in records.dtype.names if name in _FIELDS}
+    if not isinstance(solver, ScanChunkSolver):
+        return LazyResult(**fields, field_of_view=A.field_of_view, operator=A)
+    meta = np.empty((0,) * len(batch), object)
+    operators = da.blockwise(_operators, outer, resident, None, records, outer, meta=meta)
+    view = None
+    if OWN_VIEW in records.dtype.names:
+        # What the converged items share or, with none, the solved ones.
+        converged = records["converged"]
+        chosen = da.where(converged.any(), converged, records["modes"] > 0)
+        view = (records[OWN_VIEW] | ~chosen[..., None, None]).all(axis=tuple(range(len(batch))))
+    return LazyResult(**fields, field_of_view=view, operator=operators)
+
+
+def _operators(solver: ScanChunkSolver, records: Array) -> Array:
+    operators = np.empty(records.shape, object)
+    for index in np.ndindex(records.shape):
+        operators[index] = solver.operator(records[index])
+    return operators
 
 
 def _solve_block(names: list[str], batch_ndim: int, solver: ChunkSolver, *blocks: Array) -> Array:

@@ -35,6 +35,30 @@ def draw(
 
     solver.solve(**item, callback=watch)
     x = record["x"]
+    figure = titled_figure(record, number)
+    image, phase, residual, pattern, convergence, stack = figure.subplots(2, 3).flat
+    if x.dtype.kind == "c":
+        show(image, np.abs(x), "Amplitude of x", cmap="gray")
+        widest = max(np.quantile(np.abs(np.angle(x)), 0.98), 0.05)
+        colours = {"cmap": "twilight_shifted", "vmin": -widest, "vmax": widest}
+        show(phase, np.angle(x), "Phase of x, radians", **colours)
+    else:
+        show(image, x, "x", cmap="gray")
+        phase.hist(x.ravel(), 64)
+        phase.set(title="Values of x", ylabel="Points")
+    first = (0,) * (len(A.measurement_shape) > 1)
+    error = misfit(x)
+    limit = np.nanmax(np.abs(error)) or 1
+    title = "Residual, (|Ax| − √y) / rms √y"
+    show(residual, error[first], title, cmap="coolwarm", vmin=-limit, vmax=limit)
+    show(pattern, measured[first], "First pattern, √y", cmap="gray")
+    convergence.semilogy(*np.reshape(history, (-1, 2)).T, ".-")
+    convergence.set(title="Convergence", xlabel="Passes", ylabel="Residual")
+    draw_every_item(stack, residuals, converged)
+    save_figure(figure, path, dpi=100)
+
+
+def titled_figure(record: Any, number: int) -> Any:
     figure = new_figure((13, 7.5))
     figure.get_layout_engine().set(w_pad=0.2)  # Or square images push their labels off the edge.
     verdict = "converged" if record["converged"] else "did not converge"
@@ -42,24 +66,10 @@ def draw(
         f"Item {number} {verdict}: residual {record['residual']:.2g}, "
         f"estimated error {record['error_estimate']:.2g}"
     )
-    image, phase, residual, pattern, convergence, stack = figure.subplots(2, 3).flat
-    if x.dtype.kind == "c":
-        _show(image, np.abs(x), "Amplitude of x", cmap="gray")
-        widest = max(np.quantile(np.abs(np.angle(x)), 0.98), 0.05)
-        colours = {"cmap": "twilight_shifted", "vmin": -widest, "vmax": widest}
-        _show(phase, np.angle(x), "Phase of x, radians", **colours)
-    else:
-        _show(image, x, "x", cmap="gray")
-        phase.hist(x.ravel(), 64)
-        phase.set(title="Values of x", ylabel="Points")
-    first = (0,) * (len(A.measurement_shape) > 1)
-    error = misfit(x)
-    limit = np.nanmax(np.abs(error)) or 1
-    title = "Residual, (|Ax| − √y) / rms √y"
-    _show(residual, error[first], title, cmap="coolwarm", vmin=-limit, vmax=limit)
-    _show(pattern, measured[first], "First pattern, √y", cmap="gray")
-    convergence.semilogy(*np.reshape(history, (-1, 2)).T, ".-")
-    convergence.set(title="Convergence", xlabel="Passes", ylabel="Residual")
+    return figure
+
+
+def draw_every_item(stack: Any, residuals: Array, converged: Array) -> None:
     for chosen, style, label in ((converged, ".", "converged"), (~converged, "rx", "did not")):
         stack.semilogy(
             np.flatnonzero(chosen), residuals[chosen], style, label=f"{chosen.sum()} {label}"
@@ -67,7 +77,6 @@ def draw(
     stack.set(title="Every item", xlabel="Item", ylabel="Residual")
     stack.locator_params(axis="x", integer=True, min_n_ticks=1)
     stack.legend()
-    save_figure(figure, path, dpi=100)
 
 
 def _amplitudes(solver: ChunkSolver, item: dict[str, Array], record: Any) -> Array:
@@ -90,7 +99,7 @@ def _amplitudes(solver: ChunkSolver, item: dict[str, Array], record: Any) -> Arr
     return np.asarray(np.sqrt(y)).reshape(solver.A.measurement_shape)
 
 
-def _show(axes: Any, values: Array, title: str, **colours: Any) -> None:
+def show(axes: Any, values: Array, title: str, **colours: Any) -> None:
     """A line, an image, or the middle plane of a volume."""
     axes.set_title(title)
     if values.ndim == 1:

@@ -16,10 +16,13 @@ def describe_run(
 ) -> dict[str, Any]:
     """What decides the result. Threads, chunks and the transform change only its rounding."""
     settings = vars(inputs.layout) | options | {"centered": centered, "centering": centering}
+    settings |= {} if inputs.scan is None else vars(inputs.scan.options)
     del settings["threads"], settings["transform"]
     files = {
         role: describe(stored) | {"source": stored.label} for role, stored in inputs.opened.items()
     }
+    if inputs.scan is not None and inputs.scan.positions is not None:
+        files["all_positions"] = describe(inputs.scan.positions)
     described = describe(settings)
     if tried := responses(inputs.A, options, lambda: inputs.read(range(1))["y"]):
         described["responses"] = tried

@@ -16,13 +16,19 @@ from unsquare.files.folders import frames_in
 from unsquare.files.matlab import end_children
 from unsquare.files.opening import FileName, Source
 from unsquare.files.stored import FileError
-from unsquare.operators import CodedDiffraction, OperatorLike
+from unsquare.operators import OperatorLike
 from unsquare.output.failures import failures_path
 from unsquare.output.figures import check_figure
 from unsquare.output.results import choose_writer
 from unsquare.output.safety import check_output
 from unsquare.solvers.reconstruct import reconstruct
-from unsquare.stacks.centering import decide_centering, known_centering, with_centering
+from unsquare.solvers.refine.solve import as_refinements
+from unsquare.stacks.centering import (
+    decide_centering,
+    has_far_field,
+    known_centering,
+    with_centering,
+)
 from unsquare.stacks.chunks import ChunkSolver
 from unsquare.stacks.inputs import Inputs
 from unsquare.stacks.job import Job, Tally, plan_chunks
@@ -30,6 +36,9 @@ from unsquare.stacks.journal import Journal
 from unsquare.stacks.layout import Layout
 from unsquare.stacks.plot import draw
 from unsquare.stacks.resume import describe_run, earlier_run, stamp
+from unsquare.stacks.scans.options import ScanOptions
+from unsquare.stacks.scans.plot import draw_scan
+from unsquare.stacks.scans.solver import ScanChunkSolver, chunk_solver
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,12 +50,16 @@ class Summary:
     message: str
     """That of the first item that did not converge, or else of the first item."""
     centered: bool | None
-    """None unless there are masks."""
+    """None unless there are masks, or a far-field scan."""
     centering: str | None
     """Where that came from: ``"given"``, ``"stored"`` or ``"decided"``."""
     resumed: int
     """How many items an earlier run had finished."""
     seconds: float
+    reading: str | None = None
+    """How a scan's files were understood."""
+    remedy: str | None = None
+    """The options that `message` calls for, if it names another reading of a scan."""
 
 
 @keeps_to_threads
@@ -57,6 +70,8 @@ def reconstruct_files(
     masks: Source | None = None,
     matrix: Source | None = None,
     operator: "OperatorLike | None" = None,
+    positions: Source | None = None,
+    probe: Source | None = None,
     centered: bool | None = None,
     dark: Source | None = None,
     bad_pixels: Source | None = None,
@@ -81,8 +96,12 @@ def reconstruct_files(
         masks: By default the array named ``masks``, or else ``matrix``, beside the patterns.
         matrix: In place of masks.
         operator: In place of either, anything that `reconstruct` takes as A.
+        positions: For a scan, each frame's row and column, or a table whose header names x and y.
+            By default the array of that name beside the patterns, or a CXI file's translations.
+        probe: A scan's first probe, or ``"guess"``. By default one beside the patterns, or a guess.
         centered: Whether the zero frequency is in the middle. By default it is read from an array
-            named ``centered``, or else decided where only one reading gives a smooth image.
+            named ``centered``, or else decided where only one reading gives a smooth image, or for
+            a scan by where the light is.
         dark: A dark image to subtract, or frames to average into one.
         bad_pixels: Nonzero for pixels to ignore, as in a detector's mask.
         support: Nonzero where x may be.
@@ -91,13 +110,17 @@ def reconstruct_files(
         force: Replace an existing output, or discard an interrupted run.
         scheduler: A Dask scheduler's address, a cluster or a ``Client``.
         chunk_size: How many items are read, solved and saved at a time.
-        plot: Where to draw the first usable item's image, residual and convergence.
+        plot: Where to draw the first usable item's image, residual and convergence; or a
+            scan's image, probe, corrections and resolution.
         progress: Show a progress bar.
-        options: The fields of `Layout`, and the arguments of `reconstruct` but ``callback``.
-            ``valid``, ``exposure`` and ``x0`` may be files.
+        options: The fields of `Layout` and `ScanOptions`, and the arguments of `reconstruct` but
+            ``callback``. ``valid``, ``exposure`` and ``x0`` may be files.
     """
     began, output = time.perf_counter(), Path(output)
     layout = Layout(**{name: options.pop(name) for name in vars(Layout()) if name in options})
+    scan = ScanOptions(
+        **{name: options.pop(name) for name in vars(ScanOptions()) if name in options}
+    )
     options = _with_defaults(options)
     if warm_start and scheduler is not None:
         raise ValueError("--warm-start solves the items in turn, so it cannot use --scheduler")
@@ -105,14 +128,26 @@ def reconstruct_files(
     resume, force = as_flag(resume, "resume"), as_flag(force, "force")
 
     with ExitStack() as resources:
-        inputs = Inputs(patterns, layout, resources, masks=masks, matrix=matrix, operator=operator)
+        inputs = Inputs(
+            patterns,
+            layout,
+            resources,
+            masks=masks,
+            matrix=matrix,
+            operator=operator,
+            positions=positions,
+            probe=probe,
+            scan=scan,
+        )
+        names = as_refinements(inputs.A, options["refine"])
+        options["refine"] = "auto" if names is None else sorted(names)
         options = inputs.add_arrays(options, dark=dark, bad_pixels=bad_pixels, support=support)
         count, batch = inputs.patterns.count, inputs.patterns.batch
         writer = choose_writer(output, count, inputs.A.signal_shape)
         _check_targets(inputs, output, plot, replace=force or resume)
 
         # An operator of the user's own stays as it is, with its centring stated or not.
-        restate = centered is not None or "masks" in inputs.opened
+        restate = centered is not None or not inputs.is_users
         centered, centering = known_centering(inputs, centered)
         end_children(resources)  # Every input is open by now.
         header = describe_run(inputs, options | {"warm_start": warm_start}, centered, centering)
@@ -124,17 +159,20 @@ def reconstruct_files(
         else:
             if plot is not None:
                 check_output(Path(plot), [], replace=force)
-            header["chunk_size"] = plan_chunks(inputs, options, journal, chunk_size)
+            header["chunk_size"] = plan_chunks(
+                inputs, chunk_solver(inputs.A, options), journal, chunk_size
+            )
             header["replaces"] = stamp(output) if force else None
             if centering == "decided":
                 header["settings"]["centered"] = decide_centering(inputs, options)
             journal.begin(header)
         centered, centering = (header["settings"][name] for name in ("centered", "centering"))
         A = inputs.A
-        if restate and isinstance(A, CodedDiffraction):
+        if restate and has_far_field(A):
             A = with_centering(A, bool(centered))
-        solver = ChunkSolver(A, options)
+        solver = chunk_solver(A, options, guess=inputs.scan is not None and inputs.scan.guessed)
 
+        job = None
         if finished:
             tally, resumed = Tally(), count
             tally.add(header)
@@ -149,13 +187,41 @@ def reconstruct_files(
         seconds = time.perf_counter() - began
         usable = np.flatnonzero(np.isfinite(residual))
         if plot is not None and len(usable) and (force or not Path(plot).exists()):
-            item = inputs.read(range(usable[0], usable[0] + 1))
-            draw(Path(plot), solver, item, int(usable[0]), residual, converged)
+            _draw(Path(plot), inputs, solver, job, int(usable[0]), residual, converged)
         journal.clear()
     converged, residual = converged.reshape(batch), residual.reshape(batch)
-    return Summary(
-        output, converged, residual, tally.message, centered, centering, resumed, seconds
+    reading, remedy = (
+        (inputs.scan.reading, inputs.scan.remedy(tally.message)) if inputs.scan else (None, None)
     )
+    return Summary(
+        output,
+        converged,
+        residual,
+        tally.message,
+        centered,
+        centering,
+        resumed,
+        seconds,
+        reading,
+        remedy,
+    )
+
+
+def _draw(
+    path: Path,
+    inputs: Inputs,
+    solver: ChunkSolver,
+    job: Job | None,
+    number: int,
+    residuals: Array,
+    converged: Array,
+) -> None:
+    span, scan = range(number, number + 1), inputs.scan
+    if scan is None or not isinstance(solver, ScanChunkSolver):
+        draw(path, solver, inputs.read(span), number, residuals, converged)
+        return
+    record = job.record(number) if job else solver.solve(**inputs.read(span))[0]
+    draw_scan(path, solver, record, number, scan, residuals, converged)
 
 
 def _with_defaults(options: dict[str, Any]) -> dict[str, Any]:

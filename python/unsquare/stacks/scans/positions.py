@@ -1,0 +1,114 @@
+"""A scan's positions, from a table or a CXI file to the rows and columns of x."""
+
+import re
+
+import numpy as np
+
+from unsquare._arrays import Array, Shape
+from unsquare.files.cxi import beside, probe_offsets
+from unsquare.files.stored import FileError, Stored, sized
+from unsquare.files.units import METRES, scale_of, unit_named
+from unsquare.stacks.scans.geometry import Geometry
+from unsquare.stacks.scans.options import ScanOptions
+
+# The rows' name and the columns'. Where a table has both kinds, rows and columns number a raster.
+_STAGE = "(?:sam(?:ple)?|pos(?:ition)?|scan|stage|motor|piezo|enc(?:oder)?|[dpst])?"
+_NAMES = [
+    [f"{_STAGE}{axis}(?:pos(?:ition)?)?s?" for axis in "yx"],
+    ["v|vert?|vertical", "h|hor(?:iz)?|horizontal"],
+    ["rows?", "col(?:umn)?s?"],
+]
+_FARTHEST = 20  # In windows, from one position to the nearest. No mere lack of overlap is so wide.
+
+
+def stored_positions(frames: Stored) -> Stored | None:
+    return beside(frames, "positions") or beside(frames, "translation")
+
+
+def read_positions(
+    stored: Stored, shape: Shape, geometry: Geometry, options: ScanOptions
+) -> tuple[Array, str]:
+    """K × 2 or B × K × 2 in pixels, and the unit they were in. ``shape`` is that of a frame."""
+    if stored.dtype.kind == "c":
+        raise FileError(f"{stored.label}: is complex, but positions must be real")
+    stated = options.position_unit
+    if stored.name.rpartition("/")[2] == "translation":
+        pairs, units = probe_offsets(stored), ["m", "m"]
+    else:
+        pairs, units = _from_table(stored)
+    if not (known := np.isfinite(pairs).all(axis=-1)).all():
+        raise FileError(f"{stored.label}: position {np.argmin(known)} is not finite")
+    if stated is None and stored.unit:
+        scale_of(stored, METRES | {"px": 1})  # Refuses any other.
+        stated = unit_named(stored.unit)
+    if not (span := float(np.ptp(pairs, axis=-2).max())):
+        raise FileError(f"{stored.label}: has only one position, so it is no scan")
+    # No scan lies within one pixel.
+    usual = next(filter(None, units), "m" if span < 1 else "px")
+    units = [stated or unit or usual for unit in units]
+    order, signs = list(options.axes.order), options.axes.signs
+    pairs, units = pairs[..., order] * signs, [units[i] for i in order]
+    for axis in (axis for axis, unit in enumerate(units) if unit != "px"):
+        if geometry.pixel is None:
+            raise FileError(
+                f"{stored.label}: has positions that span {span:.3g}, read as {units[axis]}, but "
+                f"the size of x's pixels is not known; give --pixel, or {geometry.missing}"
+            )
+        pairs[..., axis] *= METRES[units[axis]] / geometry.pixel[axis]
+    _require_plausible(stored, pairs.reshape(-1, *pairs.shape[-2:])[0], shape, units[0])
+    return pairs, units[0]
+
+
+def _from_table(stored: Stored) -> tuple[Array, list[str]]:
+    """The rows and the columns, and any unit that the header gives for each."""
+    table = stored.read().astype(float)
+    columns = _named_columns(stored) if table.ndim == 2 else None
+    if columns is None:
+        table = table.T if table.ndim == 2 and len(table) == 2 < table.shape[1] else table
+        if table.ndim < 2 or table.shape[-1] != 2:
+            raise FileError(
+                f"{stored.label}: is {sized(stored.shape)}, but positions are K × 2, the row and "
+                "then the column, or a table whose header names x and y"
+            )
+        columns = [0, 1]
+    words = ([w for line in stored.headings for w in _words(line[i])] for i in columns)
+    # A lone A is more often a label than an ångström.
+    units = ([unit_named(word) for word in found if word != "a"] for found in words)
+    return table[..., columns], [next((u for u in us if u in (*METRES, "px")), "") for us in units]
+
+
+def _named_columns(stored: Stored) -> list[int] | None:
+    for names in _NAMES:
+        for line in stored.headings:
+            rows, columns = ([i for i, text in enumerate(line) if _says(text, n)] for n in names)
+            if len(rows) == len(columns) == 1 and rows != columns:
+                return rows + columns
+            if rows and columns:
+                found = ", ".join(repr(line[i]) for i in sorted({*rows, *columns}))
+                raise FileError(f"{stored.label}: any of {found} may be the positions; keep two")
+    return None
+
+
+def _says(heading: str, name: str) -> bool:
+    """After the first word, "px" is a unit."""
+    return any(re.fullmatch(name, w) for i, w in enumerate(_words(heading)) if not i or w != "px")
+
+
+def _words(heading: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[XY])", " ", heading).lower())
+
+
+def _require_plausible(stored: Stored, pairs: Array, shape: Shape, unit: str) -> None:
+    from scipy.spatial import KDTree
+
+    distinct, span = np.unique(pairs, axis=0), np.ptp(pairs, axis=0).max()
+    if not 1 <= span < 1e12:
+        fault = f"span {span:.3g} pixels"
+    elif (step := np.median(KDTree(distinct).query(distinct, [2])[0])) > _FARTHEST * max(shape):
+        fault = f"are {step:.3g} pixels apart, with frames of {sized(shape)}"
+    else:
+        return
+    raise FileError(
+        f"{stored.label}: read as {unit}, the positions {fault}; "
+        "check --position-unit and the geometry"
+    )

@@ -1,0 +1,161 @@
+"""Solves a chunk of scans, whose records hold the refined instrument too."""
+
+import math
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from unsquare._arrays import Array, DType
+from unsquare.data.calibration import Calibration
+from unsquare.data.frames import Frames
+from unsquare.data.intensities import Intensities
+from unsquare.operators import Operator, Ptychography
+from unsquare.operators.windows import Windowed
+from unsquare.solvers.refine.limits import MOST_MODES
+from unsquare.solvers.refine.solve import guess_probe, scan_fields
+from unsquare.stacks.chunks import ChunkSolver, item_shapes
+
+OWN_VIEW = "item_field_of_view"
+# A guess takes corrected frames, which are copies, only from the middle of the scan.
+_MOST_CORRECTED = 200
+
+
+@dataclass(frozen=True, eq=False)
+class ScanChunkSolver(ChunkSolver):
+    """A record has room for the most modes, and NaN for what was not learned."""
+
+    A: Windowed
+    guess: bool = False
+    """Each scan starts from a probe that is guessed from its frames."""
+    held: bool = False
+    """The probe or pupil is not refined."""
+
+    @property
+    def _unsolved(self) -> dict[str, Any]:
+        A, fields = self.A, scan_fields(self.A)
+        del fields["operator"]
+        pairs = np.full((A.pattern_count, 2), math.nan)
+        if not isinstance(A, Ptychography):
+            return fields | {"pupil": np.zeros(A.pattern_shape, A.dtype), "sines": pairs}
+        return fields | {
+            "probe": np.zeros((max(MOST_MODES, len(A.modes)), *A.pattern_shape), A.dtype),
+            "modes": 0,
+            "positions": pairs,
+            "origin": pairs[0],
+            OWN_VIEW: np.zeros(A.signal_shape, bool),
+        }
+
+    def solve(self, y: Array, **own: Any) -> Array:
+        """``own`` may also hold each scan's ``positions``."""
+        records, shapes = np.zeros(len(y), self.dtype), item_shapes(self.A) | {"positions": (0, 2)}
+        each = [name for name in own.keys() & shapes if np.ndim(own[name]) > len(shapes[name])]
+        for row, frames in enumerate(y):
+            options = {**self.options, **own, **{name: own[name][row] for name in each}}
+            for name, value in (self._unsolved | self._solve_one(frames, options)).items():
+                records[name][row] = value
+        return records
+
+    def frames(self, y: Array, options: Mapping[str, Any]) -> Frames:
+        """One scan's, with the detector's corrections."""
+        known = Calibration(options.get("background"), options.get("exposure")).known
+        valid, saturation = options.get("valid"), options.get("saturation")
+        return Intensities(self.A, y, valid, saturation=saturation, **known).frames(0, self.A)
+
+    def operator(self, record: Any) -> Windowed | None:
+        """The instrument of one item's record, if that was solved."""
+        if not isinstance(self.A, Ptychography):
+            pupil = record["pupil"]
+            return self.A.replace(pupil=pupil, sines=record["sines"]) if pupil.any() else None
+        if not (modes := int(record["modes"])):
+            return None
+        probe = (
+            record["probe"][0] if modes == 1 and self.A.probe.ndim == 2 else record["probe"][:modes]
+        )
+        places = {name: record[name] for name in ("positions", "origin")}
+        return self.A.replace(probe=probe, shape=self.A.signal_shape, **places)
+
+    def holding(self, record: Any) -> "ScanChunkSolver":
+        """The solver that keeps the probe or pupil of that record."""
+        lens = {self.A.lens: getattr(self.operator(record), self.A.lens)}
+        return replace(self, A=self.A.replace(**lens), guess=False, held=True)
+
+    def published(self, chunks: Iterable[Mapping[str, Array]]) -> tuple[DType, dict[str, Array]]:
+        """Without the modes that no scan has, and the fields that none has learned."""
+        dtype, modes, unlearned = self.dtype, 1, {"background", "exposure"}
+        views: dict[bool, Array] = {}
+        for records in chunks:
+            unlearned = {name for name in unlearned if np.isnan(records[name]).all()}
+            for row in np.flatnonzero(records.get("modes", ())):
+                modes, view = max(modes, int(records["modes"][row])), records[OWN_VIEW][row]
+                good = bool(records["converged"][row])
+                views[good] = views.get(good, view) & view
+        fields = [
+            (name, dtype[name].base, (modes, *self.A.pattern_shape))
+            if name == "probe"
+            else (name, dtype[name])
+            for name in dtype.names or ()
+            if name not in unlearned
+        ]
+        common = views.get(True, views.get(False))
+        return np.dtype(fields), {} if common is None else {"field_of_view": common}
+
+    def _solve_one(self, y: Array, options: dict[str, Any]) -> dict[str, Any]:
+        A = self.A
+        if (positions := options.pop("positions", None)) is not None:
+            A = A.replace(positions=positions, shape=A.signal_shape)
+        if self.guess:
+            assert isinstance(A, Ptychography)
+            # With too few frames or no light to guess from, the verdict says so.
+            with suppress(ValueError):
+                A = A.replace(probe=self._guess(A, y, options).astype(A.dtype))
+        if self.held:
+            A, refine = A.replace(), options.get("refine", "auto")
+            # Naming the other parameters would force them, where "auto" tests each.
+            A.parameters = tuple(name for name in A.parameters if name not in (A.lens, "modes"))
+            if refine != "auto":
+                options["refine"] = [name for name in refine if name in A.parameters]
+        try:
+            found = vars(self.reconstruct(A, y, options))
+        except ValueError:
+            if 0 < self.frames(y, options).mean < math.inf:
+                raise
+            return {"message": "Not solved: y has no light, or no valid and finite value."}
+        fields = {name: found[name] for name in self.dtype.names or () if name in found}
+        fields = {name: value for name, value in fields.items() if value is not None}
+        refined, view = found["operator"], found["field_of_view"]
+        if not isinstance(refined, Ptychography):
+            return fields | {"pupil": refined.pupil, "sines": refined.sines}
+        probe = self._unsolved["probe"]
+        probe[: len(refined.modes)] = refined.modes
+        return fields | {
+            "probe": probe,
+            "modes": len(refined.modes),
+            "positions": refined.positions,
+            "origin": refined.origin,
+            OWN_VIEW: True if view is None else view,
+        }
+
+    def _guess(self, A: Ptychography, y: Array, options: Mapping[str, Any]) -> Array:
+        positions, valid = A.positions, options.get("valid")
+        if any(options.get(name) is not None for name in ("background", "saturation")):
+            apart = np.hypot(*(positions - np.median(positions, axis=0)).T)
+            rows = np.sort(np.argsort(apart)[:_MOST_CORRECTED])
+            y, positions, valid = self.frames(y, options).read(rows), positions[rows], None
+        return guess_probe(
+            y,
+            positions,
+            valid=valid,
+            centered=A.centered,
+            propagation=A.propagation,
+            seed=options.get("seed", 0),
+            threads=options.get("threads"),
+        )
+
+
+def chunk_solver(A: Operator, options: Mapping[str, Any], *, guess: bool = False) -> ChunkSolver:
+    return (
+        ScanChunkSolver(A, options, guess) if isinstance(A, Windowed) else ChunkSolver(A, options)
+    )
