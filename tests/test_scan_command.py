@@ -153,6 +153,8 @@ def test_units_in_a_file_count_and_options_override_it():
         ("x,y\n", "{c},{r}", ""),
         ("# x y\n", "{c} {r}", ""),
         ("Scan of Monday\nindex;posX;posY;z\n", "{i};{c};{r};0.5", ""),
+        ("smx,smy\n", "{c},{r}", ""),
+        ("Xcoord,Ycoord\n", "{c},{r}", ""),
         (",column,row\n", "{i},{c},{r}", ""),
         ('"x","y"\n', '"{i}",{c},{r}', ""),
         ("file,row,col,x_px,y_px\n", "f{i}.tif,0,{i},{c},{r}", ""),

@@ -1,5 +1,6 @@
 """A scan's positions, from a table or a CXI file to the rows and columns of x."""
 
+import itertools
 import re
 
 import numpy as np
@@ -11,13 +12,15 @@ from unsquare.files.units import METRES, scale_of, unit_named
 from unsquare.stacks.scans.geometry import Geometry
 from unsquare.stacks.scans.options import ScanOptions
 
-# The rows' name and the columns'. Where a table has both kinds, rows and columns number a raster.
-_STAGE = "(?:sam(?:ple)?|pos(?:ition)?|scan|stage|motor|piezo|enc(?:oder)?|[dpst])?"
-_NAMES = [
-    [f"{_STAGE}{axis}(?:pos(?:ition)?)?s?" for axis in "yx"],
-    ["v|vert?|vertical", "h|hor(?:iz)?|horizontal"],
-    ["rows?", "col(?:umn)?s?"],
-]
+# Beside x and y, a name for the columns and that for the rows.
+_OTHER_NAMES = {
+    "horizontal": "vertical",
+    "h": "v",
+    "col": "row",
+    "cols": "rows",
+    "column": "row",
+    "columns": "rows",
+}
 _FARTHEST = 20  # In windows, from one position to the nearest. No mere lack of overlap is so wide.
 
 
@@ -78,20 +81,21 @@ def _from_table(stored: Stored) -> tuple[Array, list[str]]:
 
 
 def _named_columns(stored: Stored) -> list[int] | None:
-    for names in _NAMES:
+    """Where a table has x and y too, its rows and columns only number a raster."""
+    for partner in (lambda word: word.replace("x", "y"), _OTHER_NAMES.get):
         for line in stored.headings:
-            rows, columns = ([i for i, text in enumerate(line) if _says(text, n)] for n in names)
-            if len(rows) == len(columns) == 1 and rows != columns:
-                return rows + columns
-            if rows and columns:
-                found = ", ".join(repr(line[i]) for i in sorted({*rows, *columns}))
+            cells = list(enumerate(map(_words, line)))
+            pairs = {
+                (row, column)
+                for (row, down), (column, across) in itertools.permutations(cells, 2)
+                if any(partner(word) != word and partner(word) in down for word in across)
+            }
+            if len(pairs) > 1:
+                found = ", ".join(repr(line[i]) for i in sorted(set().union(*pairs)))
                 raise FileError(f"{stored.label}: any of {found} may be the positions; keep two")
+            if pairs:
+                return list(pairs.pop())
     return None
-
-
-def _says(heading: str, name: str) -> bool:
-    """After the first word, "px" is a unit."""
-    return any(re.fullmatch(name, w) for i, w in enumerate(_words(heading)) if not i or w != "px")
 
 
 def _words(heading: str) -> list[str]:
