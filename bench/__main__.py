@@ -19,7 +19,9 @@ def parse() -> argparse.Namespace:
     )
     parser.add_argument("--report", action="store_true", help="measure nothing")
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to test the benchmarks")
-    parser.add_argument("--no-peers", action="store_true", help="omit solvephase and deepinv")
+    parser.add_argument(
+        "--no-peers", action="store_true", help="omit the peers but NumPy and SciPy"
+    )
     parser.add_argument("--store", type=Path, help="for each group's JSON (default: build/bench)")
     parser.add_argument("--output", type=Path, help="for the table and plot (default: the store)")
     arguments = parser.parse_args()
@@ -38,6 +40,7 @@ def level_the_field() -> None:
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(name, None)
     os.environ["KMP_BLOCKTIME"] = "10"  # Or torch's threads spin for 200 ms after each turn.
+    os.environ["TQDM_DISABLE"] = "1"  # pty-chi has no setting for its progress bar.
 
 
 def main() -> None:
@@ -52,8 +55,9 @@ def main() -> None:
     if not arguments.report:
         warnings.simplefilter("ignore", us.ConvergenceWarning)
         run = Run(quick=arguments.quick, with_peers=not arguments.no_peers)
-        setting = machine.describe(run.peers) + ("; tiny sizes only" if run.quick else "")
         for name in arguments.groups or GROUPS:
+            setting = machine.describe(run.scan_peers if name == "scans" else run.peers)
+            setting += "; tiny sizes only" if run.quick else ""
             start, rows = time.perf_counter(), []
             for row in import_module(f"bench.groups.{name}").rows(run):
                 print(f"{name}: {report.line(row)}", flush=True)

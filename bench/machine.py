@@ -17,7 +17,8 @@ from .timing import once
 def describe(peers: Iterable[str]) -> str:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     models = [line.partition(": ")[2] for line in lines if line.startswith("model name")]
-    names = ["numpy", "scipy", *peers, *(["torch"] if "deepinv" in peers else [])]
+    names = ["numpy", "scipy", *({"cdtools": "cdtools-py"}.get(name, name) for name in peers)]
+    names += ["torch"] if {"deepinv", "cdtools-py", "ptychi"} & {*names} else []
     return (
         f"{len(os.sched_getaffinity(0))} cores of {models[0] if models else platform.machine()} "
         f"({us.INSTRUCTION_SET}); Python {platform.python_version()}, unsquare {us.__version__}, "

@@ -28,6 +28,8 @@ class Run:
             for name in ("solvephase", "deepinv")
             if with_peers and find_spec(name)
         }
+        self.scan_peers = [name for name in ("cdtools", "ptychi") if with_peers and find_spec(name)]
+        """Names only: they are slow to import, and one group needs them."""
 
     def shape(self, *shape: int) -> Shape:
         most = {1: 1024, 2: 32, 3: 8}[len(shape)]

@@ -92,6 +92,18 @@ def test_gaps_are_ranked_and_a_rerun_keeps_the_other_groups(tmp_path):
     assert "converged but wrong 0 (≤ 0)" in total["Also"]
 
 
+def test_scans_are_timed_to_a_fit_that_reaches_the_goal(tmp_path):
+    done = bench(tmp_path, "--quick", "scans")
+    assert done.returncode == 0, done.stderr
+    rows = stored(tmp_path)["scans"]
+    (table,) = tables(tmp_path / "benchmark-studies.md")
+    assert [row["Case"] for row in table[1:]] == [row["case"] for row in rows]
+    figures = [figure for row in rows for figure in row["figures"]]
+    assert all(0 <= figure["value"] < float("inf") for figure in figures)
+    (goal,) = (figure for figure in figures if figure["name"] == "residual" and figure["at_most"])
+    assert goal["value"] <= goal["at_most"]
+
+
 def test_an_unknown_group_is_refused(tmp_path):
     done = bench(tmp_path, "prodcut")
     assert done.returncode == 2

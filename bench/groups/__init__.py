@@ -15,11 +15,12 @@ GROUPS = {
     "accuracy": "Accuracy at 512²",
 }
 
-# Slow, and not about speed on this machine, so they run only when named.
+# Slow, so they run only when named.
 STUDIES = {
     "paper": "The paper's power iteration against Lanczos, 820 × 1280",
     "tuning": "The peers' usual settings against a wide search",
     "patterns": "Relative error against the number of patterns",
     "verdicts": "Verdicts on seeded problems",
     "ensembles": "Simulation against theory",
+    "scans": "Ptychography",
 }

@@ -12,6 +12,8 @@ from ..signals import intensity
 
 Map = Callable[[np.ndarray], np.ndarray]
 Watcher = Callable[[int, np.ndarray], bool]
+Prediction = Callable[[], np.ndarray]
+"""Gives the frames that a scan's fit predicts, as it now stands."""
 
 
 @dataclass
