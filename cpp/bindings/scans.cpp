@@ -66,9 +66,10 @@ struct BoundRecording {
 
 template <class T>
 BoundRecording<T> recording(const py::array& values, const std::optional<Array<bool>>& valid,
-                            const Array<T>& dark, T ceiling, T scale, T background, T floor) {
-  Recording<T> data{{},   valid ? valid->data() : nullptr, dark.data(), ceiling, scale, background,
-                    floor};
+                            const Array<T>& dark, T ceiling, T scale, T background, T floor,
+                            T lift) {
+  Recording<T> data{
+      {}, valid ? valid->data() : nullptr, dark.data(), ceiling, scale, background, floor, lift};
   const bool known = [&]<class... Value>(std::variant<const Value*...>& pointer) {
     return (... || (py::isinstance<Array<Value>>(values) &&
                     (pointer = static_cast<const Value*>(values.data()), true)));
@@ -159,7 +160,8 @@ void bind_scans_in(py::module_& module) {
   const auto threads = py::arg("threads");
   precision_class<T, BoundRecording<T>>(module, "Recording");
   module.def("recording", recording<T>, py::arg("values"), exact("valid"), exact("dark"),
-             py::arg("ceiling"), py::arg("scale"), py::arg("background"), py::arg("floor"));
+             py::arg("ceiling"), py::arg("scale"), py::arg("background"), py::arg("floor"),
+             py::arg("lift"));
   precision_class<T, Scan<T>>(module, "Scan")
       .def("forward", forward<T>, exact("x"), exact("probe"), exact("table"), exact("out"), threads)
       .def("intensities", intensities<T>, exact("x"), exact("probe"), exact("table"), exact("out"),

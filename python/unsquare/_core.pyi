@@ -93,6 +93,7 @@ def recording(
     scale: float,
     background: float,
     floor: float,
+    lift: float,
 ) -> Recording: ...
 
 class Scan:

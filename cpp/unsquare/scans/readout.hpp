@@ -23,6 +23,7 @@ struct Recording {
   T scale;
   T background;
   T floor;  // Of the Poisson loss; zero for the amplitude loss.
+  T lift;   // Added to both sides of the Poisson loss, to stand for read noise.
 };
 
 // What is summed over each frame. Derivatives are those of its loss.
@@ -85,28 +86,30 @@ class Readout {
   void compare_by(const Fields<T>& z, double* totals) {
     const Recording<T> data = data_;
     const T exposure = exposure_;
+    const T lift = Poisson ? data.lift : 0;
     std::array<Vec<T>, kByRow> sums{};
     for (size_t i = 0; i < z.count; ++i) {
       const size_t lane = (z.first + i) * kLanes<T>;
       const Vec<T> raw = gather(raw_.data(), &pixels_[lane]);
       const Vec<T> measured = (raw - load(dark_ + lane)) * data.scale;
       const auto valid = raw < data.ceiling && measured >= std::numeric_limits<T>::lowest();
-      Vec<T> y = valid ? at_least(measured, T{0}) : Vec<T>{};
+      // Values that read noise has made negative count as they are, as far as the lift allows.
+      Vec<T> y = valid ? at_least(measured + lift, T{0}) : Vec<T>{};
       sums[kPower] += y;
       if (noise_ != 0) [[unlikely]] {
         y += noise_ * (2 * square_root(y) * random_signs() + (Poisson ? 0 : noise_));
       }
       const Vec<T> light = exposure * z.intensity(i);
       const Vec<T> model = light + data.background;
-      const Slope<T> slope =
-          Poisson ? PoissonLoss<T>::at(y, model, data.floor) : AmplitudeLoss<T>::at(y, model);
+      const Slope<T> slope = Poisson ? PoissonLoss<T>::at(y, model + lift, data.floor)
+                                     : AmplitudeLoss<T>::at(y, model);
       const Vec<T> derivative = valid ? slope.derivative : Vec<T>{};
       sums[kLoss] += valid ? slope.loss : Vec<T>{};
       sums[kCount] += valid ? Vec<T>{} + 1 : Vec<T>{};
       sums[kByLogExposure] += derivative * light;
       if (data.background > 0) {
         sums[kByBackground] += derivative;
-        sums[kBackgroundStiffness] += valid ? T{0.25} / (model + data.floor) : Vec<T>{};
+        sums[kBackgroundStiffness] += valid ? T{0.25} / (model + data.floor + lift) : Vec<T>{};
       }
       for (size_t mode = 0; mode < z.modes; ++mode) {
         z.at(mode, i) = z.at(mode, i) * (exposure * derivative);

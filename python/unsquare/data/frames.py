@@ -86,10 +86,10 @@ class Frames:
         values = self.read(lit[:: -(-len(lit) // _SAMPLED)]).ravel() / self.mean
         return np.asarray(values[~np.isnan(values)])
 
-    def recording(self, background: float, floor: float) -> Any:
+    def recording(self, background: float, floor: float = 0, lift: float = 0) -> Any:
         """For the core. A ``floor`` of zero asks for the amplitude loss, and else for Poisson's."""
         return cpu.recording(
-            self._y, self._valid, self._dark, self._ceiling, 1 / self.mean, background, floor
+            self._y, self._valid, self._dark, self._ceiling, 1 / self.mean, background, floor, lift
         )
 
 

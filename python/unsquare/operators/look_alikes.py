@@ -74,7 +74,7 @@ def plausible_change(
     inside = np.ones(x.size, bool) if A.field_of_view is None else A.field_of_view.ravel()
     usual = np.sqrt(np.mean(np.abs(x[0, inside]) ** 2))
     if direction is None or not direction[0, inside].any():
-        slow = _slow_field(rng, _likely_shape(x[0]) if len(A.signal_shape) == 1 else A.signal_shape)
+        slow = slow_field(rng, _likely_shape(x[0]) if len(A.signal_shape) == 1 else A.signal_shape)
         factor = slow.ravel() * (1j if x.dtype.kind == "c" else 1)
         direction = x * factor + usual / 3 * standard_normal(rng, x.shape, x.dtype)
     change = direction * inside
@@ -84,7 +84,7 @@ def plausible_change(
     return np.asarray(change * np.minimum(1, most / (np.abs(change) + 1e-30)), x.dtype)
 
 
-def _slow_field(rng: np.random.Generator, shape: Shape) -> Array:
+def slow_field(rng: np.random.Generator, shape: Shape) -> Array:
     frequency = np.sqrt(sum(f**2 for f in np.ix_(*map(np.fft.fftfreq, shape))))
     frequency.flat[0] = np.inf
     spectrum = standard_normal(rng, shape, np.dtype(complex)) / frequency ** (0.75 * len(shape))

@@ -7,6 +7,8 @@ import numpy as np
 
 from unsquare._arrays import Array, standard_normal
 
+_SLOW = 2
+
 
 def slopes(x: Array) -> Array:
     """Differences down and across, which are zero at the far edges."""
@@ -41,22 +43,26 @@ def variation(x: Array, knee: float) -> tuple[float, Array]:
 
 @dataclass(frozen=True)
 class Shaken:
-    """The parabola that touches `variation` at some x, about a draw from the prior that it is."""
+    """A parabola in place of `variation`, for a refit that shows what the prior has done to x.
+
+    Its centre is a draw from the prior. It also has x's own slow slopes, so that a refit regains
+    whatever contrast the prior has taken from changes that the data hardly see.
+    """
 
     weights: Array
     centre: Array
-    offset: float
 
     @classmethod
     def at(cls, x: Array, knee: float, temperature: float, rng: np.random.Generator) -> Self:
         """The prior is exp(−2 · variation / temperature)."""
+        from scipy.ndimage import gaussian_filter
+
         sizes = steepness(both := slopes(x), knee)
-        draw = standard_normal(rng, both.shape, x.dtype) * (both != 0)
-        centre = draw * np.sqrt(temperature / 2 * sizes)
-        start = cls(0.5 / sizes, centre, 0)(x, knee)[0]
-        return cls(0.5 / sizes, centre, variation(x, knee)[0] - start)
+        draw = standard_normal(rng, both.shape, x.dtype) * np.sqrt(temperature / 2 * sizes)
+        slow = gaussian_filter(both / sizes, (0, _SLOW, _SLOW)) * sizes
+        return cls(0.5 / sizes, (draw + slow) * (both != 0))
 
     def __call__(self, x: Array, knee: float) -> tuple[float, Array]:
         both = slopes(x) - self.centre
         total = np.sum(self.weights * steepness(both, 0) ** 2, dtype=float)
-        return float(total) + self.offset, gathered(both * self.weights)
+        return float(total), gathered(both * self.weights)

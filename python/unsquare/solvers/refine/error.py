@@ -7,13 +7,18 @@ import numpy as np
 import scipy.fft
 
 from unsquare._arrays import Array
-from unsquare.solvers.refine.descent import descend
-from unsquare.solvers.refine.gauge import difference
+from unsquare.operators.look_alikes import slow_field
+from unsquare.operators.windows import intensity
+from unsquare.priors.variation import Shaken, slopes, steepness
+from unsquare.solvers.refine import limits
+from unsquare.solvers.refine.descent import Shake, descend, smoothing
+from unsquare.solvers.refine.gauge import difference, norm
 from unsquare.solvers.refine.scan import COUNT, LOSS, Fit, Scan
 
 RINGS = 32
 PASSES = 60
 _REFIT_STEPS = 20
+_MOST_STAGES = 8
 _HALF_STEPS = 12
 
 
@@ -25,57 +30,81 @@ class Spread:
     resolution: float
 
 
-def measure(scan: Scan, fit: Fit, view: Array) -> Spread:
-    halves = _halves(scan, fit)
-    apart = _norm(difference(scan, *halves, view)) / 2
-    refit = _norm(difference(scan, _refit(scan, fit), fit, view))
+def measure(scan: Scan, fit: Fit, view: Array, residual: float) -> Spread:
+    halves = _halves(scan, fit, view)
+    # Where the data fit closely, the halves differ mostly by the steps that they lack.
+    apart = min(norm(difference(scan, *halves, view)) / 2, residual)
     first, second = (scan.image(half.canvas) for half in halves)
-    return Spread(max(refit, apart), *_ring_correlation(first, second, view))
+    return Spread(
+        max(_refit(scan, fit, view, apart), apart), *_ring_correlation(first, second, view)
+    )
 
 
-def _norm(values: Array) -> float:
-    return math.sqrt(np.sum(np.abs(values) ** 2))
+def _refit(scan: Scan, fit: Fit, view: Array, apart: float) -> float:
+    """How far a fit lands with as much noise again and the prior shaken, probe and all.
 
-
-def _refit(scan: Scan, fit: Fit) -> Fit:
-    """With as much noise again, and the prior shaken: a draw from the posterior, probe and all."""
+    It starts with a wrong slow phase, so that whatever a descent is slow to find shows too, and
+    goes on while it comes nearer, until it is about as near as ``apart``.
+    """
     noise = np.full(len(fit.places), math.sqrt(fit.noise) / 2)
     if scan.is_spectral or not fit.poisson:  # Each frame then has a noise of its own.
         sums = scan.sums(fit, scan.used, poisson=False)
         noise[scan.used] = np.sqrt(sums[:, LOSS] / np.maximum(sums[:, COUNT], 1))
-    return descend(scan, fit, scan.used, _REFIT_STEPS, 0, noise=noise)[0]
+    x, (weight, knee) = scan.image(fit.canvas), _smoothing(scan, fit)
+    prior = Shaken.at(x, knee, limits.SHAKE * fit.noise / weight, scan.rng) if weight else None
+    contrast = float(np.std(x[view])) / math.sqrt(np.mean(np.abs(x[view]) ** 2))
+    phase = limits.KICK * contrast * slow_field(scan.rng, x.shape)
+    kicked = scan.canvas_of((x * np.exp(1j * phase)).astype(x.dtype))
+    other = replace(fit, canvas=kicked * scan.band(fit) if scan.is_spectral else kicked)
+    distance = math.inf
+    for _ in range(_MOST_STAGES):
+        other = descend(scan, other, scan.used, _REFIT_STEPS, 0, shake=Shake(noise, prior))[0]
+        last, distance = distance, norm(difference(scan, other, fit, view))
+        if not 1.5 * apart < distance < 0.85 * last or not scan.meter.allows(_REFIT_STEPS + 5):
+            break
+    return distance
 
 
-def _halves(scan: Scan, fit: Fit) -> tuple[Fit, Fit]:
-    """Each starts from a blurred object, so its detail is its own. The instrument is shared."""
+def _halves(scan: Scan, fit: Fit, view: Array) -> tuple[Fit, Fit]:
+    """Each starts from a blurred object, so its detail is its own. The instrument is shared.
+
+    Their prior is a plain parabola, since total variation would sharpen the same edges in both.
+    """
     from scipy.ndimage import gaussian_filter
 
     order = scan.used[scan.rng.permuted(np.arange(len(scan.used) // 2 * 2).reshape(-1, 2), axis=1)]
-    blurred = scan.canvas_of(gaussian_filter(scan.image(fit.canvas), 2))
-    start = replace(fit, canvas=blurred, learned=frozenset(), smoothness=fit.smoothness / 2**0.5)
-    first, second = (descend(scan, start, rows, _HALF_STEPS, 0, told=False)[0] for rows in order.T)
+    x, knee = scan.image(fit.canvas), _smoothing(scan, fit)[1]
+    weight = 0.5 / steepness(slopes(x), knee)[view].mean()
+    shake = Shake(np.zeros(len(fit.places)), Shaken(weight, np.zeros((), x.dtype)))
+    start = replace(fit, canvas=scan.canvas_of(gaussian_filter(x, 2)), learned=frozenset())
+    first, second = (descend(scan, start, rows, _HALF_STEPS, 0, shake=shake)[0] for rows in order.T)
     return first, replace(second, learned=fit.learned)
+
+
+def _smoothing(scan: Scan, fit: Fit) -> tuple[float, float]:
+    return smoothing(scan, fit, scan.overlaps(fit, scan.used).scatter(intensity(fit.modes)))
 
 
 def _ring_correlation(a: Array, b: Array, view: Array) -> tuple[Array, float]:
     """And the half-period at which it first falls below van Heel and Schatz's half-bit curve."""
     from scipy.ndimage import gaussian_filter
 
-    taper = (
-        np.clip(2 * gaussian_filter(1.0 * view, 3, mode="constant") - 1, 0, 1) ** 2 + 1e-9 * view
-    )
-    first, second = (scipy.fft.fft2(taper * (x - np.average(x, weights=taper))) for x in (a, b))
+    taper = gaussian_filter(1.0 * (gaussian_filter(1.0 * view, 3, mode="constant") > 0.8), 2)
+    # Of the slopes, or strong slow changes would leak through the taper into every ring.
+    first, second = (scipy.fft.fft2(slopes(x) * taper.astype(x.real.dtype)) for x in (a, b))
     radius = np.hypot(*np.ix_(*map(np.fft.fftfreq, a.shape)))
     rings = np.minimum(2 * RINGS * radius, RINGS).astype(int).ravel()
 
     def totals(values: Array) -> Array:
-        return np.bincount(rings, np.broadcast_to(values, a.shape).ravel(), RINGS + 1)[:RINGS]
+        return np.bincount(
+            rings, np.broadcast_to(values, first.shape).sum(axis=0).ravel(), RINGS + 1
+        )[:RINGS]
 
     powers = np.sqrt(totals(np.abs(first) ** 2) * totals(np.abs(second) ** 2))
     agreement = np.where(
         powers > 0, totals((first * second.conj()).real) / (powers + 1e-300), np.nan
     )
-    root = np.sqrt(np.maximum(totals(np.array(view.mean())), 1))
+    root = np.sqrt(np.maximum(totals(np.array(view.mean() / 2)), 1))
     needed = (0.2071 + 1.9102 / root) / (1.2071 + 0.9102 / root)
     # The first rings have too few points to fall below anything but one.
     failing = np.flatnonzero((agreement < needed) & (root > 3))

@@ -11,7 +11,12 @@ from unsquare.operators.light import well_lit
 from unsquare.operators.ptychography import DIM
 from unsquare.operators.windows import intensity
 from unsquare.priors.variation import slopes
+from unsquare.solvers.refine import limits
 from unsquare.solvers.refine.scan import MARGIN, Fit, Scan
+
+
+def norm(values: Array) -> float:
+    return math.sqrt(np.sum(np.abs(values) ** 2))
 
 
 def view_of(scan: Scan, fit: Fit, rows: Array) -> Array:
@@ -47,6 +52,7 @@ def levelled(scan: Scan, fit: Fit, view: Array) -> Fit:
     """With no ramp in the object's phase, which has a mean of zero, and a mean modulus of one."""
     if scan.is_spectral or "probe" not in fit.learned:
         return fit
+    fit = _without_trend(scan, fit) if "exposure" in fit.learned else fit
     x, ramp = fit.canvas * view, np.zeros(2)
     axes = [np.arange(n) for n in x.shape]
 
@@ -70,6 +76,29 @@ def levelled(scan: Scan, fit: Fit, view: Array) -> Fit:
     return replace(fit, canvas=canvas / factor, modes=modes)
 
 
+def _without_trend(scan: Scan, fit: Fit) -> Fit:
+    """Exposures that rise steadily across the scan are the same as an object that does."""
+    places = fit.places - fit.places[scan.used].mean(axis=0)
+    logs = np.log(fit.exposure[scan.used])
+    slopes = np.linalg.lstsq(places[scan.used], logs - logs.mean(), rcond=1e-3)[0]
+
+    def rising(shape: tuple[int, ...], sign: int) -> Array:
+        sides = (
+            np.exp(sign * a / 2 * (np.arange(n) - n / 2))
+            for a, n in zip(slopes, shape, strict=True)
+        )
+        return np.asarray(np.outer(*sides), scan.A.real_dtype)
+
+    middles = fit.places + np.subtract(scan.A.pattern_shape, fit.canvas.shape) / 2
+    canvas, modes = (
+        fit.canvas * rising(fit.canvas.shape, 1),
+        fit.modes * rising(scan.A.pattern_shape, -1),
+    )
+    return replace(
+        fit, canvas=canvas, modes=modes, exposure=fit.exposure * np.exp(-middles @ slopes)
+    )
+
+
 def without_grid(scan: Scan, fit: Fit, rows: Array, view: Array) -> tuple[Fit, float]:
     """On a regular grid, whatever repeats with it may be the probe's or the object's.
 
@@ -84,21 +113,31 @@ def without_grid(scan: Scan, fit: Fit, rows: Array, view: Array) -> tuple[Fit, f
     light += 1e-3 * light.max()
 
     def repeating(values: Array) -> tuple[Array, Array]:
-        window = sum(part * overlaps.gather(view * (values / part).real) for part in (1, 1j)) / lit
-        spread = sum(part * overlaps.scatter(beam * (window / part).real) for part in (1, 1j))
+        parts = (1, 1j) if values.dtype.kind == "c" else (1,)
+        window = sum(part * overlaps.gather(view * (values / part).real) for part in parts) / lit
+        spread = sum(part * overlaps.scatter(beam * (window / part).real) for part in parts)
         return window, spread / light
 
     def size(values: Array) -> float:
         return math.sqrt(np.mean(np.abs(values[view]) ** 2))
 
-    step = math.sqrt(np.count_nonzero(view) / len(rows))
-    smooth = gaussian_filter(fit.canvas * view, step) / (gaussian_filter(1.0 * view, step) + 1e-9)
+    step = math.sqrt(np.count_nonzero(view) / len(rows)) / 2
+    weight = gaussian_filter(1.0 * view, step) + 1e-9
+
+    def smoothed(values: Array) -> Array:
+        return np.asarray(gaussian_filter(values * view, step) / weight)
+
+    # Slow changes repeat in any scan.
+    trial, sizes = scan.rng.standard_normal(view.shape), []
+    for _ in range(3):
+        trial = repeating(trial)[1]
+        sizes.append(size(trial := trial - smoothed(trial)))
+    if sizes[2] < limits.REPEATING * sizes[1]:
+        return fit, 0
+    smooth = smoothed(fit.canvas)
     detail = (
         (fit.canvas - smooth) * smooth.conj() / (np.abs(smooth) ** 2 + 0.01 * size(smooth) ** 2)
     )
-    once = repeating(scan.rng.standard_normal(view.shape))[1]
-    if size(repeating(repeating(once)[1])[1]) < 0.8 * size(repeating(once)[1]):
-        return fit, 0
     window, pattern = repeating(repeating(detail)[1])
     canvas, modes = fit.canvas * np.exp(-pattern), fit.modes * np.exp(window)
     found = replace(fit, canvas=canvas.astype(scan.A.dtype), modes=modes.astype(scan.A.dtype))
@@ -113,6 +152,8 @@ def difference(scan: Scan, a: Fit, b: Fit, view: Array) -> Array:
     directions = [1j * x]
     if b.learned & {"probe", "exposure"}:
         directions.append(x)
+    if b.learned >= {"probe", "exposure"} and not scan.is_spectral:
+        directions += [x * (at - at.mean()).astype(x.real.dtype) for at in np.nonzero(view)]
     if b.learned & {"probe", "positions"}:
         directions += [1j * x * (at - at.mean()).astype(x.real.dtype) for at in np.nonzero(view)]
         back = -slopes(second[::-1, ::-1])[:, ::-1, ::-1]

@@ -50,8 +50,8 @@ class Split:
         found = descend(self.scan, replace(fit, learned=own), self.held, 6, 0, still=True)[0]
         return replace(fit, places=found.places, exposure=found.exposure)
 
-    def gain(self, old: Fit, new: Fit) -> float:
-        """The share by which the held frames' deviance falls, less twice its standard error.
+    def gain(self, old: Fit, new: Fit, *, surely: bool = True) -> float:
+        """The share by which the held frames' deviance falls; ``surely``, by two standard errors.
 
         Unlike the amplitude loss, the deviance is least for the true mean under any noise.
         """
@@ -60,10 +60,17 @@ class Split:
             for fit in (old, new)
         )
         falls = np.log(before / after)
-        return float(falls.mean() - 2 * falls.std() / math.sqrt(max(len(falls) - 1, 1)))
+        return float(falls.mean() - 2 * surely * falls.std() / math.sqrt(max(len(falls) - 1, 1)))
 
     def misfits(self, fit: Fit) -> Array:
         return self.scan.sums(fit, self.held, poisson=False)[:, LOSS]
+
+    def rough_misfits(self, fit: Fit) -> Array:
+        """For a fit with no prior, whose faint detail may be mostly noise that a blur removes."""
+        from scipy.ndimage import gaussian_filter
+
+        blurred = replace(fit, canvas=gaussian_filter(fit.canvas, 1.5))
+        return min(self.misfits(fit), self.misfits(blurred), key=np.sum)
 
     def chance(self) -> Array:
         """The same for frames that all look alike."""
@@ -77,9 +84,24 @@ class Split:
 
     def unpredicted(self, fit: Fit) -> float:
         """Of what sets the held frames apart, beyond their noise, the share that the fit misses."""
-        missed, chance = self.misfits(fit).sum(), self.chance().sum()
-        noise = missed * (1 - Misfit.of(self.scan, fit, self.held).systematic(1))
-        return float((missed - noise) / max(chance - noise, 1e-30)) if missed < chance else 1.0
+        scan, found = self.scan, Misfit.of(self.scan, fit, self.held)
+        y, count = found.y.reshape(-1, scan.frames.pattern.size), len(scan.used)
+        usual = np.maximum(count * scan.frames.pattern.ravel() - y, 1e-9) ** (not scan.is_spectral)
+        # The mean of the other frames, and the fit, are each given the frame's own brightness.
+        model, usual = (
+            m * (np.nansum(y, 1) / (np.nansum(m + 0 * y, 1) + 1e-30))[:, np.newaxis]
+            for m in (found.model.reshape(y.shape), usual)
+        )
+        found = replace(found, model=np.maximum(model, 0).ravel())
+        floor = scan.detector.shot + scan.detector.read + 1e-4
+        missed, chance = (_deviance(y.ravel(), m.ravel(), floor) for m in (found.model, usual))
+        noise = missed * (1 - found.systematic(limits.NOISE_MARGIN))
+        return (missed - noise) / (chance - noise) if missed < chance else 1.0
+
+
+def _deviance(y: Array, model: Array, floor: float) -> float:
+    counts, rates = np.maximum(y, 0) + floor, np.maximum(model, 0) + floor
+    return float(np.nansum(rates - counts - counts * np.log(rates / counts)))
 
 
 @dataclass(frozen=True)
@@ -105,8 +127,9 @@ class Misfit:
         """What one photon would add to y if all the misfit were shot noise."""
         y, model = self.y[known := ~np.isnan(self.y)], self.model[known]
         floor = self.detector.shot + 4 * np.mean((np.sqrt(np.maximum(y, 0)) - np.sqrt(model)) ** 2)
-        weights = 1 / (model + floor + 1e-20)
-        return float(np.sum((y - model) ** 2 * weights) / (np.sum(model * weights) + 1e-20))
+        weights, read = 1 / (model + floor + 1e-20), self.detector.read
+        found = np.sum(((y - model) ** 2 - read**2) * weights) / (np.sum(model * weights) + 1e-20)
+        return float(max(found, 0.3 * read))
 
     def systematic(self, allowed: float) -> float:
         return self.detector.systematic_share(self.y, np.sqrt(self.model), allowed)

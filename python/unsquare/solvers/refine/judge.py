@@ -16,8 +16,15 @@ def judge(scan: Scan, found: Evidence, passes: int) -> tuple[bool, float, str]:
     """Whether it has converged, its error and its message."""
     error = 1.0
     if found.spread is not None:
-        # What every frame gets wrong alike does not show between refits.
-        error = math.hypot(found.spread.error * (1 + found.systematic), found.grid_error)
+        # Noise averages over all the measurements that each unknown has. A wrong model need not.
+        redundancy = scan.frames.counts.sum() / 2 / np.count_nonzero(found.view)
+        wrong = found.systematic * min(max(found.systematic / limits.SLIGHT - 1, 0), 1)
+        error = found.spread.error * math.sqrt(limits.WIDENING**2 + wrong * redundancy)
+        error = math.hypot(error, found.grid_error)
+        if found.fit.learned >= {"probe", "exposure"} and not scan.is_spectral:
+            # Whatever trend the exposures have by chance has gone into x.
+            scatter = np.std(np.log(found.fit.exposure[scan.used]))
+            error = math.hypot(error, scatter / math.sqrt(2 * len(scan.used)))
     reason = next(_objections(scan, found, error), None)
     if reason is not None:
         return (
@@ -26,7 +33,7 @@ def judge(scan: Scan, found: Evidence, passes: int) -> tuple[bool, float, str]:
             " ".join([f"Not recovered: {reason}", *_notes(scan, found)]),
         )
     lines = [f"Converged in {passes} passes, to an estimated error of {error:.2g}."]
-    if found.systematic > 0.3:
+    if found.systematic > limits.SLIGHT:
         lines.append(f"That allows for {found.systematic:.0%} of the misfit that is no noise.")
     return True, error, " ".join([*lines, *_refinements(scan, found), *_notes(scan, found)])
 
@@ -40,23 +47,26 @@ def _objections(scan: Scan, found: Evidence, error: float) -> Iterator[str]:
     ):
         yield "the frames seem to have their zero frequency in the middle. Pass centered=True."
     if found.other_axes:
-        choices = " or, as the mirror image, ".join(axes.words(name) for axes in found.other_axes)
-        yield f"the {name} have the wrong orientation. They fit with {choices}."
+        likeliest, *mirror = (axes.words(name) for axes in found.other_axes)
+        yield f"the {name} have the wrong orientation. They fit with {likeliest}." + "".join(
+            f" A {A.lens} of the opposite defocus would give the mirror image, with {words}."
+            for words in mirror
+        )
     if len(scan.used) < 4:
         yield f"{len(scan.used)} frames are too few to check one another."
+    held = f"the {A.lens} is wrong, " * ("probe" not in found.fit.learned)
     if found.unpredicted is None:
         yield "there were too few passes to hold frames out and judge the fit. Raise max_passes."
-    elif found.unpredicted >= limits.UNPREDICTED or error > limits.LARGEST_ERROR:
-        if found.overlap < limits.LEAST_OVERLAP:
-            yield (
-                f"the frames overlap too little: {found.overlap:.1f} others see what one does, and "
-                "it takes two or more. Scan in smaller steps."
-            )
-        elif found.unpredicted >= limits.UNPREDICTED:
-            yield (
-                f"the fit does not predict frames that it has not seen, so {A.mismatch_words}. "
-                "Or there is too little light, or nothing in the beam."
-            )
+    elif found.unpredicted >= limits.UNPREDICTED and found.overlap >= 2 * limits.LEAST_OVERLAP:
+        yield (
+            f"the fit does not predict frames that it has not seen, so {A.mismatch_words}. "
+            f"Or {held}there is too little light, or nothing in the beam."
+        )
+    elif found.unpredicted >= limits.UNPREDICTED or found.overlap < limits.LEAST_OVERLAP:
+        yield (
+            f"the frames overlap too little: by this {A.lens}, {max(found.overlap, 0):.1f} others "
+            "see what one does, and it takes two or more. Scan in smaller steps."
+        ) + f" Or else {A.mismatch_words}." * (found.unpredicted >= limits.UNPREDICTED)
     if found.twin:
         yield (
             f"the probe has turned into the twin of the given one. Either the {name} have the "

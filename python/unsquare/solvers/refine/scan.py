@@ -31,6 +31,7 @@ BY_REST, BY_SHIFT = slice(6, 8), slice(8, 10)
 MARGIN = 8
 _BATCH = 8
 _QUARTERS = 4
+_FLOOR = 0.1  # Photons. It bounds the Poisson loss's curvature in the dark.
 
 
 @dataclass(frozen=True)
@@ -90,10 +91,6 @@ class Scan:
     def is_far(self) -> bool:
         return not self.is_spectral and getattr(self.A, "propagation", None) is None
 
-    def floor(self, fit: Fit) -> float:
-        """Of the Poisson loss: a fraction of a photon, and what the read noise is worth."""
-        return 0.1 * fit.noise + self.detector.read**2 / max(fit.noise, 1e-9) + 1e-7
-
     def image(self, canvas: Array) -> Array:
         """What should be smooth, on a grid that `canvas_of` takes back."""
         return (
@@ -113,6 +110,17 @@ class Scan:
             fit.places[rows], fit.exposure[rows], self.A.pattern_shape, fit.canvas.shape
         )
 
+    def band(self, fit: Fit) -> Array:
+        """The frequencies of x that some frame passes. A prior must not invent the others."""
+        from scipy.ndimage import binary_dilation
+
+        passed = (
+            self.overlaps(fit, self.used).scatter(intensity(fit.modes) > 0)
+            > 0.01 * fit.exposure.min()
+        )
+        point = np.eye(1, self.A.shape[1], dtype=self.A.dtype).reshape(self.A.signal_shape)
+        return np.asarray(binary_dilation(passed) & (self.canvas_of(point) != 0))
+
     def table(self, fit: Fit, rows: Array, steps: int | None) -> Array:
         room = np.subtract(fit.canvas.shape, self.A.pattern_shape) - 1
         table = frame_table(fit.places, rows, 1, room, steps)
@@ -127,7 +135,11 @@ class Scan:
     ) -> Array:
         """The sums of each row of the table, and the gradients that are asked for."""
         self.meter.spent += len(table) / len(fit.places)
-        data = self.frames.recording(fit.background, self.floor(fit) * fit.poisson)
+        # Read noise is as much as the shot noise of that much more light.
+        poisson = (
+            (_FLOOR * fit.noise + 1e-7, self.detector.read**2 / fit.noise) if fit.poisson else ()
+        )
+        data = self.frames.recording(fit.background, *poisson)
         arrays = fit.canvas, fit.modes, table, data, of_canvas, of_modes
         return np.asarray(self.A.native.gradient(*arrays, self.backend.threads))
 
@@ -156,9 +168,10 @@ class Scan:
             times = np.floor_divide(A.signal_shape, A.pattern_shape)
             image = np.kron(np.sqrt(np.maximum(picture, 0) / exposure[first]), np.ones(times))
             canvas = self.canvas_of(image.astype(dtype))
-            return Fit(
+            fit = Fit(
                 canvas, (modes / times[0]).astype(dtype), places + MARGIN, exposure, exact=True
             )
+            return replace(fit, canvas=canvas * self.band(fit))
         modes = modes * math.sqrt(brightness.mean() / intensity(modes).mean())
         whole = places is A.places
         places = places + MARGIN - (0 if whole else np.floor(places[rows].min(axis=0)))
@@ -177,7 +190,7 @@ class Scan:
         ):  # One frame with the bright peak at the pupil's edge would undo the rest.
             return fit
         fit = replace(fit, canvas=fit.canvas.copy(), modes=fit.modes.copy())
-        data = self.frames.recording(fit.background, 0)
+        data = self.frames.recording(fit.background)
         steps = 1, 0.5 * ("probe" in fit.learned), 0.2, 0.1
         for _ in range(times):
             if not self.meter.allows(share := len(rows) / len(fit.places)):

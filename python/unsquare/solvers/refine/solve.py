@@ -22,10 +22,11 @@ from unsquare.data.result import unsolved_fields
 from unsquare.operators import FreeSpace, Operator, Ptychography
 from unsquare.operators.windows import Windowed, intensity
 from unsquare.solvers.refine import limits
+from unsquare.solvers.refine.changes import Request
 from unsquare.solvers.refine.error import RINGS
 from unsquare.solvers.refine.judge import judge
 from unsquare.solvers.refine.scan import MARGIN, Fit, Meter, Scan
-from unsquare.solvers.refine.search import Evidence, Request, Search
+from unsquare.solvers.refine.search import Evidence, search
 from unsquare.solvers.refine.trials import Axes, Trials
 
 _NEAREST = 8
@@ -77,7 +78,9 @@ class ScanSolver:
             if not 0 < frames.mean < math.inf:
                 intensities.unusable[item] = "y has no light, or no valid and finite value"
                 continue
-            scan = _scan(self.A, frames, self.noise, self.entropy, self.threads, self.max_passes)
+            scan = make_scan(
+                self.A, frames, self.noise, self.entropy, self.threads, self.max_passes
+            )
             start = scan.start(
                 self.A.modes, self.A.places, scan.used, intensities.exposures(items)[0]
             )
@@ -85,7 +88,7 @@ class ScanSolver:
                 start = _started_at(scan, start, x0(items))
             if batch.watched:
                 scan.meter.report = self._reporter(scan, batch, items)
-            found = Search(scan, start, self._request()).run()
+            found = search(scan, start, self._request())
             fields = self._fields(scan, found)
             batch.record(items, **fields)
             learned |= found.fit.learned
@@ -135,7 +138,7 @@ class ScanSolver:
         }
 
 
-def _scan(
+def make_scan(
     A: Windowed, frames: Frames, noise: Channel | None, entropy: int, threads: int, most: float
 ) -> Scan:
     detector = Detector.of(frames.sampled, frames.mean, noise, corrected=frames.corrected)
@@ -207,7 +210,7 @@ def guess_probe(
     frames = Intensities(A, y, valid).frames(0, A)
     if not 0 < frames.mean < math.inf:
         raise ValueError("expected frames with some light, but y has none that is valid")
-    scan = _scan(
+    scan = make_scan(
         A, frames, None, int(as_generator(seed).integers(2**62)), thread_count(threads), math.inf
     )
     if len(scan.used) < 4:

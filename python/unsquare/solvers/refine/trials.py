@@ -9,7 +9,9 @@ import scipy.fft
 
 from unsquare._arrays import Array
 from unsquare.operators.ptychography import transfer_of
+from unsquare.solvers.refine import limits
 from unsquare.solvers.refine.descent import descend
+from unsquare.solvers.refine.gauge import orthogonal
 from unsquare.solvers.refine.held_out import Split
 from unsquare.solvers.refine.scan import Scan
 
@@ -70,6 +72,8 @@ class Trials:
         inner = nearest[1 : max(2, len(rows) * 3 // 5)]
         held = np.sort(scan.rng.choice(inner, max(1, len(inner) // 4), replace=False))
         self.split = Split(scan, np.setdiff1d(rows, held), held)
+        # Dark-field frames tell most of the axes.
+        self._weights = 1 / (self.split.chance() + 1e-30) if scan.is_spectral else 1
 
     def run(self, modes: Array, axes: Axes, *, refine: bool = True) -> Trial:
         scan, split = self._scan, self.split
@@ -79,13 +83,39 @@ class Trials:
         start = scan.start(
             modes, self._middle + offsets, np.r_[split.fitted, split.held], self._exposure
         )
-        start = start.learning(*["probe"] * refine)
+        start = start.learning(*["probe"] * (refine and not scan.is_spectral))
         # Every trial meets the frames in one order.
         quiet = replace(scan, rng=np.random.default_rng(0))
         fit = quiet.sweep(start, split.fitted, _SWEEPS, told=False)
         if scan.is_spectral:
             fit = descend(scan, fit, split.fitted, 12, 0, told=False)[0]
-        return Trial(axes, fit.modes, split.misfits(fit))
+            return Trial(axes, fit.modes, split.misfits(fit) * self._weights)
+        return Trial(axes, fit.modes, split.rough_misfits(fit))
+
+    def compare(self, modes: Array, *, refine: bool) -> tuple[list[Axes], Array | None]:
+        """Readings of the axes that beat the stated one; or else a probe that beats the given."""
+        scan, chance = self._scan, np.sum(self.split.chance() * self._weights)
+        given = [self.run(orthogonal(modes)[:1], axes, refine=refine) for axes in Axes.every()]
+        # In the far field, a twin probe reads the opposite axes just as well.
+        distinct = (axes for axes in Axes.every() if axes.signs[0] > 0 or not scan.is_far)
+        guessed = [self.guess(axes) for axes in distinct if refine and not scan.is_spectral]
+
+        def beats(a: Trial, b: Trial) -> bool:
+            gains = b.misfits - a.misfits
+            sure = gains.mean() > 3 * gains.std() / math.sqrt(len(gains))
+            return bool(sure and gains.sum() > limits.BETTER_AXES * (chance - a.misfit) > 0)
+
+        own, best = (
+            min(trials, key=lambda t: t.misfit)
+            for trials in (given[:1] + guessed[:1], given + guessed)
+        )
+        mirrored = scan.is_spectral and best.axes == Axes().opposite
+        if not beats(best, own) or best.axes == Axes() or mirrored:
+            return [], None if own is given[0] else own.modes
+        if not (scan.is_far or scan.is_spectral):
+            return [best.axes], None
+        both = [trial for trial in given if trial.axes in (best.axes, best.axes.opposite)]
+        return [trial.axes for trial in sorted(both, key=lambda t: t.misfit)], None
 
     def guess(self, axes: Axes) -> Trial:
         """The best fit from the root of the mean pattern, which a far field needs to defocus."""
