@@ -23,4 +23,5 @@ STUDIES = {
     "verdicts": "Verdicts on seeded problems",
     "ensembles": "Simulation against theory",
     "scans": "Ptychography",
+    "scan_errors": "Errors of simulated scans",
 }

@@ -99,7 +99,7 @@ def reconstruct(
             method == "auto" and not real and isinstance(prior, str) and prior in ("auto", "flat")
         )
         if plain and (channel is None or type(channel) in NATIVE):
-            require_memory((70 + 2 * workers) * d * A.real_dtype.itemsize, "a scan's fit")
+            require_memory((96 + 2 * workers) * d * A.real_dtype.itemsize, "a scan's fit")
             batch = Batch(intensities.batch, A.signal_shape, A.dtype, scan_fields(A), callback)
             scans = ScanSolver(
                 A, wanted, detector, channel, prior == "auto", plan.entropy, tol, most, workers

@@ -1,6 +1,6 @@
 """Every threshold of a scan's search and verdict, with its evidence.
 
-"The simulations" are the study `scans` of the benchmarks.
+"The simulations" are the study `scan_errors` of the benchmarks.
 """
 
 # Which frames are used

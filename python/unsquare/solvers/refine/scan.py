@@ -29,7 +29,14 @@ LOSS, POWER, COUNT, BY_EXPOSURE, BY_BACKGROUND, BACKGROUND_STIFFNESS = range(6)
 BY_REST, BY_SHIFT = slice(6, 8), slice(8, 10)
 
 MARGIN = 8
-_BATCH = 8
+# Frames in a batch; steps of the object and the probe; and floors under the light on each. Long
+# steps find the way, and short ones then shed the noise of the batches.
+_SWEEPS = [
+    (4, 1.3, 1.0, 0.4, 0.1),
+    (8, 1.4, 1.0, 0.6, 0.1),
+    (8, 0.9, 0.5, 0.7, 0.1),
+    (8, 0.4, 0.2, 0.7, 0.1),
+]
 _QUARTERS = 4
 _FLOOR = 0.1  # Photons. It bounds the Poisson loss's curvature in the dark.
 
@@ -183,22 +190,21 @@ class Scan:
         canvas = np.ones((size + MARGIN).astype(int), dtype)
         return Fit(canvas, modes.astype(dtype), places, exposure)
 
-    def sweep(self, fit: Fit, rows: Array, times: int, *, told: bool = True) -> Fit:
+    def sweep(self, fit: Fit, rows: Array, times: int | None = None, *, told: bool = True) -> Fit:
         """Passes of small batches, which find a rough fit much sooner than whole gradients do."""
-        if (
-            self.is_spectral
-        ):  # One frame with the bright peak at the pupil's edge would undo the rest.
+        # One frame with a spectrum's bright peak at the pupil's edge would undo the rest.
+        if self.is_spectral:
             return fit
         fit = replace(fit, canvas=fit.canvas.copy(), modes=fit.modes.copy())
         data = self.frames.recording(fit.background)
-        steps = 1, 0.5 * ("probe" in fit.learned), 0.2, 0.1
-        for _ in range(times):
+        for batch, step, probe_step, *floors in _SWEEPS[:times]:
+            steps = step, probe_step * ("probe" in fit.learned), *floors
             if not self.meter.allows(share := len(rows) / len(fit.places)):
                 break
             table = self.table(fit, self.rng.permutation(rows), 1)
             table[:, SHIFT] = 0
             self.A.native.sweep(
-                fit.canvas, fit.modes, table, data, _BATCH, steps, self.backend.threads
+                fit.canvas, fit.modes, table, data, batch, steps, self.backend.threads
             )
             self.meter.spent += share
             if told:

@@ -15,7 +15,6 @@ from unsquare.solvers.refine.scan import LOSS, Fit, Scan, middle_of
 from unsquare.solvers.refine.trials import Axes, Trials, likeness
 
 # In steps.
-_SWEEPS = 3
 _STAGE = 20
 _TRIAL = 18
 _LONGEST = 300
@@ -84,7 +83,7 @@ class _Search:
     def opening(self, start: Fit) -> Fit:
         """Sweeps, and a few whole steps with what is plainly needed."""
         scan, split, request = self.scan, self.split, self.request
-        fit = scan.sweep(start.learning(*request.allowed & {"probe"}), split.fitted, _SWEEPS)
+        fit = scan.sweep(start.learning(*request.allowed & {"probe"}), split.fitted)
         if scan.is_spectral:
             fit = descend(scan, fit, split.fitted, _STAGE, 0)[0]
         fit = self.with_noise(fit.learning(*request.required & OWN))
@@ -134,25 +133,25 @@ class _Search:
                     split.placed(self.settle(one, split.fitted, _TRIAL, _LOOSE)[0])
                     for one in (fit, tried[0])
                 )
-                if self.is_better(changed, fit, tried[1]):
-                    fit = self.pruned(changed) if len(changed.modes) > len(fit.modes) else changed
-                    fit = self.with_noise(fit)
-                    tries = kind(fit) if len(fit.modes) == len(changed.modes) else iter(())
+                if (gain := self.gain(fit, changed)) > tried[1]:
+                    grown = len(changed.modes) > len(fit.modes)
+                    fit = self.with_noise(self.pruned(changed) if grown else changed)
+                    # Each pair of modes gains much less than the last.
+                    ended = grown and (len(fit.modes) < len(changed.modes) or gain < 4 * tried[1])
+                    tries = iter(()) if ended else kind(fit)
         return fit
 
-    def is_better(self, changed: Fit, fit: Fit, least: float) -> bool:
-        """A plainer fit needs only not to be worse, there or on the frames that it has seen."""
+    def gain(self, fit: Fit, changed: Fit) -> float:
+        """A freer fit must gain surely. A plainer one may lose only the noise that it had fitted."""
         if not (dropped := fit.learned - changed.learned):
-            return self.split.gain(fit, changed) > least
+            return self.split.gain(fit, changed)
         rows = self.split.fitted
-        unknowns = 2 * (
-            np.count_nonzero(fit.modes)
-            if "probe" in dropped and not self.scan.is_spectral
-            else len(rows)
-        )
+        free_probe = "probe" in dropped and not self.scan.is_spectral
+        noise = (fit.modes.size if free_probe else len(rows)) * fit.noise / 2
         before, after = (self.scan.sums(one, rows)[:, LOSS].sum() for one in (fit, changed))
-        noise = after - before < limits.OWN_GAIN * unknowns * fit.noise / 4 + limits.GAIN * before
-        return bool(noise) and self.split.gain(fit, changed, surely=False) > least
+        if after - before > limits.OWN_GAIN * noise + limits.GAIN * before:
+            return -math.inf
+        return self.split.gain(fit, changed, surely=False)
 
     def finish(self, fit: Fit, found: Evidence) -> tuple[Fit, bool]:
         """On all the frames. What is still moving after the longest descent shows in the error."""
