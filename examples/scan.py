@@ -22,7 +22,7 @@ guess = us.guess_probe(frames, positions, centered=True)
 result = us.reconstruct(us.Ptychography(guess, positions, centered=True), frames)
 print(result.message)
 
-figure, axes = plt.subplots(1, 4, figsize=(12, 3.2), layout="constrained")
+figure, axes = plt.subplots(1, 4, figsize=(12, 3.5), layout="constrained")
 pictures = {
     "One frame": frames[84] ** 0.25,
     "The guessed probe": np.abs(guess),

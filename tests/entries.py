@@ -92,6 +92,46 @@ for function in (us.lamp_matrix, us.linearised_amp, us.tap_matrix):
     entry(function.__name__, function, written_out, A=A, y=Y[0], noise=us.PoissonNoise())
 
 
+# Scans
+STEPS = 1.5 * np.indices((3, 3)).reshape(2, -1).T
+SCANNED = {"positions": STEPS, "centered": True, "propagation": None}
+PROBE = 1 + gaussian((6, 8))
+SCAN = us.Ptychography(PROBE, **SCANNED)
+FRAMES = us.measure(SCAN, 2 + gaussian(SCAN.signal_shape))
+entry(
+    "Ptychography",
+    us.Ptychography,
+    written_out,
+    **SCANNED | {"probe": PROBE, "origin": np.array([-1.0, 0]), "shape": (11, 12)},
+)
+entry(
+    "FourierPtychography",
+    us.FourierPtychography,
+    written_out,
+    pattern_shape=(6, 8),
+    sines=STEPS[:4] / 16,
+    pupil=PROBE,
+    upsampling=2,
+    wavelength=0.5,
+    pixel=1.5,
+    na=0.125,
+)
+entry(
+    "FreeSpace",
+    us.FreeSpace,
+    lambda space: written_out(SCAN.replace(propagation=space)),
+    distance=np.array([8.0]),
+    wavelength=0.5,
+    pixel=1.5,
+)
+entry(
+    "guess_probe",
+    us.guess_probe,
+    np.abs,
+    **SCANNED | {"y": FRAMES, "valid": FRAMES[0] > 0.5, "seed": 1, "threads": 2},
+)
+
+
 # Channels
 def measured(channel):
     return us.measure(A, X, channel, seed=0)
@@ -113,7 +153,7 @@ entry(
     "reconstruct",
     us.reconstruct,
     estimate,
-    **SOLVER | {"method": "gvamp", "prior": "flat", "saturation": 15.0},
+    **SOLVER | {"method": "gvamp", "prior": "flat", "saturation": 15.0, "refine": "auto"},
     background=LEVELS[0, :, np.newaxis],
     exposure=np.arange(1.0, 7),
 )

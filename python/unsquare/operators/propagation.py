@@ -33,6 +33,11 @@ class FreeSpace:
         object.__setattr__(self, "distance", plain)
         for name in ("wavelength", "pixel"):
             object.__setattr__(self, name, require_positive(getattr(self, name), name))
+        if not 1e-3 < self.pixel / self.wavelength < 1e12:
+            raise ValueError(
+                f"expected pixel and wavelength in one unit, but got {self.pixel:g} and "
+                f"{self.wavelength:g}"
+            )
 
     def transfer(self, shape: Shape) -> Array:
         """For each distance, the factor on each frequency, with zero first."""

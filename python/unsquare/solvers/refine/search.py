@@ -142,7 +142,7 @@ class _Search:
         return fit
 
     def gain(self, fit: Fit, changed: Fit) -> float:
-        """A freer fit must gain surely. A plainer one may lose only the noise that it had fitted."""
+        """A freer fit must gain surely. A plainer one may lose only the noise that it fitted."""
         if not (dropped := fit.learned - changed.learned):
             return self.split.gain(fit, changed)
         rows = self.split.fitted
