@@ -64,8 +64,9 @@ def test_the_refined_instrument_serves_the_next_sample():
     assert_right(result, x, 0.05)
 
 
-def test_exact_data_and_a_known_probe_give_x_itself():
-    positions, y, x, probe = scans.scan(None)
+@pytest.mark.parametrize("seed", range(3))
+def test_exact_data_and_a_known_probe_give_x_itself(seed):
+    positions, y, x, probe = scans.scan(None, seed=seed)
     result = solve(y, positions, probe)
     assert result.converged
     assert us.relative_error(result.x[result.field_of_view], x[result.field_of_view]) < 1e-4
@@ -103,6 +104,42 @@ def test_exposures_and_a_background_are_learned_or_held():
     assert np.std(ratios - plane @ np.linalg.lstsq(plane, ratios)[0]) < 0.03
     assert_right(held := solve(y, positions, exposure=exposure, background=3), x, 0.06)
     assert (held.exposure, held.background) == (None, None)
+
+
+def under_a_gaussian(phase, photons=1e6):
+    """With this probe a quadratic factor in x trades with the exposures and the positions."""
+    at = np.arange(32) - 16
+    probe = np.exp(np.add.outer(at**2, at**2) * (0.047j - 0.024))
+    rows, columns = np.indices(X.shape) - len(X) / 2
+    x = np.exp(0.3j * np.angle(X) + 1j * phase(rows, columns))
+    y = np.abs(scans.fields(probe[None], POSITIONS, x)[:, 0]) ** 2
+    return np.random.default_rng(0).poisson(y * photons / y[0].sum()), probe, x
+
+
+@pytest.mark.parametrize("guessed", [False, True])
+@pytest.mark.parametrize("curvature", [0.001, 0.002])
+def test_a_slow_phase_is_not_taken_for_exposures(curvature, guessed):
+    y, probe, x = under_a_gaussian(lambda r, c: curvature * (r**2 + c**2))
+    assert_right(solve(y, probe=us.guess_probe(y, POSITIONS) if guessed else probe), x, 0.04)
+
+
+def test_a_strong_lens_is_right_or_refused():
+    y, _, x = under_a_gaussian(lambda r, c: 0.005 * (r**2 + c**2))
+    result = solve(y, probe=us.guess_probe(y, POSITIONS))
+    assert not result.converged or scans.error(result, x) < 2 * result.error_estimate < 0.5
+
+
+def test_a_faint_lattice_stays_in_x():
+    y, probe, x = under_a_gaussian(lambda r, c: (np.cos(1.26 * r) + np.cos(1.26 * c)) / 2, 1.5e3)
+    assert_right(solve(y, probe=probe), x, 1.5 * scans.error(solve(y, probe=probe, refine=()), x))
+
+
+def test_a_beam_that_fades():
+    exposure = np.interp(np.hypot(*(POSITIONS - 21).T), [0, 30], [1, 0.6])
+    positions, y, x, _ = scans.scan(1e6)
+    y = np.random.default_rng(0).binomial(y, exposure[:, None, None])
+    assert (result := solve(y, positions)).converged
+    assert scans.error(result, x) < 0.02
 
 
 def test_read_noise():
@@ -185,8 +222,16 @@ def test_scans_that_cannot_be_solved_say_why():
     assert_refused(solve(y, positions), "overlap too little")
     centred = np.fft.fftshift(Y, (1, 2))
     assert_refused(us.reconstruct(us.Ptychography(GUESS, POSITIONS), centred), "centered=True")
+    assert_refused(solve(centred), "centered=True")
+    assert_refused(us.reconstruct(us.Ptychography(GUESS, POSITIONS, centered=True), Y), "=False")
+    assert_refused(solve(positions=POSITIONS / 30))
     assert_refused(solve(Y[:3], POSITIONS[:3]), "too few")
     assert_refused(solve(np.random.default_rng(0).poisson(5, Y.shape)))
+
+
+def test_a_window_that_strays_off_x_is_brought_back():
+    A = us.Ptychography(GUESS, POSITIONS)
+    assert A.refined(A.modes, A.places - 40).positions.min() == -15.75
 
 
 def test_a_scan_in_two_parts():
@@ -235,6 +280,7 @@ def test_a_start_is_used():
         ({"refine": ("pupil",)}, "among"),
         ({"refine": "probe", "real": True}, "refine must be"),
         ({"y": Y[:, :5]}, "shape"),
+        ({"positions": POSITIONS * 1e-8}, "pixels"),
         ({"y": 0 * Y}, "no light"),
         ({"probe": np.array([GUESS, GUESS]), "method": "gvamp"}, "one mode"),
     ],

@@ -106,6 +106,9 @@ class Ptychography(Windowed):
 
     def refined(self, modes: Array, places: Array) -> Self:
         probe = modes[0] if self._flat and len(modes) == 1 else modes
+        # A fit that has failed may have sent a window off x.
+        half = np.divide(self.pattern_shape, 2) - 0.25
+        places = np.clip(places, -half, np.subtract(self.signal_shape, self.pattern_shape) + half)
         return super().replace(probe=probe, positions=places + self.origin)
 
     def make_light(self) -> Array | None:

@@ -7,8 +7,8 @@ import numpy as np
 
 from unsquare.solvers.refine import gauge, limits
 from unsquare.solvers.refine.gauge import norm
+from unsquare.solvers.refine.held_out import Misfit
 from unsquare.solvers.refine.scan import Fit, Scan
-from unsquare.solvers.refine.trials import likeness
 
 Tries = Iterator[tuple[Fit, float]]
 
@@ -18,7 +18,8 @@ class Request:
     optional: frozenset[str]
     """Learned if the held frames support it. A pupil is "probe" here."""
     required: frozenset[str]
-    smooth: bool
+    smoothing: float
+    """As a share of the usual."""
     tol: float
 
     @property
@@ -31,6 +32,17 @@ class Changes:
     scan: Scan
     given: Fit
     request: Request
+
+    def drift(self, fit: Fit) -> Tries:
+        """Left free, it would let the prior flatten x: with a Gaussian probe the two just trade."""
+        scan = self.scan
+        if "exposure" not in fit.learned or fit.drifts or scan.is_spectral:
+            return
+        # Exposures that scatter have some trend by chance.
+        if np.std(np.log(fit.exposure / self.given.exposure)[scan.used]) > limits.SCATTERED:
+            yield replace(fit, drifts=True), limits.GAIN
+        elif Misfit.of(scan, fit, scan.used).systematic(limits.NOISE_MARGIN) > 0:
+            yield replace(fit, drifts=True), limits.EARLY_GAIN
 
     def background(self, fit: Fit) -> Tries:
         visible = self._darkest > (0 if self.scan.is_spectral else limits.FAINT_BACKGROUND)
@@ -68,8 +80,7 @@ class Changes:
             and np.std(np.log(fit.exposure / given.exposure)) < limits.NEAR_EXPOSURES
         ):
             yield back("exposure", exposure=given.exposure)
-        alike = likeness(given.modes[0], fit.modes[0]) ** 2 > 1 - limits.NEAR_PROBE**2
-        if "probe" in optional and alike and len(fit.modes) == len(given.modes):
+        if "probe" in optional and len(fit.modes) == len(given.modes):
             factor = np.sum(given.modes[0].conj() * fit.modes[0]) / norm(given.modes[0]) ** 2
             yield back("probe", modes=given.modes, canvas=fit.canvas * factor)
 
@@ -92,7 +103,7 @@ class Changes:
         scan, (factor, power) = self.scan, limits.SMOOTHNESS
         points = np.count_nonzero(gauge.view_of(scan, fit, scan.used))
         photons = min(float(scan.frames.counts[scan.used].sum() / fit.noise / points), 1e6)
-        return replace(fit, smoothness=self.request.smooth * factor * photons**power)
+        return replace(fit, smoothness=self.request.smoothing * factor * photons**power)
 
     @property
     def _darkest(self) -> float:

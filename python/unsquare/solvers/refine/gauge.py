@@ -76,11 +76,19 @@ def levelled(scan: Scan, fit: Fit, view: Array) -> Fit:
     return replace(fit, canvas=canvas / factor, modes=modes)
 
 
+def trends(places: Array, degree: int) -> Array:
+    """Polynomials across the scan, of up to that degree along each axis, as columns."""
+    rows, columns = (2 * (places - places.min(axis=0)) / (np.ptp(places, axis=0) + 1) - 1).T
+    return np.asarray(np.polynomial.legendre.legvander2d(rows, columns, [degree] * 2))
+
+
 def _without_trend(scan: Scan, fit: Fit) -> Fit:
     """Exposures that rise steadily across the scan are the same as an object that does."""
     places = fit.places - fit.places[scan.used].mean(axis=0)
     logs = np.log(fit.exposure[scan.used])
-    slopes = np.linalg.lstsq(places[scan.used], logs - logs.mean(), rcond=1e-3)[0]
+    # Across a scan that is a pixel or two wide there is no trend to find.
+    spread = places[scan.used].T @ places[scan.used] + len(logs) * np.eye(2)
+    slopes = np.linalg.solve(spread, logs @ places[scan.used])
 
     def rising(shape: tuple[int, ...], sign: int) -> Array:
         sides = (

@@ -7,7 +7,8 @@ import numpy as np
 
 from unsquare.operators.windows import intensity
 from unsquare.solvers.refine import limits
-from unsquare.solvers.refine.scan import Scan
+from unsquare.solvers.refine.gauge import trends
+from unsquare.solvers.refine.scan import Fit, Scan
 from unsquare.solvers.refine.search import Evidence
 from unsquare.solvers.refine.trials import Axes, filled
 
@@ -20,11 +21,9 @@ def judge(scan: Scan, found: Evidence, passes: int) -> tuple[bool, float, str]:
         redundancy = scan.frames.counts.sum() / 2 / np.count_nonzero(found.view)
         wrong = found.systematic * min(max(found.systematic / limits.SLIGHT - 1, 0), 1)
         error = found.spread.error * math.sqrt(limits.WIDENING**2 + wrong * redundancy)
-        error = math.hypot(error, found.grid_error)
-        if found.fit.learned >= {"probe", "exposure"} and not scan.is_spectral:
-            # Whatever trend the exposures have by chance has gone into x.
-            scatter = np.std(np.log(found.fit.exposure[scan.used]))
-            error = math.hypot(error, scatter / math.sqrt(2 * len(scan.used)))
+        # Frames with few neighbours can hide errors from the refit too.
+        error *= math.hypot(1, 1 / max(found.overlap, limits.LEAST_OVERLAP))
+        error = math.hypot(error, found.grid_error, _traded(scan, found.fit))
     reason = next(_objections(scan, found, error), None)
     if reason is not None:
         return (
@@ -38,14 +37,23 @@ def judge(scan: Scan, found: Evidence, passes: int) -> tuple[bool, float, str]:
     return True, error, " ".join([*lines, *_refinements(scan, found), *_notes(scan, found)])
 
 
+def _traded(scan: Scan, fit: Fit) -> float:
+    """The error in x from a trend that the exposures should have, or should not."""
+    if "exposure" not in fit.learned or scan.is_spectral:
+        return 0
+    logs, basis = np.log(fit.exposure[scan.used]), trends(fit.places[scan.used], 2)
+    trend = basis @ np.linalg.lstsq(basis, logs)[0]
+    by_chance = np.std(logs - trend) / 2 * math.sqrt((2 if fit.drifts else 15) / len(logs))
+    return math.hypot(by_chance, np.std(trend) * (fit.drifts and "probe" in fit.learned))
+
+
 def _objections(scan: Scan, found: Evidence, error: float) -> Iterator[str]:
     A, name = scan.A, "sines" if scan.is_spectral else "positions"
-    if (
-        scan.is_far
-        and _looks_centred(scan) != getattr(A, "centered", False)
-        and not A.centering_stated
-    ):
-        yield "the frames seem to have their zero frequency in the middle. Pass centered=True."
+    if scan.is_far and (looks := _looks_centred(scan)) != getattr(A, "centered", False):
+        failed = (found.unpredicted or 0) >= limits.UNPREDICTED
+        if failed or not A.centering_stated:
+            where = "in the middle" if looks else "at the corners"
+            yield f"the frames seem to have their zero frequency {where}. Pass centered={looks}."
     if found.other_axes:
         likeliest, *mirror = (axes.words(name) for axes in found.other_axes)
         yield f"the {name} have the wrong orientation. They fit with {likeliest}." + "".join(
@@ -65,7 +73,7 @@ def _objections(scan: Scan, found: Evidence, error: float) -> Iterator[str]:
     elif found.unpredicted >= limits.UNPREDICTED or found.overlap < limits.LEAST_OVERLAP:
         yield (
             f"the frames overlap too little: by this {A.lens}, {max(found.overlap, 0):.1f} others "
-            "see what one does, and it takes two or more. Scan in smaller steps."
+            "see what one does. Scan in smaller steps, so that two or more do."
         ) + f" Or else {A.mismatch_words}." * (found.unpredicted >= limits.UNPREDICTED)
     if found.twin:
         yield (
@@ -75,6 +83,12 @@ def _objections(scan: Scan, found: Evidence, error: float) -> Iterator[str]:
         )
     if found.spread is None:
         yield "the passes ran out before the fit had settled and been measured. Raise max_passes."
+    moved = float(np.std((found.fit.places - A.places)[scan.used], axis=0).max())
+    if moved > limits.ASTRAY and found.systematic > limits.SLIGHT:
+        yield (
+            f"the {name} have moved by {moved:.2g} points and still do not fit, so the fit has "
+            f"probably gone astray. Check their scale, or give a better {A.lens}."
+        )
     if (parts := _parts(scan, found)) > 1:
         yield f"the scan is in {parts} parts that do not overlap, so each has a phase of its own."
     if not error <= limits.LARGEST_ERROR:

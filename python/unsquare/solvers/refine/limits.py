@@ -6,7 +6,7 @@
 # Which frames are used
 
 BLANK = 0.05
-"""Of its neighbours' light. A sample cannot darken one frame so much and spare those around it."""
+"""Of its neighbours' light. Only an opaque edge darkens a frame so much more than them."""
 HELD_SHARE = 1 / 12
 """Few enough that no two are usually neighbours."""
 MOST_HELD = 48
@@ -36,14 +36,18 @@ MOST_MODES = 7
 """Measured probes seldom have more that hold a hundredth of the light."""
 SMOOTHNESS = 0.5, 0.38
 """In the simulations the best weight is within a factor of two of a · (photons a point)^b."""
-NEAR_PROBE = 0.3
-"""A refined probe that is this near the given one may only have taken up noise."""
+FORCEFUL = 3
+"""That weight at about a hundred photons a point. With fewer, it can outweigh real detail."""
 NEAR_POSITIONS, NEAR_EXPOSURES = 0.7, 0.02
-"""The same for them, in points and as a share."""
+"""In points, and as a share. Corrections this small may only have taken up noise."""
+SCATTERED = 0.05
+"""In the logarithms of exposures. With less, a hundred frames' chance trend is under 1% of x."""
 LAMPS = 0.35
 """The most scatter in the logarithms of lamps' brightnesses. More is a trade with the spectrum."""
 OWN_GAIN = 3
 """A held frame must gain this many times what noise would give it from each unknown of its own."""
+LEAST_MOVE = 0.01
+"""In points, or of an exposure. Exact data gain from smaller ones until the fit has settled."""
 FAINT_BACKGROUND = 1e-3
 """Of the mean. If the darkest tenth of the mean frame is below this, no background is tried."""
 FAINT_NOISE = 1e-4
@@ -60,6 +64,8 @@ UNPREDICTED = 0.35
 LEAST_OVERLAP = 0.5
 """How many other frames see what one does, as for discs that overlap by a quarter of their width.
 With fewer, the simulations' errors pass twice their estimates."""
+ASTRAY = 3
+"""Points, along an axis. Measured scans move by about one; fits in a wrong minimum by four."""
 BETTER_AXES = 0.2
 """Of what it explains in the held frames, the share by which another reading must lead."""
 TWIN = 0.5, 0.1

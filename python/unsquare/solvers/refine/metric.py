@@ -9,6 +9,7 @@ import numpy as np
 from unsquare._arrays import Array, DType
 from unsquare.operators.windows import intensity
 from unsquare.priors import variation
+from unsquare.solvers.refine.gauge import trends
 from unsquare.solvers.refine.scan import BACKGROUND_STIFFNESS, Fit, Scan
 
 _DIM = 0.02  # Of the most light. Where there is less, steps are no longer for it.
@@ -72,10 +73,8 @@ def _between(left: Array, middle: Array, right: Array) -> Array:
 
 
 def scattered(places: Array, scales: Array, real: DType) -> Part:
-    """Lamps' brightnesses, with no trend across them. That would trade with the spectrum's fall."""
-    rows, columns = (2 * (places - places.min(axis=0)) / (np.ptp(places, axis=0) + 1) - 1).T
-    trends = np.polynomial.legendre.legvander2d(rows, columns, [3, 3]) * scales[:, np.newaxis]
-    basis = np.linalg.qr(trends)[0][:, : len(places) // 2]
+    """Exposures with no trend across the places. That would trade with one in the canvas."""
+    basis = np.linalg.qr(trends(places, 3) * scales[:, np.newaxis])[0][:, : len(places) // 2]
 
     def without(values: Array) -> Array:
         return np.asarray(values - basis @ (values @ basis))
@@ -157,7 +156,7 @@ def instrument(scan: Scan, fit: Fit, rows: Array, *, alone: bool) -> dict[str, P
         )
     if "exposure" in fit.learned:
         scales = 2 / np.sqrt(np.maximum(scan.frames.levels * scan.frames.counts, 1e-9)[rows])
-        trades = scan.is_spectral and not alone
+        trades = not (alone or fit.drifts)
         parts["exposure"] = (
             scattered(fit.places[rows], scales, each.dtype) if trades else scaled(scales, each)
         )

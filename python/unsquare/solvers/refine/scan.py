@@ -57,6 +57,8 @@ class Fit:
     """The weight of the total variation, over the noise, for an object of unit size."""
     exact: bool = False
     """Whether the probe is shifted for each frame, which doubles the cost."""
+    drifts: bool = False
+    """Whether exposures may have a trend across the scan, which could stand in for one in x."""
 
     def learning(self, *names: str) -> Self:
         return replace(self, learned=self.learned | {*names})

@@ -54,7 +54,7 @@ def search(scan: Scan, start: Fit, request: Request) -> Evidence:
             if probe is not None:
                 again = steps.opening(replace(start, modes=probe * norm(start.modes) / norm(probe)))
                 fit = min(fit, again, key=lambda one: split.rough_misfits(one).sum())
-        fit = fit if found.other_axes else steps.choose(fit)
+        fit = fit if found.other_axes else steps.best(fit)
         found.unpredicted = split.unpredicted(fit)
         believed = found.unpredicted < limits.UNPREDICTED and not found.other_axes
         if believed:
@@ -93,6 +93,17 @@ class _Search:
         fit = self.with_own(fit, set() if scan.is_spectral else {"exposure"}, limits.EARLY_GAIN)
         return self.with_noise(split.placed(descend(scan, fit, split.fitted, 12, 0)[0]))
 
+    def best(self, rough: Fit) -> Fit:
+        """In faint light, again with less prior: it can drive a lattice from x into the probe."""
+        scan, spent, fit = self.scan, self.scan.meter.spent, self.choose(rough)
+        faint = 0 < self.changes.smoothed(fit).smoothness < limits.FORCEFUL
+        time = scan.meter.allows(scan.meter.spent - spent + _LONGEST)
+        if not (faint and time and scan.is_far and "probe" in fit.learned):
+            return fit
+        gentle = replace(self.request, smoothing=0.25)
+        other = _Search(self.split, self.changes.given, gentle).choose(rough)
+        return other if self.split.gain(fit, other) > limits.GAIN else fit
+
     def choose(self, fit: Fit) -> Fit:
         scan, split, given = self.scan, self.split, self.changes.given
         noisy = scan.detector.is_evident or fit.noise > limits.FAINT_NOISE
@@ -125,7 +136,7 @@ class _Search:
 
     def try_changes(self, fit: Fit) -> Fit:
         split, c = self.split, self.changes
-        for kind in (c.background, c.more_modes, c.plainer, c.smoothness, c.loss):
+        for kind in (c.drift, c.background, c.more_modes, c.plainer, c.smoothness, c.loss):
             tries = kind(fit)
             while self.scan.meter.allows(2 * error.PASSES) and (tried := next(tries, None)):
                 # Both go on as long, or the change would be credited with the steps.
@@ -149,6 +160,8 @@ class _Search:
         free_probe = "probe" in dropped and not self.scan.is_spectral
         noise = (fit.modes.size if free_probe else len(rows)) * fit.noise / 2
         before, after = (self.scan.sums(one, rows)[:, LOSS].sum() for one in (fit, changed))
+        if after < self.request.tol**2 * self.scan.frames.counts[rows].sum():
+            return math.inf
         if after - before > limits.OWN_GAIN * noise + limits.GAIN * before:
             return -math.inf
         return self.split.gain(fit, changed, surely=False)
@@ -206,7 +219,8 @@ class _Search:
         telling = np.nansum(np.minimum(1, scan.frames.pattern / fit.noise))
         for name in sorted(self.request.optional & names - fit.learned) if len(split.held) else ():
             freed = split.placed(fit, frozenset([name]))
-            if split.gain(fit, freed) > max(
+            moves = np.c_[freed.places - fit.places, np.log(freed.exposure / fit.exposure)]
+            if np.abs(moves).max() > limits.LEAST_MOVE and split.gain(fit, freed) > max(
                 least, limits.OWN_GAIN * (1 + (name == "positions")) / telling
             ):
                 fit = freed.learning(name)

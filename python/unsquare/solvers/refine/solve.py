@@ -109,7 +109,7 @@ class ScanSolver:
         asked = plain([*(self.refine or ()), *self.detector.learned]) - given
         asked |= {"probe"} if "modes" in asked else set()
         optional = plain(self.A.parameters if self.refine is None else ()) - given - asked
-        return Request(optional, asked, self.smooth, self.tol)
+        return Request(optional, asked, float(self.smooth), self.tol)
 
     def _reporter(self, scan: Scan, batch: Batch, items: Array) -> Callable[[int, Fit], None]:
         return lambda passes, fit: batch.report(
@@ -141,6 +141,8 @@ class ScanSolver:
 def make_scan(
     A: Windowed, frames: Frames, noise: Channel | None, entropy: int, threads: int, most: float
 ) -> Scan:
+    if A.lens == "probe" and len(A.places) > 1 and (span := np.ptp(A.places, axis=0).max()) < 1:
+        raise ValueError(f"expected positions in pixels of x, but they span only {span:.3g}")
     detector = Detector.of(frames.sampled, frames.mean, noise, corrected=frames.corrected)
     rng = np.random.default_rng(entropy)
     return Scan(A, frames, detector, Cpu(threads), Meter(most), rng, _not_blank(A, frames))
