@@ -74,7 +74,7 @@ class Meter:
 
     @property
     def left(self) -> Array:
-        return np.array([math.floor(self.most - self.spent)])
+        return np.floor([self.most - self.spent])
 
     def allows(self, passes: float) -> bool:
         return self.spent + passes <= self.most
