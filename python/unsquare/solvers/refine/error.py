@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy.fft
+import scipy
 
 from unsquare._arrays import Array
 from unsquare.operators.look_alikes import slow_field

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy.fft
+import scipy
 
 from unsquare._arrays import Array
 from unsquare.operators.ptychography import transfer_of
