@@ -9,7 +9,7 @@ import numpy as np
 from unsquare._arrays import Array, DType
 from unsquare._resources import require_memory
 from unsquare.backends import cpu
-from unsquare.data.gaps import gap_value, negative_marks
+from unsquare.data.gaps import least_mark, negative_marks
 
 _NATIVE = [np.dtype(code) for code in ("u1", "u2", "i2", "u4", "i4", "i8", "f4", "f8")]
 _BLOCK = 2**18
@@ -24,8 +24,7 @@ class Frames:
     ) -> None:
         self.precision, self.corrected, shape = precision, dark is not None, y.shape[1:]
         # In single precision, the last few values of 32 bits round to the largest.
-        largest = gap_value(y.dtype) - (y.dtype.kind == "u" and y.dtype.itemsize >= 4)
-        self._ceiling = float(np.fmin(largest, saturation))
+        self._ceiling = float(np.fmin(least_mark(y.dtype), saturation))
         sample = np.unique(np.linspace(0, len(y) - 1, _SAMPLED).astype(int))
         marks = negative_marks(y[sample].reshape(1, len(sample), -1))
         good = np.ones(shape, bool) if marks is None else ~marks[0].any(axis=0).reshape(shape)
@@ -64,11 +63,15 @@ class Frames:
                 totals[rows], self.counts[rows] = values.sum(axis=1, dtype=float), known.sum(axis=1)
                 pattern, seen = pattern + values.sum(axis=0), seen + known.sum(axis=0)
         self.mean = float(totals.sum() / max(self.counts.sum(), 1))
-        unit = self.mean if 0 < self.mean < math.inf else 1
+        unit = self.mean if self.has_light else 1
         self.levels = totals / np.maximum(self.counts, 1) / unit
         """Each frame's mean. It and all that follows are in units of the mean of all."""
         self.pattern = np.where(seen > 0, pattern / np.maximum(seen, 1) / unit, np.nan)
         self.pattern = self.pattern.reshape(self._dark.shape)
+
+    @property
+    def has_light(self) -> bool:
+        return 0 < self.mean < math.inf
 
     def read(self, rows: Any) -> Array:
         """A new array in the user's units, with NaN for gaps."""

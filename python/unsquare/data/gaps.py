@@ -10,12 +10,16 @@ def gap_value(dtype: DType) -> float:
     return np.iinfo(dtype).max if dtype.kind in "iu" else np.nan
 
 
+def least_mark(dtype: DType) -> float:
+    """Values from here up are marks. In 32 unsigned bits, a bad pixel's −2 is just below a gap."""
+    return gap_value(dtype) - (dtype.kind == "u" and dtype.itemsize >= 4)
+
+
 def largest_marks(values: Array, saturation: float | None = None) -> Array | None:
     """Where an integer type has its largest value, unless the detector saturates there."""
     if values.dtype.kind not in "iu" or gap_value(values.dtype) == saturation:
         return None
-    # In 32 unsigned bits, the −2 of a bad pixel is the value just below.
-    least = gap_value(values.dtype) - (values.dtype.kind == "u" and values.dtype.itemsize >= 4)
+    least = least_mark(values.dtype)
     return None if values.max() < least else np.asarray(values >= least)
 
 

@@ -14,6 +14,7 @@ from unsquare._arrays import Array, DType, Shape, batch_shape, numeric
 from unsquare._resources import require_memory, thread_count
 from unsquare.backends import cpu
 from unsquare.operators.base import Operator
+from unsquare.operators.propagation import FreeSpace
 
 # The columns of the core's table of frames.
 INDEX, CORNER, SHIFT, REST, EXPOSURE, NOISE = 0, slice(1, 3), slice(3, 5), slice(5, 7), 7, 8
@@ -27,6 +28,8 @@ class Windowed(Operator):
 
     lens: str
     """What its users call the probe."""
+    centered = False
+    propagation: FreeSpace | None = None
     spatial = True
     mismatch_words = "the positions do not belong to these frames: check their order and their unit"
 

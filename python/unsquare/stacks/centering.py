@@ -67,7 +67,7 @@ def _by_light(solver: ScanChunkSolver, items: Iterable[dict[str, Array]]) -> boo
     """A probe's light goes mostly straight on."""
     for item in items:
         frames = solver.frames(item["y"], {**solver.options, **item})
-        if 0 < frames.mean < math.inf:
+        if frames.has_light:
             return looks_centred(frames.pattern)
     return False  # Nothing will be solved.
 

@@ -16,7 +16,7 @@ from unsquare.operators.windows import Windowed
 from unsquare.priors import Support
 from unsquare.stacks.instrument import from_masks, from_matrix, from_operator
 from unsquare.stacks.items import Frames, Items, companion_framings
-from unsquare.stacks.layout import Layout, refuse
+from unsquare.stacks.layout import Layout, flag, refuse
 from unsquare.stacks.scans.options import ScanOptions
 from unsquare.stacks.scans.setup import Setup, for_operator, from_positions, is_scan
 from unsquare.stacks.watch import Watch
@@ -159,9 +159,7 @@ class Inputs:
         stored = self._open(source, role)
         name = "background" if role == "dark" else role
         if stored.dtype.kind == "c":
-            raise FileError(
-                f"{stored.label}: is complex, but --{role.replace('_', '-')} must be real"
-            )
+            raise FileError(f"{stored.label}: is complex, but {flag(role)} must be real")
         frames = self._companion(stored, self.patterns.frames.shape)
         count, n_masks = math.prod(frames.counts), self.A.pattern_count
         # An axis of length one where the masks would be says that each item has its own.

@@ -49,7 +49,7 @@ def _traded(scan: Scan, fit: Fit) -> float:
 
 def _objections(scan: Scan, found: Evidence, error: float) -> Iterator[str]:
     A, name = scan.A, "sines" if scan.is_spectral else "positions"
-    if scan.is_far and (looks := _looks_centred(scan)) != getattr(A, "centered", False):
+    if scan.is_far and (looks := looks_centred(scan.frames.pattern)) != A.centered:
         failed = (found.unpredicted or 0) >= limits.UNPREDICTED
         if failed or not A.centering_stated:
             where = "in the middle" if looks else "at the corners"
@@ -99,10 +99,6 @@ def looks_centred(pattern: np.ndarray) -> bool:
     """Whether the light of a far field is nearer the middle of its frame than the corners."""
     waves = np.ix_(*(np.cos(2 * np.pi * np.arange(n) / n) for n in pattern.shape))
     return bool(np.sum(filled(pattern) * sum(waves)) < 0)
-
-
-def _looks_centred(scan: Scan) -> bool:
-    return looks_centred(scan.frames.pattern)
 
 
 def _parts(scan: Scan, found: Evidence) -> int:

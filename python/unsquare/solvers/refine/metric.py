@@ -91,7 +91,7 @@ def slow_phase(scan: Scan, fit: Fit, values: Array, light: Array) -> Part:
     in the near field, of the wave itself.
     """
     beam, fresnel = intensity(fit.modes), 0.0
-    if (space := getattr(scan.A, "propagation", None)) is not None:
+    if (space := scan.A.propagation) is not None:
         fresnel = abs(np.mean(space.distance)) * space.wavelength / space.pixel**2
         beam = np.fft.fftshift(intensity(np.fft.fft2(fit.modes)))
     axes, blurs, turns = [], [], []

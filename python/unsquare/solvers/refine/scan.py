@@ -98,7 +98,7 @@ class Scan:
 
     @property
     def is_far(self) -> bool:
-        return not self.is_spectral and getattr(self.A, "propagation", None) is None
+        return not self.is_spectral and self.A.propagation is None
 
     def image(self, canvas: Array) -> Array:
         """What should be smooth, on a grid that `canvas_of` takes back."""
@@ -218,10 +218,14 @@ class Scan:
             self.meter.report(math.ceil(self.meter.spent), fit)
 
 
+def innermost(places: Array, count: int) -> Array:
+    """The numbers of so many from the middle of a scan, in their own order."""
+    return np.sort(np.argsort(np.hypot(*(places - np.median(places, axis=0)).T))[:count])
+
+
 def middle_of(scan: Scan, fit: Fit, count: int) -> tuple[Fit, Array]:
     """So many frames from the middle of the scan, and the fit on just the canvas that they need."""
-    places = fit.places[scan.used]
-    rows = np.sort(scan.used[np.argsort(np.hypot(*(places - np.median(places, axis=0)).T))[:count]])
+    rows = scan.used[innermost(fit.places[scan.used], count)]
     first = np.maximum(fit.places[rows].min(axis=0).astype(int) - MARGIN, 0)
     last = fit.places[rows].max(axis=0).astype(int) + scan.A.pattern_shape + MARGIN
     canvas = fit.canvas[first[0] : last[0], first[1] : last[1]].copy()

@@ -75,7 +75,7 @@ class ScanSolver:
         views, learned = [], set[str]()
         for item in range(intensities.count):
             items, frames = np.array([item]), intensities.frames(item, self.A)
-            if not 0 < frames.mean < math.inf:
+            if not frames.has_light:
                 intensities.unusable[item] = "y has no light, or no valid and finite value"
                 continue
             scan = make_scan(
@@ -210,7 +210,7 @@ def guess_probe(
         np.ones(shape[1:], np.complex64), positions, centered=centered, propagation=propagation
     )
     frames = Intensities(A, y, valid).frames(0, A)
-    if not 0 < frames.mean < math.inf:
+    if not frames.has_light:
         raise ValueError("expected frames with some light, but y has none that is valid")
     scan = make_scan(
         A, frames, None, int(as_generator(seed).integers(2**62)), thread_count(threads), math.inf

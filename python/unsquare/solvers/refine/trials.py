@@ -122,10 +122,10 @@ class Trials:
         scan, A = self._scan, self._scan.A
         pattern = filled(scan.frames.pattern)
         if not scan.is_far:
-            transfer = np.asarray(transfer_of(getattr(A, "propagation", None), A.pattern_shape))
+            transfer = np.asarray(transfer_of(A.propagation, A.pattern_shape))
             probe = scipy.fft.ifft2(scipy.fft.fft2(np.sqrt(pattern)) * transfer.conj())
             return self.run(probe[np.newaxis].astype(A.dtype), axes)
-        pattern = np.fft.ifftshift(pattern) if getattr(A, "centered", False) else pattern
+        pattern = np.fft.ifftshift(pattern) if A.centered else pattern
         waves = np.ix_(*map(np.fft.fftfreq, pattern.shape))
         # A flat background would make the beam seem wider than it is.
         beam = np.maximum(pattern - np.median(pattern), 0) + 1e-9 * pattern

@@ -15,6 +15,7 @@ from unsquare.data.intensities import Intensities
 from unsquare.operators import Operator, Ptychography
 from unsquare.operators.windows import Windowed
 from unsquare.solvers.refine.limits import MOST_MODES
+from unsquare.solvers.refine.scan import innermost
 from unsquare.solvers.refine.solve import guess_probe, scan_fields
 from unsquare.stacks.chunks import ChunkSolver, item_shapes
 
@@ -120,7 +121,7 @@ class ScanChunkSolver(ChunkSolver):
         try:
             found = vars(self.reconstruct(A, y, options))
         except ValueError:
-            if 0 < self.frames(y, options).mean < math.inf:
+            if self.frames(y, options).has_light:
                 raise
             return {"message": "Not solved: y has no light, or no valid and finite value."}
         fields = {name: found[name] for name in self.dtype.names or () if name in found}
@@ -141,8 +142,7 @@ class ScanChunkSolver(ChunkSolver):
     def _guess(self, A: Ptychography, y: Array, options: Mapping[str, Any]) -> Array:
         positions, valid = A.positions, options.get("valid")
         if any(options.get(name) is not None for name in ("background", "saturation")):
-            apart = np.hypot(*(positions - np.median(positions, axis=0)).T)
-            rows = np.sort(np.argsort(apart)[:_MOST_CORRECTED])
+            rows = innermost(positions, _MOST_CORRECTED)
             y, positions, valid = self.frames(y, options).read(rows), positions[rows], None
         return guess_probe(
             y,
