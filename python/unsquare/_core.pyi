@@ -1,6 +1,7 @@
 """Arrays are C-contiguous, with one row for each item, in the operator's precision."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from unsquare._arrays import Array
 from unsquare.backends import Engine
@@ -126,3 +127,6 @@ class Scan:
 def scan(
     precision: Array, shape: Sequence[int], centered: bool, transfer: Array | None
 ) -> Scan: ...
+def near_field(*arguments: Any) -> Any: ...
+def reflections(*arguments: Any) -> Any: ...
+def block_mixture(*arguments: Any) -> Any: ...

@@ -12,7 +12,8 @@ INSTRUCTION_SET = _core.INSTRUCTION_SET
 # The engines of the operators, and what runs on them without returning to Python.
 dense, diffraction, partial, unfused = _core.dense, _core.diffraction, _core.partial, _core.unfused
 scan, recording = _core.scan, _core.recording
-bands_rule = _core.bands_rule
+near_field, reflections = _core.near_field, _core.reflections
+bands_rule, block_mixture = _core.bands_rule, _core.block_mixture
 EigenSettings = _core.EigenSettings
 top_eigenvectors, top_eigenvectors_of = _core.top_eigenvectors, _core.top_eigenvectors_of
 

@@ -1,8 +1,7 @@
 """Coded diffraction: the far field of a signal behind each of several masks."""
 
-import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -31,6 +30,7 @@ from unsquare.backends.cpu import squared_norms
 from unsquare.operators.base import Operator
 from unsquare.operators.centering import neighbours, patterns_look_centred
 from unsquare.operators.gram import Gram, Identity, of_light
+from unsquare.operators.instrument import Instrument
 from unsquare.operators.light import well_lit
 from unsquare.operators.look_alikes import behind_masks
 from unsquare.operators.randomness import (
@@ -55,7 +55,7 @@ _ALPHABETS = {
 }
 
 
-class CodedDiffraction(Operator):
+class CodedDiffraction(Instrument):
     """z_l = fftn(masks[l] · x, s=pattern_shape, norm="ortho"), then ``fftshift`` if centred.
 
     Args:
@@ -69,6 +69,7 @@ class CodedDiffraction(Operator):
             they are quicker. The results differ only by rounding.
     """
 
+    parameters = ("response",)
     spatial = True
     has_full_rows = True  # If the masks are random, which is when it is asked.
     may_hide_places = False  # `look_alikes` tries them all.
@@ -159,10 +160,6 @@ class CodedDiffraction(Operator):
     def n_masks(self) -> int:
         return self.measurement_shape[0]
 
-    @property
-    def pattern_shape(self) -> Shape:
-        return self.measurement_shape[1:]
-
     def forward_rows(self, x: Array, threads: int) -> Array:
         z = np.empty((len(x), self.shape[0]), self.dtype)
         self._native.forward(x, z, threads)
@@ -237,15 +234,14 @@ class CodedDiffraction(Operator):
         per_thread = 2**18 // self.shape[0]
         return max(1, threads * min(per_thread, 256))
 
-    def __reduce__(self) -> tuple[Callable[..., Self], tuple[Any, ...]]:
-        rebuild = functools.partial(
-            type(self),
-            ndim=len(self.signal_shape),
-            pattern_shape=self.pattern_shape,
-            centered=self.centered if self.centering_stated else None,
-            transform=self.transform,
-        )
-        return rebuild, (self.masks,)
+    def arguments(self) -> dict[str, Any]:
+        return {
+            "masks": self.masks,
+            "ndim": len(self.signal_shape),
+            "pattern_shape": self.pattern_shape,
+            "centered": self.centered if self.centering_stated else None,
+            "transform": self.transform,
+        }
 
 
 def _as_stack(masks: Array, ndim: int | None) -> Array:

@@ -2,8 +2,6 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,14 +11,14 @@ from numpy.typing import ArrayLike
 from unsquare._arrays import Array, DType, Shape, batch_shape, numeric
 from unsquare._resources import require_memory, thread_count
 from unsquare.backends import cpu
-from unsquare.operators.base import Operator
+from unsquare.operators.instrument import Instrument
 from unsquare.operators.propagation import FreeSpace
 
 # The columns of the core's table of frames.
 INDEX, CORNER, SHIFT, REST, EXPOSURE, NOISE = 0, slice(1, 3), slice(3, 5), slice(5, 7), 7, 8
 
 
-class Windowed(Operator):
+class Windowed(Instrument):
     """z_km = P(modes[m] · the window of the canvas at places[k]), and y_k = Σ_m |z_km|².
 
     The canvas is x, or something that holds the same.
@@ -55,23 +53,6 @@ class Windowed(Operator):
     @abstractmethod
     def refined(self, modes: Array, places: Array) -> Self:
         """The same instrument, on the same canvas, with those."""
-
-    @abstractmethod
-    def arguments(self) -> dict[str, Any]:
-        """Those that make it again."""
-
-    def replace(self, **values: Any) -> Self:
-        """A copy with other values for some of its arguments."""
-        make: Any = type(self)
-        copy: Self = make(**self.arguments() | values)
-        return copy
-
-    def __reduce__(self) -> tuple[Callable[..., Self], tuple[Any, ...]]:
-        return partial(type(self), **self.arguments()), ()
-
-    @property
-    def pattern_shape(self) -> Shape:
-        return self.measurement_shape[1:]
 
     @property
     def field_shape(self) -> Shape:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from unsquare._arrays import Array, Shape
 from unsquare.priors.base import Prior
+from unsquare.priors.compact import Compact
 from unsquare.priors.function import Function
 from unsquare.priors.pointwise import NonNegative, Sparse
 from unsquare.priors.spectrum import LearnedSpectrum
@@ -19,6 +20,7 @@ _NAMED: dict[str, Callable[[], Prior | None]] = {
     "spectrum": LearnedSpectrum,
     "nonnegative": NonNegative,
     "sparse": Sparse,
+    "compact": Compact,
 }
 
 

@@ -7,18 +7,44 @@ from typing import Any
 import numpy as np
 
 from unsquare._arrays import Array, working_dtype
+from unsquare._resources import require_memory
 from unsquare.backends import Backend
-from unsquare.channels import Channel, PoissonNoise
+from unsquare.channels import Channel, Noiseless, PoissonNoise
 from unsquare.channels.learn import Noise, learned_noise
 from unsquare.data.batch import Report
+from unsquare.data.calibration import calibrated
 from unsquare.data.intensities import Block
+from unsquare.data.result import unsolved_fields
 from unsquare.operators import Operator
 from unsquare.operators.light import tamed
 from unsquare.priors import Signals
 from unsquare.solvers.budget import Budget
+from unsquare.solvers.call import Call
 from unsquare.solvers.problem import Plan, Problem
 from unsquare.solvers.search import search
 from unsquare.solvers.verdict.messages import explain
+
+
+def solve_blocks(call: Call) -> dict[str, Any]:
+    """The fields of a `Result`, for an instrument that is held as it is."""
+    A, intensities, learned = call.A, call.intensities, call.detector.learned
+    n, d = A.shape
+    require_memory((5 * n + 20 * d) * A.real_dtype.itemsize, "a reconstruction")
+    batch = call.batch(unsolved_fields(learned, A.pattern_count))
+    given = None if call.x0 is None else batch.starts(call.x0)
+    with batch.showing(call.progress, "reconstruct"):
+        report, backend = batch.report if batch.watched else None, A.make_backend(call.threads)
+        solver = Solver(A, call.plan, call.channel, call.real, call.max_passes, backend, report)
+        size = 1 if learned else A.block_size(call.threads)
+        for block in intensities.blocks(size, solver.likelihood or Noiseless()):
+            start = None if given is None else given(block.items)
+            if learned:
+                known = intensities.exposures(block.items)[0]
+                fields = calibrated(solver.solve, A, call.threads, block, start, known, learned)
+            else:
+                fields = solver.solve(block, start)
+            batch.record(block.items, **fields)
+    return batch.finish(intensities.unusable) | {"field_of_view": A.field_of_view, "operator": A}
 
 
 @dataclass(frozen=True)

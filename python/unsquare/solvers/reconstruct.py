@@ -5,23 +5,23 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from unsquare._arrays import Seed, working_dtype
+from unsquare._arrays import Seed
 from unsquare._options import as_flag, as_generator, require_choice
-from unsquare._resources import keeps_to_threads, require_memory, thread_count
-from unsquare.channels import Channel, Noiseless
+from unsquare._resources import keeps_to_threads, thread_count
+from unsquare.channels import Channel
 from unsquare.channels.choice import as_channel
-from unsquare.channels.learn import NATIVE
-from unsquare.data.batch import Batch, Callback, as_limits
-from unsquare.data.calibration import Calibration, calibrated
+from unsquare.data.batch import Callback, as_limits
+from unsquare.data.calibration import Calibration
 from unsquare.data.intensities import Intensities
-from unsquare.data.result import Result, unsolved_fields
+from unsquare.data.result import Result
 from unsquare.operators import OperatorLike, as_operator
-from unsquare.operators.windows import Windowed
 from unsquare.priors import PriorLike, as_prior
-from unsquare.solvers.block import Solver
+from unsquare.solvers.block import solve_blocks
+from unsquare.solvers.call import Call, as_refinements
+from unsquare.solvers.lone.solve import is_lone, solve_lone
 from unsquare.solvers.methods import METHOD_NAMES
 from unsquare.solvers.problem import Plan
-from unsquare.solvers.refine.solve import ScanSolver, as_refinements, scan_fields
+from unsquare.solvers.refine.solve import is_refining, solve_refining
 from unsquare.solvers.verdict.limits import LARGE
 
 _TOLS = {"float32": 5e-5, "float64": 1e-11}
@@ -85,49 +85,27 @@ def reconstruct(
     workers = thread_count(threads)
     detector = Calibration(background, exposure)
     intensities = Intensities(A, y, valid, saturation=saturation, **detector.known)
-    n, d = A.shape
     chosen = as_prior(prior, A.signal_shape, spatial=A.spatial)
     real = as_flag(real, "real") or (chosen is not None and chosen.real)
     # Small problems stray from what theory predicts, and their passes are cheap.
-    large = d >= LARGE
+    large = A.shape[1] >= LARGE
     tol = _TOLS[A.real_dtype.name] / (1 if large else 6) if tol is None else tol
     plan = Plan(method, chosen, tol, int(as_generator(seed).integers(2**62)), detector.corrects)
-    most = max_passes or (4_000 if large else 10_000)
-    wanted = as_refinements(A, refine)
-    if isinstance(A, Windowed):
-        plain = (
-            method == "auto" and not real and isinstance(prior, str) and prior in ("auto", "flat")
-        )
-        if plain and (channel is None or type(channel) in NATIVE):
-            require_memory((96 + 2 * workers) * d * A.real_dtype.itemsize, "a scan's fit")
-            batch = Batch(intensities.batch, A.signal_shape, A.dtype, scan_fields(A), callback)
-            scans = ScanSolver(
-                A, wanted, detector, channel, prior == "auto", plan.entropy, tol, most, workers
-            )
-            with batch.showing(progress, "reconstruct"), np.errstate(all="ignore"):
-                return Result(
-                    **scans.solve(intensities, batch, None if x0 is None else batch.starts(x0))
-                )
-        others = "a method, a prior, real=True or a channel of your own"
-        A.require_one_mode(others)
-        if wanted:
-            raise ValueError(f"{others} holds the instrument as it is, so refine must be ()")
-    require_memory((5 * n + 20 * d) * A.real_dtype.itemsize, "a reconstruction")
-    unsolved = unsolved_fields(detector.learned, A.pattern_count)
-    dtype = working_dtype(A.dtype, real=real)
-    batch = Batch(intensities.batch, A.signal_shape, dtype, unsolved, callback)
-    given = None if x0 is None else batch.starts(x0)
-
-    with batch.showing(progress, "reconstruct"), np.errstate(all="ignore"):
-        report = batch.report if batch.watched else None
-        solver = Solver(A, plan, channel, real, most, A.make_backend(workers), report)
-        size = 1 if detector.learned else A.block_size(workers)
-        for block in intensities.blocks(size, solver.likelihood or Noiseless()):
-            start = None if given is None else given(block.items)
-            if detector.learned:
-                known = intensities.exposures(block.items)[0]
-                fields = calibrated(solver.solve, A, workers, block, start, known, detector.learned)
-            else:
-                fields = solver.solve(block, start)
-            batch.record(block.items, **fields)
-    return Result(**batch.finish(intensities.unusable), field_of_view=A.field_of_view, operator=A)
+    call = Call(
+        A=A,
+        intensities=intensities,
+        detector=detector,
+        channel=channel,
+        prior=prior,
+        real=real,
+        refine=as_refinements(A, refine),
+        plan=plan,
+        x0=x0,
+        max_passes=max_passes or (4_000 if large else 10_000),
+        threads=workers,
+        progress=progress,
+        callback=callback,
+    )
+    solve = solve_refining if is_refining(call) else solve_lone if is_lone(call) else solve_blocks
+    with np.errstate(all="ignore"):
+        return Result(**solve(call))

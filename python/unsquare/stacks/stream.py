@@ -21,8 +21,8 @@ from unsquare.output.failures import failures_path
 from unsquare.output.figures import check_figure
 from unsquare.output.results import choose_writer
 from unsquare.output.safety import check_output
+from unsquare.solvers.call import as_refinements
 from unsquare.solvers.reconstruct import reconstruct
-from unsquare.solvers.refine.solve import as_refinements
 from unsquare.stacks.centering import (
     decide_centering,
     has_far_field,

@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 
 from unsquare._arrays import Array, Seed, real_numeric
 from unsquare._options import as_generator
-from unsquare._resources import keeps_to_threads, thread_count
+from unsquare._resources import keeps_to_threads, require_memory, thread_count
 from unsquare.backends import Cpu
 from unsquare.channels import Channel
 from unsquare.channels.detector import Detector
+from unsquare.channels.learn import NATIVE
 from unsquare.data.batch import Batch
 from unsquare.data.calibration import Calibration
 from unsquare.data.frames import Frames
@@ -21,6 +22,7 @@ from unsquare.data.intensities import Intensities
 from unsquare.data.result import unsolved_fields
 from unsquare.operators import FreeSpace, Operator, Ptychography
 from unsquare.operators.windows import Windowed, intensity
+from unsquare.solvers.call import Call
 from unsquare.solvers.refine import limits
 from unsquare.solvers.refine.changes import Request
 from unsquare.solvers.refine.error import RINGS
@@ -32,18 +34,42 @@ from unsquare.solvers.refine.trials import Axes, Trials
 _NEAREST = 8
 
 
-def as_refinements(A: Operator, refine: str | Iterable[str]) -> frozenset[str] | None:
-    """The names that are asked for, or None for "auto"."""
-    if isinstance(refine, str) and refine == "auto":
-        return None
-    if not isinstance(refine, Iterable):
-        raise TypeError(f'expected "auto" or some names as refine, but got {refine!r}')
-    names = [refine] if isinstance(refine, str) else list(refine)
-    if unknown := [name for name in names if not isinstance(name, str) or name not in A.parameters]:
-        raise ValueError(
-            f'expected refine to be "auto" or among {A.parameters}, but got {unknown[0]!r}'
+def is_refining(call: Call) -> bool:
+    """Whether the instrument is fitted along with x. It refuses what can go neither way."""
+    A = call.A
+    if not isinstance(A, Windowed):
+        return False
+    usual = call.plan.method == "auto" and not call.real
+    smooth = isinstance(call.prior, str) and call.prior in ("auto", "flat")
+    if usual and smooth and (call.channel is None or type(call.channel) in NATIVE):
+        return True
+    others = "a method, a prior, real=True or a channel of your own"
+    A.require_one_mode(others)
+    if call.refine:
+        raise ValueError(f"{others} holds the instrument as it is, so refine must be ()")
+    return False
+
+
+def solve_refining(call: Call) -> dict[str, Any]:
+    A, plan = call.A, call.plan
+    assert isinstance(A, Windowed)
+    require_memory((96 + 2 * call.threads) * A.shape[1] * A.real_dtype.itemsize, "a scan's fit")
+    batch, smooth = call.batch(scan_fields(A)), call.prior == "auto"
+    scans = ScanSolver(
+        A,
+        call.refine,
+        call.detector,
+        call.channel,
+        smooth,
+        plan.entropy,
+        plan.tol,
+        call.max_passes,
+        call.threads,
+    )
+    with batch.showing(call.progress, "reconstruct"):
+        return scans.solve(
+            call.intensities, batch, None if call.x0 is None else batch.starts(call.x0)
         )
-    return frozenset(names)
 
 
 def scan_fields(A: Operator) -> dict[str, Any]:

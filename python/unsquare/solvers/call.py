@@ -1,0 +1,54 @@
+"""One call of `reconstruct`, with its arguments checked."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from unsquare._arrays import working_dtype
+from unsquare.channels import Channel
+from unsquare.data.batch import Batch, Callback
+from unsquare.data.calibration import Calibration
+from unsquare.data.intensities import Intensities
+from unsquare.operators import Operator
+from unsquare.priors import PriorLike
+from unsquare.solvers.problem import Plan
+
+
+@dataclass(frozen=True)
+class Call:
+    A: Operator
+    intensities: Intensities
+    detector: Calibration
+    channel: Channel | None
+    prior: PriorLike
+    """As it was asked for. The plan has what that stands for."""
+    real: bool
+    refine: frozenset[str] | None
+    """None for "auto"."""
+    plan: Plan
+    x0: ArrayLike | None
+    max_passes: int
+    threads: int
+    progress: bool | str
+    callback: Callback | None
+
+    def batch(self, unsolved: Mapping[str, Any]) -> Batch:
+        """Room for the results, with those fields beside x."""
+        dtype = working_dtype(self.A.dtype, real=self.real)
+        return Batch(self.intensities.batch, self.A.signal_shape, dtype, unsolved, self.callback)
+
+
+def as_refinements(A: Operator, refine: str | Iterable[str]) -> frozenset[str] | None:
+    """The names that are asked for, or None for "auto"."""
+    if isinstance(refine, str) and refine == "auto":
+        return None
+    if not isinstance(refine, Iterable):
+        raise TypeError(f'expected "auto" or some names as refine, but got {refine!r}')
+    names = [refine] if isinstance(refine, str) else list(refine)
+    if unknown := [name for name in names if not isinstance(name, str) or name not in A.parameters]:
+        raise ValueError(
+            f'expected refine to be "auto" or among {A.parameters}, but got {unknown[0]!r}'
+        )
+    return frozenset(names)
