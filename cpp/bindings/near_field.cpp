@@ -1,9 +1,253 @@
+#include "unsquare/benches/near_field.hpp"
+
+#include "bindings/arrays.hpp"
+#include "bindings/gil.hpp"
 #include "bindings/topics.hpp"
+#include "unsquare/benches/roughness.hpp"
+#include "unsquare/benches/unknown.hpp"
+#include "unsquare/rules/record.hpp"
 
 namespace unsquare::bindings {
+namespace {
 
-void bind_near_field(pybind11::module_& module) {
-  module.def("near_field", [] {});
+template <class T>
+using Shared = std::shared_ptr<Grid<T>>;
+
+void require(bool holds, const char* expected) {
+  if (!holds) throw py::value_error(std::string("expected ") + expected);
+}
+
+template <class T>
+Shared<T> far_grid(const Array<T>& /*precision*/, const Shape& signal, const Shape& pattern,
+                   bool centered, bool fftw) {
+  require(product(signal) > 0 && !signal.empty() && signal.size() == pattern.size() &&
+              std::ranges::equal(signal, pattern, std::less_equal{}),
+          "a signal no larger than its pattern");
+  return std::make_shared<Grid<T>>(Geometry{signal, pattern, centered},
+                                   fftw ? Transform::kFftw : Transform::kAuto);
+}
+
+template <class T>
+Shared<T> near_grid(const Array<T>& precision, const Shape& shape, const Shape& pixels,
+                    size_t binning, double sine) {
+  // Coordinates must be exact in single precision.
+  require(shape.size() == 2 && std::ranges::max(shape) < (size_t{1} << 24U) &&
+              product(shape) < UINT32_MAX && pixels.size() == 2 && binning > 0 &&
+              product(pixels) > 0 && pixels[0] <= shape[0] / binning &&
+              pixels[1] <= shape[1] / binning,
+          "a camera within a grid of two axes");
+  Shared<T> grid = far_grid(precision, shape, shape, false, false);
+  const WithoutGil released;
+  grid->space = Space<T>(*grid->layout, shape[0], shape[1], sine);
+  grid->camera.emplace(*grid->layout, shape, pixels, binning);
+  return grid;
+}
+
+// The table has a row of distance, shifts and exposure for each frame.
+template <class T>
+Setting<T> setting_of(const Array<double>& table) {
+  using Frame = Setting<T>::Frame;
+  require(table.ndim() == 2 && table.size() > 0 && table.shape(1) * sizeof(double) == sizeof(Frame),
+          "a table of frames");
+  const auto* frames = reinterpret_cast<const Frame*>(table.data());
+  return {{frames, frames + table.shape(0)}};
+}
+
+template <class T>
+std::unique_ptr<NearField<T>> near_field(const Shared<T>& grid, const Array<double>& table,
+                                         const std::optional<Array<std::complex<T>>>& masks,
+                                         const std::optional<Array<T>>& shown, size_t threads) {
+  Setting<T> setting = setting_of<T>(table);
+  const size_t count = setting.frames.size();
+  require(
+      grid &&
+          (masks ? std::cmp_equal(masks->size(), count * grid->points) : grid->camera && !shown) &&
+          (!shown || shown->size() == masks->size()),
+      "a mask for each frame");
+  std::optional<Modulator<T>> modulator;
+  if (masks) {
+    modulator.emplace(*grid->layout, reinterpret_cast<const T*>(masks->data()),
+                      shown ? shown->data() : nullptr, count, grid->points,
+                      useful_threads(threads, count * grid->points));
+  }
+  return std::make_unique<NearField<T>>(grid, std::move(modulator), std::move(setting));
+}
+
+// Between one signal and the fields of the whole grid, a row for each frame.
+template <class T, bool Adjoint>
+void transform(const NearField<T>& self, const py::array& x, const py::array& z, size_t threads) {
+  Rows<T> signal(x, self.signal_size());
+  Rows<T> fields(z, self.signal_size());
+  signal.expect(1, signal.real());
+  fields.expect(self.setting().frames.size(), false);
+  require(self.grid()->camera.has_value(), "a near field");
+  typename NearField<T>::Trip trip{.real = signal.real(), .threads = threads};
+  if constexpr (Adjoint) {
+    trip.output = signal.mutable_data();
+    trip.fields_in = fields.data();
+  } else {
+    trip.input = signal.data();
+    trip.fields_out = fields.mutable_data();
+  }
+  const WithoutGil released;
+  self.travel(trip, self.setting());
+}
+
+template <class T>
+Setting<T> setting_for(const NearField<T>& self, const Array<double>& table,
+                       const Response<T>& response, T background) {
+  Setting<T> setting = setting_of<T>(table);
+  require(setting.frames.size() == self.setting().frames.size(), "a row for each frame");
+  setting.response = response;
+  setting.background = background;
+  return setting;
+}
+
+// Returns each frame's sums, of the rule and of the bench.
+template <class T>
+py::tuple gradient(const NearField<T>& self, const BoundRule<T>& rule, const py::array& x,
+                   const std::optional<py::array>& out, const Array<double>& table,
+                   const Response<T>& response, T background, bool slopes,
+                   const std::optional<py::array>& waves, size_t threads) {
+  const Rows<T> input(x, self.signal_size());
+  input.expect(1, false);
+  typename NearField<T>::Trip trip{.input = input.data(),
+                                   .threads = threads,
+                                   .rule = &rule.for_block(self.packed_size(), 1),
+                                   .slopes = slopes};
+  if (out) {
+    Rows<T> output(*out, self.signal_size());
+    output.expect(1, false);
+    trip.output = output.mutable_data();
+  }
+  if (waves) {
+    Rows<T> rows(*waves, self.signal_size());
+    trip.waves = {rows.mutable_data(), rows.count() * rows.length()};
+  }
+  const Setting<T> setting = setting_for(self, table, response, background);
+  const auto totals = [&] {
+    const WithoutGil released;
+    return self.travel(trip, setting);
+  }();
+  return py::make_tuple(as_array(totals.of_rule), as_array(totals.of_frames));
+}
+
+// The root of the model's light on each pixel, packed.
+template <class T>
+py::array amplitudes(const NearField<T>& self, const py::array& x, const Array<double>& table,
+                     const Response<T>& response, T background, size_t threads) {
+  const Rows<T> input(x, self.signal_size());
+  input.expect(1, input.real());
+  auto packed = Rows<T>::allocate(1, self.packed_size(), true);
+  const Record<T> record({packed.mutable_data(), 0});
+  const Setting<T> setting = setting_for(self, table, response, background);
+  {
+    const WithoutGil released;
+    self.travel({.input = input.data(), .real = input.real(), .threads = threads, .rule = &record},
+                setting);
+  }
+  return packed.array();
+}
+
+// An `Unknown`, with the arrays that it reads. The descent's vector is the step, then the weights.
+template <class T>
+struct BoundUnknown {
+  Unknown<T> unknown;
+  py::tuple arrays;
+  Buffer<T> phase;
+
+  size_t scalars() const { return phase.size(); }
+  void require_room(const Array<T>& vector, const Array<std::complex<T>>& image) const {
+    const size_t weights = unknown.down.rows() * unknown.across.rows();
+    require(std::cmp_greater_equal(vector.size(), scalars() + weights) &&
+                std::cmp_equal(2 * image.size(), scalars()),
+            "an image, and a vector that holds a step and weights");
+  }
+
+  void compose(const Array<T>& vector, Array<std::complex<T>> x) const {
+    require_room(vector, x);
+    T* const target = reinterpret_cast<T*>(x.mutable_data());
+    const WithoutGil released;
+    unknown.compose(vector.data(), vector.data() + scalars(), target, phase.data());
+  }
+
+  double decompose(const Array<T>& vector, const Array<std::complex<T>>& gradient,
+                   Array<T> out) const {
+    require_room(vector, gradient);
+    require_room(out, gradient);
+    T* const target = out.mutable_data();
+    const WithoutGil released;
+    return unknown.decompose(vector.data(), phase.data(),
+                             reinterpret_cast<const T*>(gradient.data()), target,
+                             target + scalars());
+  }
+};
+
+template <class T>
+BoundUnknown<T> unknown(const Array<std::complex<T>>& base, const Array<T>& scales,
+                        const Array<T>& down, const Array<T>& across,
+                        const std::optional<Array<std::complex<T>>>& anchor, T pull,
+                        size_t threads) {
+  require(down.ndim() == 2 && across.ndim() == 2 && down.size() > 0 && across.size() > 0 &&
+              down.shape(1) * across.shape(1) == base.size() && scales.size() == base.size() &&
+              (!anchor || anchor->size() == base.size()),
+          "images of one size, and waves along their sides");
+  const auto scalars = [](const auto& values) { return reinterpret_cast<const T*>(values.data()); };
+  return {{scalars(base),
+           scales.data(),
+           {down.data(), down.shape(0), down.shape(1)},
+           {across.data(), across.shape(0), across.shape(1)},
+           anchor ? scalars(*anchor) : nullptr,
+           pull,
+           threads},
+          py::make_tuple(base, scales, down, across, anchor),
+          Buffer<T>::zeros(2 * base.size())};
+}
+
+template <class T>
+double roughness(const Array<std::complex<T>>& x, T weight, Array<std::complex<T>> gradient,
+                 size_t threads) {
+  require(x.ndim() == 2 && gradient.size() == x.size(), "an image and its gradient");
+  T* const target = reinterpret_cast<T*>(gradient.mutable_data());
+  const WithoutGil released;
+  return add_roughness(reinterpret_cast<const T*>(x.data()), x.shape(0), x.shape(1), weight, target,
+                       threads);
+}
+
+template <class T>
+void bind_near_field_in(py::module_& module) {
+  using namespace py::literals;
+  // A converted copy would take an output's place, or choose the wrong precision.
+  const auto exact = [](const char* name) { return py::arg(name).noconvert(); };
+  precision_class<T, Grid<T>, Shared<T>>(module, "Grid");
+  module.def("far_grid", far_grid<T>, exact("precision"), "signal_shape"_a, "pattern_shape"_a,
+             "centered"_a, "fftw"_a);
+  module.def("near_grid", near_grid<T>, exact("precision"), "shape"_a, "pattern_shape"_a,
+             "binning"_a, "sine"_a);
+  precision_class<T, NearField<T>, Operator<T>>(module, "NearField")
+      .def("forward", transform<T, false>, "x"_a, "z"_a, "threads"_a)
+      .def("backward", transform<T, true>, "x"_a, "z"_a, "threads"_a)
+      .def("gradient", gradient<T>, "rule"_a, "x"_a, "out"_a, "table"_a, "response"_a,
+           "background"_a, "slopes"_a, "waves"_a, "threads"_a)
+      .def("amplitudes", amplitudes<T>, "x"_a, "table"_a, "response"_a, "background"_a,
+           "threads"_a);
+  module.def("near_field", near_field<T>, "grid"_a, "table"_a, exact("masks"), exact("shown"),
+             "threads"_a);
+  precision_class<T, BoundUnknown<T>>(module, "Unknown")
+      .def("compose", &BoundUnknown<T>::compose, exact("vector"), exact("x"))
+      .def("decompose", &BoundUnknown<T>::decompose, exact("vector"), exact("gradient"),
+           exact("out"));
+  module.def("roughness", roughness<T>, exact("x"), "weight"_a, exact("gradient"), "threads"_a);
+  module.def("unknown", unknown<T>, exact("base"), exact("scales"), exact("down"), exact("across"),
+             exact("anchor"), "pull"_a, "threads"_a);
+}
+
+}  // namespace
+
+void bind_near_field(py::module_& module) {
+  py::module_ benches = module.def_submodule("near_field");
+  bind_near_field_in<float>(benches);
+  bind_near_field_in<double>(benches);
 }
 
 }  // namespace unsquare::bindings

@@ -1,15 +1,15 @@
 // What lies between a window and the detector: a layout's transform, and in the near field a
-// transfer function and the way back. An "image" is packs in the order of the signal's strips.
+// transfer function and the way back.
 #pragma once
 
 #include <cstdint>
 #include <memory>
-#include <numbers>
-#include <numeric>
 #include <vector>
 
 #include "unsquare/buffer.hpp"
 #include "unsquare/operators/choose_layout.hpp"
+#include "unsquare/operators/images.hpp"
+#include "unsquare/turn.hpp"
 
 namespace unsquare {
 
@@ -34,12 +34,14 @@ class Optics {
         const size_t place = places[lane];
         if (!near()) pixels_.push_back(static_cast<uint32_t>(std::min(place, points())));
         if (place == kPadding) continue;
-        frequencies_[at].set(lane, {frequency(place / shape_[1], shape_[0], geometry.centered),
-                                    frequency(place % shape_[1], shape_[1], geometry.centered)});
+        const auto along = [&](size_t axis, size_t index) {
+          return static_cast<T>(frequency_at(index, shape_[axis], geometry.centered));
+        };
+        frequencies_[at].set(lane, {along(0, place / shape_[1]), along(1, place % shape_[1])});
         if (near()) transfer_[at].set(lane, {transfer[2 * place], transfer[2 * place + 1]});
       }
     }
-    if (near()) locate_in_image();
+    if (near()) pixels_ = points_of_image(*layout_, rows(), columns());
   }
 
   bool near() const { return transfer_.size() > 0; }
@@ -101,53 +103,13 @@ class Optics {
 
   // The factor on a spectrum that moves its image down and to the right.
   void make_ramp(std::array<double, 2> shift, Pack<T>* ramp) const {
-    using Whole = Vec<int32_t, kLanes<T>>;
-    constexpr int kTerms = sizeof(T) == 4 ? 6 : 11;
     for (size_t i = 0; i < plane_size(); ++i) {
-      const Vec<T> turns = frequencies_[i].re * static_cast<T>(shift[0]) +
-                           frequencies_[i].im * static_cast<T>(shift[1]);
-      const Whole nearest = __builtin_convertvector(
-          turns + (turns < 0 ? Vec<T>{} - T{0.5} : Vec<T>{} + T{0.5}), Whole);
-      // Taylor's series at half the angle, and then the square.
-      const Vec<T> half =
-          std::numbers::pi_v<T> * (__builtin_convertvector(nearest, Vec<T>) - turns);
-      Pack<T> root{Vec<T>{} + 1, Vec<T>{} + 1};
-      unroll<kTerms>([&](auto term) UNSQUARE_INLINE_LAMBDA {
-        constexpr T kEven = 2 * (kTerms - decltype(term)::value);
-        root = {1 - root.re * (half * half) * (1 / (kEven * (kEven - 1))),
-                1 - root.im * (half * half) * (1 / (kEven * (kEven + 1)))};
-      });
-      root.im *= half;
-      ramp[i] = root.template times<false>(root);
+      ramp[i] = turned<T>(frequencies_[i].re * static_cast<T>(-shift[0]) +
+                          frequencies_[i].im * static_cast<T>(-shift[1]));
     }
   }
 
  private:
-  // In turns for each point.
-  static T frequency(size_t index, size_t length, bool centered) {
-    const size_t middle = length / 2;
-    const size_t shifted = centered ? index : (index + middle) % length;
-    return (static_cast<T>(shifted) - static_cast<T>(middle)) / static_cast<T>(length);
-  }
-
-  // A near-field detector sees an image. Reading one of its own coordinates shows the order.
-  void locate_in_image() {
-    std::vector<T> coordinates;
-    for (size_t point = 0; point < points(); ++point) {
-      const size_t row = point / columns();
-      coordinates.insert(coordinates.end(),
-                         {static_cast<T>(row + 1), static_cast<T>(point % columns())});
-    }
-    const auto image = Buffer<Pack<T>>::zeros(image_size());
-    read(coordinates.data(), false, 1, image.data());
-    for (size_t i = 0; i < image_size() * kLanes<T>; ++i) {
-      const auto row = static_cast<size_t>(image[i / kLanes<T>].re[i % kLanes<T>]);
-      const auto column = static_cast<size_t>(image[i / kLanes<T>].im[i % kLanes<T>]);
-      pixels_.push_back(
-          static_cast<uint32_t>(row == 0 ? points() : (row - 1) * columns() + column));
-    }
-  }
-
   Shape shape_;
   std::unique_ptr<const Layout<T>> layout_;
   Buffer<Pack<T>> ones_;

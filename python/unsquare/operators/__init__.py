@@ -7,6 +7,7 @@ from unsquare.operators.diffraction import CodedDiffraction
 from unsquare.operators.external import OperatorLike, as_operator
 from unsquare.operators.fourier_ptychography import FourierPtychography
 from unsquare.operators.invariant import GivenSpectrum, Haar, ProductOfGaussians
+from unsquare.operators.near_field import NearField
 from unsquare.operators.partial import PartialDCT, PartialDFT, PartialHadamard
 from unsquare.operators.propagation import FreeSpace
 from unsquare.operators.ptychography import Ptychography
@@ -18,6 +19,7 @@ __all__ = [
     "FreeSpace",
     "GivenSpectrum",
     "Haar",
+    "NearField",
     "Operator",
     "OperatorLike",
     "PartialDCT",

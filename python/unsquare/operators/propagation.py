@@ -33,11 +33,27 @@ class FreeSpace:
         object.__setattr__(self, "distance", plain)
         for name in ("wavelength", "pixel"):
             object.__setattr__(self, name, require_positive(getattr(self, name), name))
-        if not 1e-3 < self.pixel / self.wavelength < 1e12:
+        if not distance.size:
+            raise ValueError("expected at least one distance")
+        farthest = float(np.abs(distance).max())
+        # A pixel in microns among metres looks like hard X-rays that have not begun to spread.
+        still = self.pixel > 1e5 * self.wavelength and 0 < self.spread(farthest) < 3e-3
+        if still or not 1e-3 < self.pixel / self.wavelength < 1e12:
             raise ValueError(
-                f"expected pixel and wavelength in one unit, but got {self.pixel:g} and "
-                f"{self.wavelength:g}"
+                f"expected pixel, wavelength and distance in one unit, but got {self.pixel:g}, "
+                f"{self.wavelength:g} and {farthest:g}"
             )
+        if not farthest < 1e15 * self.wavelength:
+            raise ValueError(f"a distance of {farthest:g} has too many wavelengths to count")
+
+    def spread(self, distance: Any) -> Any:
+        """λz / pixel²: twice the points by which the finest detail moves sideways."""
+        return distance / self.pixel * self.wavelength / self.pixel
+
+    @property
+    def fades(self) -> bool:
+        """Whether the grid is so fine that it holds waves past the horizon."""
+        return self.wavelength**2 > 2 * self.pixel**2
 
     def transfer(self, shape: Shape) -> Array:
         """For each distance, the factor on each frequency, with zero first."""
@@ -47,3 +63,9 @@ class FreeSpace:
         lag = -squares / (1 + np.sqrt(1 - squares + 0j))
         turns = np.reshape(self.distance, (-1, *(1 for _ in shape))) / self.wavelength
         return np.asarray(np.exp(2 * np.pi * (1j * turns * lag.real - np.abs(turns * lag.imag))))
+
+
+def as_space(propagation: object) -> FreeSpace:
+    if not isinstance(propagation, FreeSpace):
+        raise TypeError(f"expected a FreeSpace as propagation, but got {propagation!r}")
+    return propagation

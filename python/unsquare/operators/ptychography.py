@@ -11,7 +11,7 @@ from unsquare._arrays import Array, numeric, real_numeric, require_finite, worki
 from unsquare._options import as_flag, as_shape
 from unsquare._resources import require_memory
 from unsquare.operators.light import well_lit
-from unsquare.operators.propagation import FreeSpace
+from unsquare.operators.propagation import FreeSpace, as_space
 from unsquare.operators.windows import Overlaps, Windowed, intensity, make_engine
 
 # At the rim of a scan the error climbs faster than the light falls, as fewer frames overlap.
@@ -140,8 +140,6 @@ def as_pairs(values: Any, name: str) -> Array:
 def transfer_of(propagation: FreeSpace | None, shape: Sequence[int]) -> Array | None:
     if propagation is None:
         return None
-    if not isinstance(propagation, FreeSpace):
-        raise TypeError(f"expected a FreeSpace as propagation, but got {propagation!r}")
-    if np.size(propagation.distance) != 1:
+    if np.size(as_space(propagation).distance) != 1:
         raise ValueError(f"a scan has one distance, not {np.size(propagation.distance)}")
     return np.asarray(propagation.transfer(tuple(shape))[0])

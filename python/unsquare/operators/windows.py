@@ -70,11 +70,11 @@ class Windowed(Instrument):
         return self._signals(rows, thread_count(threads)).reshape(batch + self.signal_shape)
 
     def forward_rows(self, x: Array, threads: int) -> Array:
-        self.require_one_mode("a matrix")
+        self.require_linear("a matrix")
         return self._fields(x, threads)
 
     def backward_rows(self, z: Array, threads: int) -> Array:
-        self.require_one_mode("a matrix")
+        self.require_linear("a matrix")
         return self._signals(z, threads)
 
     def amplitude_rows(self, x: Array, threads: int) -> Array:
@@ -83,7 +83,7 @@ class Windowed(Instrument):
             self.native.intensities(self._canvas(row), self.modes, self._table(), out, threads)
         return np.sqrt(y, out=y)
 
-    def require_one_mode(self, what: str) -> None:
+    def require_linear(self, what: str) -> None:
         if len(self.modes) > 1:
             raise ValueError(
                 f"{what} needs a {self.lens} of one mode, but it has {len(self.modes)}"

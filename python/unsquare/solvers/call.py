@@ -34,6 +34,13 @@ class Call:
     progress: bool | str
     callback: Callback | None
 
+    @property
+    def unknowns(self) -> tuple[frozenset[str], frozenset[str]]:
+        """What to learn of the instrument if the data support it, and what in any case."""
+        given = {name for name, value in self.detector.known.items() if value is not None}
+        asked = frozenset([*(self.refine or ()), *self.detector.learned]) - given
+        return frozenset(self.A.parameters if self.refine is None else ()) - given - asked, asked
+
     def batch(self, unsolved: Mapping[str, Any]) -> Batch:
         """Room for the results, with those fields beside x."""
         dtype = working_dtype(self.A.dtype, real=self.real)

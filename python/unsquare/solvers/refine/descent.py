@@ -1,22 +1,19 @@
 """L-BFGS on the object and the instrument together, each in the metric of its own light."""
 
 import math
-from collections import deque
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from unsquare._arrays import Array
-from unsquare.operators.gram import Gram, Identity
 from unsquare.operators.windows import EXPOSURE, INDEX, NOISE, REST, SHIFT, intensity
 from unsquare.priors import variation
-from unsquare.solvers.methods.lbfgs import lbfgs
+from unsquare.solvers.joint import Joint
 from unsquare.solvers.refine import metric
 from unsquare.solvers.refine import scan as sums
 from unsquare.solvers.refine.scan import MARGIN, Fit, Scan
 
 _KNEE = 0.02  # Of the usual modulus of x. Gentler slopes are smoothed as a parabola would.
-_PATIENCE = 4
 
 
 @dataclass(frozen=True)
@@ -36,12 +33,8 @@ def smoothing(scan: Scan, fit: Fit, light: Array) -> tuple[float, float]:
     return fit.smoothness * fit.noise / size, _KNEE * size
 
 
-class Objective:
-    """The loss of some frames, as `lbfgs` wants it, around a fit. If ``still``, x stays."""
-
-    delta = 1.0
-    count = np.ones(1)
-    gram: Gram = Identity()
+class Objective(Joint):
+    """The loss of some frames around a fit. If ``still``, x stays."""
 
     def __init__(
         self, scan: Scan, fit: Fit, rows: Array, shake: Shake | None = None, *, still: bool = False
@@ -55,24 +48,18 @@ class Objective:
         self._prior = shake.prior if shake and shake.prior else variation.variation
         if shake is not None:
             self._table[:, NOISE] = shake.noise[rows]
-        self._parts, self._weight = metric.instrument(scan, fit, rows, alone=still), 0.0
+        self.parts, self._weight = metric.instrument(scan, fit, rows, alone=still), 0.0
         if not still:
             beam = intensity(fit.modes)
             light = np.maximum(scan.overlaps(fit, rows).scatter(beam), 0)
             (self._weight, self._knee), self._norm = smoothing(scan, fit, light), float(beam.sum())
-            self._parts |= metric.canvas_and_probe(
+            self.parts |= metric.canvas_and_probe(
                 scan, fit, rows, light, self._weight / self._knee / 2
             )
-        self._ends = np.cumsum([part.size for part in self._parts.values()])
-
-    def zero(self) -> Array:
-        return self.backend.zeros(1, int(self._ends[-1]), self.scan.A.real_dtype)
 
     def moved(self, u: Array) -> tuple[Fit, Array]:
         """The fit that those unknowns stand for, and its table."""
-        pieces = zip(self._parts.items(), np.split(u[0], self._ends[:-1]), strict=True)
-        changes = {name: part.change(piece) for (name, part), piece in pieces}
-        fit, table = self.fit, self._table.copy()
+        changes, fit, table = self.changes(u[0]), self.fit, self._table.copy()
         places, exposure = fit.places.copy(), fit.exposure.copy()
         canvas = fit.canvas + changes["canvas"] if "canvas" in changes else fit.canvas
         if "phase" in changes:
@@ -92,7 +79,7 @@ class Objective:
     def gradient(self, at: Array, out: Array, loss_name: str) -> Array:
         (fit, table), scan = self.moved(at), self.scan
         of_canvas = np.empty_like(fit.canvas)
-        of_modes = np.empty_like(fit.modes) if "probe" in self._parts or fit.exact else None
+        of_modes = np.empty_like(fit.modes) if "probe" in self.parts or fit.exact else None
         totals = scan.run(fit, table, of_canvas, of_modes)
         loss = float(totals[:, sums.LOSS].sum())
         if self._weight:
@@ -113,8 +100,7 @@ class Objective:
             "exposure": totals[:, sums.BY_EXPOSURE] / 2,
             "background": totals[:, sums.BY_BACKGROUND].sum(keepdims=True) * fit.background / 2,
         }
-        pieces = [part.adjoint(np.asarray(gradients[name])) for name, part in self._parts.items()]
-        np.concatenate(pieces, out=out[0])
+        self.gather(gradients, out[0])
         return np.array([[loss]])
 
 
@@ -133,14 +119,11 @@ def descend(
     if not scan.meter.allows(3):
         return fit, False
     objective = Objective(scan, fit, rows, shake, still=still)
-    u, recent, settled = objective.zero(), deque[float](maxlen=_PATIENCE + 1), True
-    for step, loss in enumerate(lbfgs(objective, u)):
-        recent.append(loss)
-        if scan.meter.report is not None and told and shake is None and not still:
-            scan.tell(objective.moved(u)[0])
-        if step >= _PATIENCE and recent[0] - loss <= least_fall:
-            break
-        if step >= most or not scan.meter.allows(2):
-            settled = False
-            break
+    u, shown = (
+        scan.backend.zeros(1, objective.size, scan.A.real_dtype),
+        told and not (shake or still),
+    )
+    settled = objective.descend(
+        u, most, least_fall, (lambda u: objective.moved(u)[0]) if shown else None
+    )
     return objective.moved(u)[0], settled

@@ -1,14 +1,13 @@
 """Unknowns in which the loss of a scan is about equally stiff every way, as L-BFGS needs."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from unsquare._arrays import Array, DType
 from unsquare.operators.windows import intensity
 from unsquare.priors import variation
+from unsquare.solvers.joint import Part, scaled
 from unsquare.solvers.refine.gauge import trends
 from unsquare.solvers.refine.scan import BACKGROUND_STIFFNESS, Fit, Scan
 
@@ -16,25 +15,6 @@ _DIM = 0.02  # Of the most light. Where there is less, steps are no longer for i
 _PUPIL_DEGREE = 8
 _LEAST_SEEN = 1e-3, 1e-2  # Of a slow phase, in the far and the near field.
 _MOST_WAVES = 128
-
-
-@dataclass(frozen=True)
-class Part:
-    """A linear map from unknowns of unit stiffness to a change in one thing, and its adjoint."""
-
-    size: int  # In real numbers.
-    change: Callable[[Array], Array]
-    adjoint: Callable[[Array], Array]
-
-
-def scaled(scales: Array, like: Array) -> Part:
-    real = like.real.dtype
-    scales = np.asarray(scales, real)
-    return Part(
-        like.size * like.itemsize // real.itemsize,
-        lambda u: u.view(like.dtype).reshape(like.shape) * scales,
-        lambda gradient: (gradient * scales).astype(like.dtype, copy=False).ravel().view(real),
-    )
 
 
 def smooth_pupil(pupil: Array, light: Array) -> Part:
@@ -92,7 +72,7 @@ def slow_phase(scan: Scan, fit: Fit, values: Array, light: Array) -> Part:
     """
     beam, fresnel = intensity(fit.modes), 0.0
     if (space := scan.A.propagation) is not None:
-        fresnel = abs(np.mean(space.distance)) * space.wavelength / space.pixel**2
+        fresnel = space.spread(abs(np.mean(space.distance)))
         beam = np.fft.fftshift(intensity(np.fft.fft2(fit.modes)))
     axes, blurs, turns = [], [], []
     for axis, n in enumerate(light.shape):

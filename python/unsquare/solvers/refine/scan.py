@@ -4,7 +4,6 @@ Intensities are in units of their mean, and a fit's canvas has a margin on every
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -23,6 +22,7 @@ from unsquare.operators.windows import (
     frame_table,
     intensity,
 )
+from unsquare.solvers.joint import Meter
 
 # What the core sums over each frame.
 LOSS, POWER, COUNT, BY_EXPOSURE, BY_BACKGROUND, BACKGROUND_STIFFNESS = range(6)
@@ -62,22 +62,6 @@ class Fit:
 
     def learning(self, *names: str) -> Self:
         return replace(self, learned=self.learned | {*names})
-
-
-@dataclass
-class Meter:
-    """Counts passes, of which one over some of the frames is that share."""
-
-    most: float
-    report: Callable[[int, Fit], None] | None = None
-    spent: float = 0.0
-
-    @property
-    def left(self) -> Array:
-        return np.floor([self.most - self.spent])
-
-    def allows(self, passes: float) -> bool:
-        return self.spent + passes <= self.most
 
 
 @dataclass(frozen=True)
@@ -210,12 +194,8 @@ class Scan:
             )
             self.meter.spent += share
             if told:
-                self.tell(fit)
+                self.meter.tell(fit)
         return fit
-
-    def tell(self, fit: Fit) -> None:
-        if self.meter.report is not None:
-            self.meter.report(math.ceil(self.meter.spent), fit)
 
 
 def innermost(places: Array, count: int) -> Array:

@@ -1,8 +1,8 @@
 """A scan's frames, from the user's units to the solver's and back."""
 
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,60 +16,55 @@ from unsquare.channels import Channel
 from unsquare.channels.detector import Detector
 from unsquare.channels.learn import NATIVE
 from unsquare.data.batch import Batch
-from unsquare.data.calibration import Calibration
 from unsquare.data.frames import Frames
 from unsquare.data.intensities import Intensities
 from unsquare.data.result import unsolved_fields
-from unsquare.operators import FreeSpace, Operator, Ptychography
+from unsquare.operators import FreeSpace, NearField, Operator, Ptychography
 from unsquare.operators.windows import Windowed, intensity
+from unsquare.solvers.benches.solve import solve_bench
 from unsquare.solvers.call import Call
+from unsquare.solvers.joint import Meter
 from unsquare.solvers.refine import limits
 from unsquare.solvers.refine.changes import Request
 from unsquare.solvers.refine.error import RINGS
 from unsquare.solvers.refine.judge import judge
-from unsquare.solvers.refine.scan import MARGIN, Fit, Meter, Scan
+from unsquare.solvers.refine.scan import MARGIN, Fit, Scan
 from unsquare.solvers.refine.search import Evidence, search
 from unsquare.solvers.refine.trials import Axes, Trials
 
 _NEAREST = 8
 
 
-def is_refining(call: Call) -> bool:
-    """Whether the instrument is fitted along with x. It refuses what can go neither way."""
-    A = call.A
-    if not isinstance(A, Windowed):
-        return False
-    usual = call.plan.method == "auto" and not call.real
-    smooth = isinstance(call.prior, str) and call.prior in ("auto", "flat")
-    if usual and smooth and (call.channel is None or type(call.channel) in NATIVE):
-        return True
-    others = "a method, a prior, real=True or a channel of your own"
-    A.require_one_mode(others)
-    if call.refine:
-        raise ValueError(f"{others} holds the instrument as it is, so refine must be ()")
-    return False
-
-
-def solve_refining(call: Call) -> dict[str, Any]:
-    A, plan = call.A, call.plan
+def solve_scan(call: Call) -> dict[str, Any]:
+    """The fields of a `Result`. Its field of view is what all the solved items share."""
+    A, intensities = call.A, call.intensities
     assert isinstance(A, Windowed)
     require_memory((96 + 2 * call.threads) * A.shape[1] * A.real_dtype.itemsize, "a scan's fit")
-    batch, smooth = call.batch(scan_fields(A)), call.prior == "auto"
-    scans = ScanSolver(
-        A,
-        call.refine,
-        call.detector,
-        call.channel,
-        smooth,
-        plan.entropy,
-        plan.tol,
-        call.max_passes,
-        call.threads,
-    )
+    batch, views, learned = call.batch(scan_fields(A)), [], set[str]()
+    starts = None if call.x0 is None else batch.starts(call.x0)
     with batch.showing(call.progress, "reconstruct"):
-        return scans.solve(
-            call.intensities, batch, None if call.x0 is None else batch.starts(call.x0)
-        )
+        for item in range(intensities.count):
+            items, frames = np.array([item]), intensities.frames(item, A)
+            if not frames.has_light:
+                intensities.unusable[item] = "y has no light, or no valid and finite value"
+                continue
+            scan = make_scan(
+                A, frames, call.channel, call.plan.entropy, call.threads, call.max_passes
+            )
+            start = scan.start(A.modes, A.places, scan.used, intensities.exposures(items)[0])
+            if starts is not None:
+                start = _started_at(scan, start, starts(items))
+            if batch.watched:
+                scan.meter.report = _reporter(scan, batch, items)
+            found = search(scan, start, _request(call))
+            batch.record(items, **(fields := _fields(scan, found)))
+            learned |= found.fit.learned
+            views.append((fields["converged"], found.view))
+    intensities.require_some_usable()
+    view = np.logical_and.reduce([v for good, v in views if good] or [views[0][1]])
+    inner = None if A.lens == "pupil" else view[MARGIN:-MARGIN, MARGIN:-MARGIN].copy()
+    unlearned = dict.fromkeys({"background", "exposure"} - learned)
+    return batch.finish(intensities.unusable) | unlearned | {"field_of_view": inner}
 
 
 def scan_fields(A: Operator) -> dict[str, Any]:
@@ -82,86 +77,37 @@ def scan_fields(A: Operator) -> dict[str, Any]:
     }
 
 
-@dataclass(frozen=True)
-class ScanSolver:
-    A: Windowed
-    refine: frozenset[str] | None
-    detector: Calibration
-    noise: Channel | None
-    smooth: bool
-    entropy: int
-    tol: float
-    max_passes: int
-    threads: int
+def _request(call: Call) -> Request:
+    optional, asked = (
+        frozenset("probe" if name == "pupil" else name for name in names) for names in call.unknowns
+    )
+    asked |= {"probe"} if "modes" in asked else set()
+    return Request(optional - asked, asked, float(call.prior != "flat"), call.plan.tol)
 
-    def solve(
-        self, intensities: Intensities, batch: Batch, x0: Callable[[Array], Array] | None
-    ) -> dict[str, Any]:
-        """The fields of a `Result`. Its field of view is what all the solved items share."""
-        views, learned = [], set[str]()
-        for item in range(intensities.count):
-            items, frames = np.array([item]), intensities.frames(item, self.A)
-            if not frames.has_light:
-                intensities.unusable[item] = "y has no light, or no valid and finite value"
-                continue
-            scan = make_scan(
-                self.A, frames, self.noise, self.entropy, self.threads, self.max_passes
-            )
-            start = scan.start(
-                self.A.modes, self.A.places, scan.used, intensities.exposures(items)[0]
-            )
-            if x0 is not None:
-                start = _started_at(scan, start, x0(items))
-            if batch.watched:
-                scan.meter.report = self._reporter(scan, batch, items)
-            found = search(scan, start, self._request())
-            fields = self._fields(scan, found)
-            batch.record(items, **fields)
-            learned |= found.fit.learned
-            views.append((fields["converged"], found.view))
-        intensities.require_some_usable()
-        result = batch.finish(intensities.unusable)
-        view = np.logical_and.reduce([v for good, v in views if good] or [views[0][1]])
-        inner = None if self.A.lens == "pupil" else view[MARGIN:-MARGIN, MARGIN:-MARGIN].copy()
-        return (
-            result | dict.fromkeys({"background", "exposure"} - learned) | {"field_of_view": inner}
-        )
 
-    def _request(self) -> Request:
-        def plain(names: Iterable[str]) -> frozenset[str]:
-            return frozenset("probe" if name == "pupil" else name for name in names)
+def _reporter(scan: Scan, batch: Batch, items: Array) -> Callable[[int, Fit], None]:
+    return lambda passes, fit: batch.report(items, passes, lambda _: _in_user_units(scan, fit)[0])
 
-        given = {name for name, value in self.detector.known.items() if value is not None}
-        asked = plain([*(self.refine or ()), *self.detector.learned]) - given
-        asked |= {"probe"} if "modes" in asked else set()
-        optional = plain(self.A.parameters if self.refine is None else ()) - given - asked
-        return Request(optional, asked, float(self.smooth), self.tol)
 
-    def _reporter(self, scan: Scan, batch: Batch, items: Array) -> Callable[[int, Fit], None]:
-        return lambda passes, fit: batch.report(
-            items, passes, lambda _: _in_user_units(scan, fit)[0]
-        )
-
-    def _fields(self, scan: Scan, found: Evidence) -> dict[str, Any]:
-        fit, passes = found.fit, min(math.ceil(scan.meter.spent), self.max_passes)
-        converged, error, message = judge(scan, found, passes)
-        x, modes, exposure = _in_user_units(scan, fit)
-        operator = np.empty(1, object)
-        changed = fit.learned & {"probe", "positions"}
-        operator[0] = self.A.refined(modes, fit.places - MARGIN) if changed else self.A
-        spread = {} if found.spread is None else vars(found.spread)
-        return {
-            "x": x.reshape(1, -1),
-            "converged": converged,
-            "error_estimate": error,
-            "residual": found.residual,
-            "passes": passes,
-            "message": message,
-            "operator": operator,
-            "background": fit.background * scan.frames.mean,
-            "exposure": exposure,
-            **{name: spread[name] for name in spread.keys() & {"resolution", "agreement"}},
-        }
+def _fields(scan: Scan, found: Evidence) -> dict[str, Any]:
+    fit, passes = found.fit, int(min(math.ceil(scan.meter.spent), scan.meter.most))
+    converged, error, message = judge(scan, found, passes)
+    x, modes, exposure = _in_user_units(scan, fit)
+    changed = fit.learned & {"probe", "positions"}
+    refined = scan.A.refined(modes, fit.places - MARGIN) if changed else scan.A
+    spread = {} if found.spread is None else vars(found.spread)
+    return {
+        "x": x.reshape(1, -1),
+        "converged": converged,
+        "error_estimate": error,
+        "residual": found.residual,
+        "passes": passes,
+        "message": message,
+        "operator": np.fromiter([refined], object),
+        "background": fit.background * scan.frames.mean,
+        "exposure": exposure,
+        **{name: spread[name] for name in spread.keys() & {"resolution", "agreement"}},
+    }
 
 
 def make_scan(
@@ -248,3 +194,30 @@ def guess_probe(
     with np.errstate(all="ignore"):
         trial = Trials(scan, np.ones(len(A.places))).guess(Axes())
     return np.asarray(trial.modes[0] * math.sqrt(frames.mean))
+
+
+def is_refining(call: Call) -> bool:
+    """Whether the instrument is fitted along with x. It refuses what can go neither way."""
+    A, own = call.A, "a method or a channel of your own"
+    usual = call.plan.method == "auto" and (call.channel is None or type(call.channel) in NATIVE)
+    if isinstance(A, Windowed):
+        smooth = isinstance(call.prior, str) and call.prior in ("auto", "flat")
+        usual, own = (
+            usual and smooth and not call.real,
+            "a method, a prior, real=True or a channel of your own",
+        )
+    elif not isinstance(A, NearField):
+        if call.refine and call.detector.learned:
+            raise ValueError(
+                "the response needs a known background and exposures; learn them first"
+            )
+        return bool(call.refine)
+    if not usual:
+        A.require_linear(own)
+        if call.refine:
+            raise ValueError(f"{own} holds the instrument as it is, so refine must be ()")
+    return usual
+
+
+def solve_refining(call: Call) -> dict[str, Any]:
+    return solve_scan(call) if isinstance(call.A, Windowed) else solve_bench(call)

@@ -1,0 +1,1 @@
+"""Fitting a lensless bench: the object together with whatever is not known of the instrument."""

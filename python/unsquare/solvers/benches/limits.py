@@ -1,0 +1,59 @@
+"""Every threshold of a bench's search and verdict, with its evidence.
+
+"The simulations" are the study `bench_errors` of the benchmarks.
+"""
+
+# The fit
+
+FEW_PHOTONS = 0.01
+"""Of the mean, for one photon. With fewer than a hundred, Poisson's loss beats the amplitudes'."""
+HELD = 1500, 0.005, 8000
+"""The least, the share and the most that are held out. So few that the fit need not be finished on
+them, and enough to show a misfit's size to 4%."""
+LEAST_PASSES = 40
+"""With fewer there is no time to judge, so nothing is held out."""
+CAUTION = 0.02
+"""Times the misfit, the least that a slow phase is taken to be seen. From 0.3 to 0.002 the
+simulations take about as many passes."""
+SLOW_PRIOR = 100
+"""One over the variance, in radians², that noise may give the slowest wave of phase in a step."""
+SETTLED = 0.002
+"""A fit has settled when four steps gain this share of the noise that its unknowns take up."""
+
+# What is refined
+
+CHANCE = 4
+"""Freeing some unknowns must promise this many times what noise would give, and five more."""
+EARLY_GAIN = 0.01
+"""And this share of the loss before the fit has settled, when any freedom promises something."""
+LOST = 1.05
+"""A plainer model whose loss is so many times larger after a few steps will not catch up."""
+FARTHEST = 0.07
+"""Of a distance: how far from the stated one a search for it looks."""
+DECISIVE, RIVAL = 30, 0.05
+"""A loss that is lower by so many variances, and this share of what is no noise, rules a fit out."""
+PRIOR_GAIN = 0.003
+"""The fall in the held misfit that is worth another round with the prior."""
+
+# The verdict
+
+NOISE_MARGIN = 1.15
+"""Of the known noise, the most that a right fit leaves."""
+SLIGHT = 0.2
+"""The share of a misfit that may seem to be no noise, since that is known only to a fifth."""
+UNPREDICTED = 0.35
+"""Of the held pixels' contrast beyond noise, the most that a fit may miss."""
+KICK = 0.5
+"""In radians, and of x's own detail: how wrong a refit starts."""
+UNSEEN_BIAS = 0.35
+"""Of a prior's own error, in squares, the part that lies in detail which it has removed."""
+KEPT = 0.15
+"""Of the kick. If a refit keeps more, the truth may be as far as any sample is from a clear one."""
+WRONG_MODEL = 1
+"""In squares, what a misfit that is no noise adds to the error that a refit shows."""
+ASTRAY = 0.25
+"""Of the longest distance. Measured stages are out by a tenth of a short one."""
+LARGEST_ERROR = 0.35
+"""Beyond this a refit no longer shows how far the truth is."""
+WRAPPED = 1e-3
+"""The share of the light on the camera that may come round the grid without a word."""

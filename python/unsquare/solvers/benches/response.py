@@ -1,0 +1,201 @@
+"""What a modulator really transmits, as a function of what it was asked to show.
+
+The function is a polynomial: through the masks' values if they have only a few, and otherwise of
+their phases, or of their moduli if they are real. A phase wraps somewhere, and there it may jump.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.polynomial.chebyshev import chebpts1, chebval, chebvander
+
+from unsquare._arrays import Array
+from unsquare.operators.near_field import NO_RESPONSE
+from unsquare.solvers.joint import Part
+
+TERMS = len(NO_RESPONSE)
+_SAMPLED = 2**14
+_MOST_PLACED = 2**21
+_ANGLES = 2**16
+
+
+@dataclass(frozen=True)
+class Response:
+    """The masks are ``carriers`` times Chebyshev's series with those ``weights`` at ``shown``."""
+
+    engine: Any
+    carriers: Array
+    shown: Array
+    weights: Array
+    wrap: int | None
+    """The least phase that is shown, in `_steps`; None if the masks are not phases."""
+    misfit: float
+    """That of the fit from which the wrap was found."""
+    sampled: Array
+    """The terms at some of the points, over the brightest that the stated masks are there."""
+
+    @property
+    def power(self) -> float:
+        """Its most light over the stated masks'. No pattern shows this factor."""
+        return float(np.abs(self.sampled @ self.weights).max() ** 2)
+
+    def masks(self) -> Array:
+        """As bright as they were stated to be."""
+        weights = (self.weights / math.sqrt(self.power)).astype(self.carriers.dtype)
+        return np.asarray(self.carriers * chebval(self.shown, weights))
+
+
+class Modulator:
+    """``masks`` has a flat row for each frame, and ``make_engine(carriers, shown)`` runs them."""
+
+    def __init__(self, masks: Array, make_engine: Callable[[Array, Array], Any]) -> None:
+        self.masks, self._make_engine = masks, make_engine
+        self.frames = min(len(masks), max(1, _MOST_PLACED // masks.shape[1]))
+        """How many frames' gradients are enough to see the response by."""
+        size = self.frames * masks.shape[1]
+        self._sample = np.sort(
+            np.random.default_rng(0).choice(size, min(size, _SAMPLED), replace=False)
+        )
+
+    @cached_property
+    def _levels(self) -> Array | None:
+        """The masks' values, if there are no more than the polynomial has terms."""
+        levels = np.unique(self.masks.ravel()[self._sample])
+        return levels if len(levels) <= TERMS and np.isin(self.masks, levels).all() else None
+
+    @cached_property
+    def _is_phase(self) -> bool:
+        values = self.masks.ravel()[self._sample]
+        return self._levels is None and bool(np.any(np.abs(np.angle(values)) > 1e-4))
+
+    def _read(self, values: Array, wrap: int | None) -> tuple[Array, Array, Array]:
+        """The carriers, what is shown, and the weights that give those values back."""
+        real, weights = values.real.dtype, np.array(NO_RESPONSE, complex)
+        if (levels := self._levels) is not None:
+            nodes = chebpts1(len(levels))
+            weights[: len(levels)] = np.linalg.solve(chebvander(nodes, len(levels) - 1), levels)
+            return (
+                np.ones_like(values),
+                nodes.astype(real)[np.searchsorted(levels, values)],
+                weights,
+            )
+        if wrap is None:
+            most = float(np.abs(self.masks).max())
+            weights[:2] = most / 2
+            return np.ones_like(values), np.abs(values) * (2 / most) - 1, weights
+        steps = (_steps(values) - np.uint16(wrap)).astype(real)
+        return values, steps * (2 / _ANGLES) - 1, weights
+
+    def _response(self, wrap: int | None, misfit: float) -> Response:
+        carriers, shown, weights = self._read(self.masks, wrap)
+        terms = chebvander(
+            np.unique(
+                np.quantile(shown.ravel()[self._sample], np.linspace(0, 1, 65), method="nearest")
+            ),
+            TERMS - 1,
+        )
+        terms /= np.abs(terms @ weights).max()
+        return Response(
+            self._make_engine(carriers, shown), carriers, shown, weights, wrap, misfit, terms
+        )
+
+    def _changes(self, wrap: int | None, x: Array) -> tuple[Array, Array, Array]:
+        """Independent changes of the weights, as columns, each of unit stiffness.
+
+        Also returns x times the carriers, and what is shown, at the sampled points.
+        """
+        at = self._sample
+        carriers, shown, weights = self._read(self.masks.ravel()[at], wrap)
+        lit = carriers * x.ravel()[at % x.size]
+        products = _products(lit, shown) * (self.masks.size / len(at) / 2)
+        values, vectors = np.linalg.eigh(products)
+        kept = values > 1e-6 * values[-1]
+        changes = vectors[:, kept] / np.sqrt(values[kept])
+        # A factor on all the masks would only trade with x.
+        factor = changes.T @ products @ weights
+        changes = changes @ np.linalg.qr(factor[:, np.newaxis], mode="complete")[0][:, 1:]
+        return changes, lit, shown
+
+    def part(self, response: Response, x: Array) -> Part:
+        changes = self._changes(response.wrap, x)[0]
+        return Part(
+            2 * changes.shape[1],
+            lambda u: changes @ u.view(x.dtype),
+            lambda gradient: (gradient @ changes.conj()).astype(x.dtype).view(x.real.dtype),
+        )
+
+    def promise(self, x: Array, waves: Array) -> tuple[float, float]:
+        """What a response would take off the loss, from the gradient by each frame's wave; and
+        what noise with a variance of one would seem to."""
+        changes, lit, shown = self._changes(0 if self._is_phase else None, x)
+        pulls = lit.conj() * waves.ravel()[self._sample]
+        slopes = np.einsum("ia,i", chebvander(shown, TERMS - 1), pulls) @ changes.conj()
+        share = self.masks.size / len(shown)
+        return float(np.sum(np.abs(slopes) ** 2)) * share**2, (2 * len(slopes) + 5) * share
+
+    def placed(self, old: Response | None, x: Array, waves: Array, misfit: float) -> Response:
+        """With the wrap where a jump best explains what each point asks of its mask."""
+        if not self._is_phase:
+            return old or self._response(None, 0)
+        masks = self.masks[: self.frames]
+        steps, lit = _steps(masks).ravel(), masks * x.ravel()
+        pulls = (waves * lit.conj()).ravel()
+        light, *parts = (
+            np.bincount(steps, v, _ANGLES)
+            for v in (np.abs(lit).ravel() ** 2, pulls.real, pulls.imag)
+        )
+        used = np.flatnonzero(light > 0)
+
+        def shown(wrap: int | None) -> Array:
+            return np.asarray((used - (wrap or 0)) % _ANGLES * (2 / _ANGLES) - 1)
+
+        if not len(used):
+            return self._response(0, 0)
+        # An amplitude sees half of a change, and x takes up some of the rest.
+        wanted = -2.3 * (parts[0] + 1j * parts[1])[used] / light[used]
+        wanted += 1 if old is None else chebval(shown(old.wrap), old.weights)
+        wrap = int(used[_best_jump(used / _ANGLES, light[used], wanted)])
+        if old is not None and wrap == old.wrap:
+            return replace(old, misfit=misfit)
+        # Phases that are never shown leave some weights open, and those stay as they were.
+        root, terms = np.sqrt(light[used]), chebvander(shown(wrap), TERMS - 1).T
+        slopes = np.einsum("ai,i", terms, light[used] * (wanted - 1))
+        change = np.linalg.lstsq(_products(root, shown(wrap)), slopes, rcond=1e-6)[0]
+        return replace(self._response(wrap, misfit), weights=NO_RESPONSE + change)
+
+
+def _products(carriers: Array, shown: Array) -> Array:
+    """Those of each two of the series' terms."""
+    terms = chebvander(shown.astype(float), TERMS - 1).T * np.abs(carriers)
+    return np.asarray(np.einsum("ai,bi->ab", terms, terms))
+
+
+def _steps(values: Array) -> Array:
+    """Phases in 65,536ths of a turn, which wrap by themselves."""
+    return np.asarray(
+        np.rint(np.angle(values) * (_ANGLES / 2 / math.pi)).astype(np.int32).astype(np.uint16)
+    )
+
+
+def _best_jump(turns: Array, weights: Array, values: Array) -> int:
+    """Before which of the values a jump adds most to a smooth periodic fit."""
+    root, angles = np.sqrt(weights), 2 * np.pi * turns
+    waves = [np.ones_like(turns), *(f(k * angles) for k in (1, 2) for f in (np.cos, np.sin))]
+    smooth = np.linalg.qr(np.transpose(waves) * root[:, np.newaxis])[0].T
+
+    def along_sawtooth(values: Array) -> Array:
+        """Σ values · (the turns since each step)."""
+        return np.asarray(
+            np.sum(values * turns, -1, keepdims=True) + np.cumsum(values, -1) - values
+        )
+
+    rest = values * root - np.einsum("ai,a", smooth, np.einsum("ai,i", smooth, values * root))
+    squares = weights @ turns**2 + np.cumsum(more := weights * (2 * turns + 1)) - more
+    squares -= np.sum(along_sawtooth(smooth * root) ** 2, axis=0)
+    return int(
+        np.argmax(np.abs(along_sawtooth(rest * root)) ** 2 / (squares + 1e-9 * weights.sum()))
+    )
