@@ -97,6 +97,12 @@ class NearField(Instrument):
         return np.broadcast_to(self.propagation.distance, self.pattern_count)
 
     @property
+    def spread(self) -> float:
+        """`FreeSpace.spread` between the planes that differ most. Masks count as a plane."""
+        span = np.ptp(self.distances) if self.masks is None else np.abs(self.distances).max()
+        return float(self.propagation.spread(span))
+
+    @property
     def camera(self) -> tuple[slice, ...]:
         """The points of the grid that it covers."""
         sides = zip(self.signal_shape, self.field_shape[1:], strict=True)

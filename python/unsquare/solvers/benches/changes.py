@@ -40,11 +40,18 @@ def freed(
         assert waves is not None
         return modulator.promise(fit.x, waves)
 
-    for name in sorted(names):
-        gain, chance = promise(name)
-        least = max(limits.CHANCE * chance / bench.count, 0 if settled else limits.EARLY_GAIN)
-        if name in required or gain > least * loss:
-            fit = fit.learning(name)
+    gains = {name: promise(name) for name in sorted(names - required)}
+    least = 0 if settled else limits.EARLY_GAIN
+    worthy = {
+        n: gain
+        for n, (gain, chance) in gains.items()
+        if gain > max(limits.CHANCE * chance / bench.count, least) * loss
+    }
+    # One large fault makes everything promise something.
+    taken = names & required | {
+        name for name, gain in worthy.items() if gain > limits.RUNNER_UP * max(worthy.values())
+    }
+    fit = fit.learning(*taken) if taken else fit
     if modulator and waves is not None and "response" in fit.learned:
         return replace(fit, response=modulator.placed(fit.response, fit.x, waves, fit.noise))
     return fit

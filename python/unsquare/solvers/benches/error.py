@@ -1,7 +1,8 @@
 """How far out a bench's fit may be: it is kicked, and fitted again to data with a fresh misfit."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,23 +12,24 @@ from unsquare.solvers.benches import limits, metric
 from unsquare.solvers.benches.bench import Bench, Fit
 from unsquare.solvers.benches.misfit import Misfit
 
-_TILES = 4
+_TILES = 2
 _ORDERS = np.arange(-6, 7)
 
 
-@dataclass(frozen=True)
-class Spread:
-    error: float
+class Spread(NamedTuple):
+    squared: float
+    """The relative error, squared."""
     kept: float
     """The share of the kick that the refit has not undone."""
 
 
-def shaken(bench: Bench, misfit: Misfit) -> Bench:
+def shaken(misfit: Misfit) -> Bench:
     """The model's patterns plus the misfit, at its size before the fit and with new signs.
 
     A sign holds over a large tile of one frame, so a misfit that varies slowly still does. That
     matters, since a slow phase makes much of it.
     """
+    bench = misfit.bench
     assert bench.near is not None
     count, *sides = bench.near.measurement_shape
     signs = bench.rng.choice(np.array([-1, 1], bench.y.dtype), (count, _TILES, _TILES))
@@ -70,7 +72,7 @@ def spread(fit: Fit, kicked: Fit, refit: Fit, view: Array, variance: float) -> S
     kick, change = (_difference(fit, other, view) for other in (kicked, refit))
     unseen = limits.UNSEEN_BIAS * variance / (np.mean(np.abs(fit.x[view]) ** 2) + 1e-30)
     kept = np.sum(change * kick.conj()).real / (np.sum(np.abs(kick) ** 2) + 1e-30)
-    return Spread(math.sqrt(np.sum(np.abs(change) ** 2) + unseen), float(kept))
+    return Spread(float(np.sum(np.abs(change) ** 2) + unseen), float(kept))
 
 
 def distance(fit: Fit, other: Fit, view: Array) -> float:

@@ -15,26 +15,23 @@ from unsquare.solvers.benches.search import Evidence
 _LINES = 16
 
 
-def judge(A: NearField, found: Evidence, passes: int, tol: float) -> tuple[bool, float, str]:
+def judge(A: NearField, found: Evidence, passes: int) -> tuple[bool, float, str]:
     """Whether it has converged, its error and its message."""
-    error, wrong = 1.0, 0.0
+    error, wrapped = 1.0, _wrapped(A, found.fit)
+    wrong = found.systematic * min(max(found.systematic / limits.SLIGHT - 1, 0), 1)
     if found.spread is not None:
         # A refit shows what a misfit does to x, but not the part of a wrong model that x took up.
-        wrong = found.misfit.systematic * (found.misfit.held > tol**2)
-        wrong *= min(max(wrong / limits.SLIGHT - 1, 0), 1)
-        error = max(found.spread.error * math.sqrt(1 + limits.WRONG_MODEL * wrong), found.rival)
-    notes = list(_notes(A, found))
-    if (reason := next(_objections(A, found, error), None)) is not None:
+        error = max(math.sqrt(found.spread.squared * (1 + limits.WRONG_MODEL * wrong)), found.rival)
+    notes = list(_notes(A, found, wrapped))
+    if (reason := next(_objections(A, found, error, wrapped), None)) is not None:
         return False, min(max(error, 1), 2**0.5), " ".join([f"Not recovered: {reason}", *notes])
     lines = [f"Converged in {passes} passes, to an estimated error of {error:.2g}."]
     if wrong:
-        lines.append(
-            f"That allows for {found.misfit.systematic:.0%} of the misfit that is no noise."
-        )
+        lines.append(f"That allows for {found.systematic:.0%} of the misfit that is no noise.")
     return True, error, " ".join([*lines, *refinements(A.table, found.fit), *notes])
 
 
-def _objections(A: NearField, found: Evidence, error: float) -> Iterator[str]:
+def _objections(A: NearField, found: Evidence, error: float, wrapped: float) -> Iterator[str]:
     bench, spread = found.misfit.bench, found.spread
     if not len(bench.held):
         yield "there were too few passes or pixels to hold some out and judge the fit."
@@ -43,12 +40,14 @@ def _objections(A: NearField, found: Evidence, error: float) -> Iterator[str]:
     if found.misfit.unpredicted >= limits.UNPREDICTED:
         masks = ", and that of the masks" * (A.masks is not None)
         yield f"the fit does not predict pixels that it has not seen, so {A.mismatch_words}{masks}."
+    if wrapped > limits.WRAPPED / 10 and found.rim > limits.RIM:
+        yield "the patterns fit badly at their edges, where the model has light that wraps round."
     if spread is None:
         yield "the passes ran out before the fit had settled and been measured. Raise max_passes."
         return
     if spread.kept > limits.KEPT or found.rival > limits.LARGEST_ERROR / 2:
         yield f"the patterns leave the phase open. {_remedy(A)}"
-    if (moved := _moved(A.table, found.fit)) > limits.ASTRAY:
+    if (moved := _moved(A.table, found.fit)) > limits.ASTRAY[found.systematic > limits.SLIGHT]:
         yield (
             f"the distances have moved by {moved:.0%}, so the fit has probably gone astray. Check "
             f"them, the wavelength and the pixel. {_remedy(A)}"
@@ -58,9 +57,7 @@ def _objections(A: NearField, found: Evidence, error: float) -> Iterator[str]:
 
 
 def _remedy(A: NearField) -> str:
-    space, side = A.propagation, max(A.signal_shape)
-    span = np.ptp(A.distances) if A.masks is None else np.abs(A.distances).max()
-    if A.pattern_count > 1 and (spread := space.spread(span)) < side / 10:
+    if A.pattern_count > 1 and (spread := A.spread) < (side := max(A.signal_shape)) / 10:
         return (
             f"Over these distances the finest detail spreads by only {spread:.2g} of the {side} "
             "points, so the planes are too close to show it. If they are not, check the units."
@@ -87,11 +84,11 @@ def refinements(given: Array, fit: Fit) -> Iterator[str]:
         yield f"Refined {', '.join(refined)}."
 
 
-def _notes(A: NearField, found: Evidence) -> Iterator[str]:
+def _notes(A: NearField, found: Evidence, wrapped: float) -> Iterator[str]:
     bench = found.misfit.bench
-    if (share := _wrapped(A, found.fit)) > limits.WRAPPED:
+    if wrapped > limits.WRAPPED / (10 if found.rim > limits.RIM else 1):
         yield (
-            f"About {100 * share:.2g}% of the light wraps round the periodic grid into the camera. "
+            f"About {wrapped:.2%} of the light wraps round the periodic grid into the camera. "
             "Unless the sample repeats, enlarge the grid and keep pattern_shape."
         )
     if (gaps := A.shape[0] - bench.count - len(bench.held)) > 0:

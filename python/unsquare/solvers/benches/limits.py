@@ -26,6 +26,8 @@ CHANCE = 4
 """Freeing some unknowns must promise this many times what noise would give, and five more."""
 EARLY_GAIN = 0.01
 """And this share of the loss before the fit has settled, when any freedom promises something."""
+RUNNER_UP = 0.5
+"""And this share of what the most promising would gain."""
 LOST = 1.05
 """A plainer model whose loss is so many times larger after a few steps will not catch up."""
 FARTHEST = 0.07
@@ -39,6 +41,16 @@ PRIOR_GAIN = 0.003
 
 NOISE_MARGIN = 1.15
 """Of the known noise, the most that a right fit leaves."""
+EVEN = 1.25
+"""Noise in a block of 64 pixels has a mean of 1.14 times its lower quartile."""
+WHITE = 2
+"""The most power that a right fit leaves in the means of blocks of 256, over that of white noise."""
+LIKELY_GAIN = 12
+"""A camera seldom gives more of its steps to one photon."""
+LARGE_MISFIT = 2e-3
+"""That of a hundred photons. With no sign of noise in the values, it calls for a second look."""
+RIM = 1.6
+"""The simulations' right fits stay below this."""
 SLIGHT = 0.2
 """The share of a misfit that may seem to be no noise, since that is known only to a fifth."""
 UNPREDICTED = 0.35
@@ -47,12 +59,17 @@ KICK = 0.5
 """In radians, and of x's own detail: how wrong a refit starts."""
 UNSEEN_BIAS = 0.35
 """Of a prior's own error, in squares, the part that lies in detail which it has removed."""
+LOPSIDED = 2
+"""The squared error over the held misfit, where four holograms that are well apart give one."""
 KEPT = 0.15
 """Of the kick. If a refit keeps more, the truth may be as far as any sample is from a clear one."""
-WRONG_MODEL = 1
+WRONG_MODEL = 2.5
 """In squares, what a misfit that is no noise adds to the error that a refit shows."""
-ASTRAY = 0.25
-"""Of the longest distance. Measured stages are out by a tenth of a short one."""
+ASTRAY = 0.25, 0.15
+"""Of the longest distance, if the fit is then as good as the noise, and if not. Measured stages
+are out by up to a tenth."""
+LEAST_SPREAD = 4
+"""In points. With less, the patterns show a phase far less than they show the modulus."""
 LARGEST_ERROR = 0.35
 """Beyond this a refit no longer shows how far the truth is."""
 WRAPPED = 1e-3

@@ -9,6 +9,7 @@ import numpy as np
 from unsquare._arrays import Array
 from unsquare.solvers.benches import limits
 from unsquare.solvers.benches.bench import Bench, Fit
+from unsquare.solvers.benches.blocks import Blocks
 
 _SAMPLED = 2**16
 _LINE = 1024
@@ -65,13 +66,28 @@ class Misfit:
         )
 
     @cached_property
-    def systematic(self) -> float:
-        """The share of the misfit that is no noise, on runs of neighbouring pixels."""
+    def _frames(self) -> tuple[Array, Array]:
+        """The fitted intensities that are more than bounds, and the model's amplitudes."""
         bench = self.bench
         y = bench.y if bench.saturated is None else np.where(bench.saturated, np.nan, bench.y)
-        y, model = (_runs(bench.frames(packed).ravel()) for packed in (y, self.amplitudes))
+        return bench.frames(y), bench.frames(self.amplitudes)
+
+    @cached_property
+    def blocks(self) -> Blocks:
+        return (
+            Blocks.of(*self._frames, self.held / self.inflation**2) if self.bench.near else Blocks()
+        )
+
+    @cached_property
+    def systematic(self) -> float:
+        """The share of the misfit that is no noise, which is white, even and of a likely size."""
+        detector, (y, model) = self.bench.detector, (_runs(v.ravel()) for v in self._frames)
         y = (model + self.inflation * (np.sqrt(np.maximum(y, 0)) - model)) ** 2
-        return bench.detector.systematic_share(y, model, limits.NOISE_MARGIN)
+        shares = [detector.systematic_share(y, model, limits.NOISE_MARGIN), self.blocks.uneven]
+        if detector.shot:
+            likely = limits.LIKELY_GAIN * detector.amplitude_variance(model[::16] ** 2).mean()
+            shares.append(1 - likely * self.inflation**2 / (self.held + 1e-30))
+        return float(max(shares))
 
     @cached_property
     def unpredicted(self) -> float:
@@ -84,6 +100,14 @@ class Misfit:
         wrong = self.systematic * self.held / self.inflation**2
         return float(wrong / (max(chance - self.held, 0) + wrong + 1e-30)) * (
             self.systematic > limits.SLIGHT
+        )
+
+    def is_suspect(self, tol: float) -> bool:
+        """Whether it may well be more than noise."""
+        # Behind fine masks, a wrong model leaves a misfit that is white and even.
+        large = self.held > limits.LARGE_MISFIT and not self.bench.detector.is_evident
+        return large or (
+            self.held > tol**2 and (self.systematic > limits.SLIGHT or self.unpredicted > 0)
         )
 
     def _deviances(self, places: Array, light: float | None = None) -> Array:

@@ -14,12 +14,13 @@ _MOST_TRIES = 15
 _SIDE = 256
 
 
-def registered(bench: Bench, start: Fit, allowed: frozenset[str]) -> Fit | None:
+def registered(bench: Bench, start: Fit, best: Fit, names: frozenset[str]) -> Fit | None:
     """A new start, with each frame where a rough x gives the pattern most like its own.
 
     That x is clear behind masks, and otherwise the first hologram taken back to the sample.
+    Returns None if the ``best`` fit so far has its frames there already.
     """
-    A, names = bench.near, allowed & {"distance", "positions"}
+    A = bench.near
     if A is None or not names or not bench.meter.allows(8 * _MOST_TRIES):
         return None
     seen = np.sqrt(np.maximum(bench.frames(bench.y), 0))
@@ -69,7 +70,13 @@ def registered(bench: Bench, start: Fit, allowed: frozenset[str]) -> Fit | None:
     table[:, DISTANCE] *= 1 + changes
     free = metric.groups(bench, "positions").any(axis=0).reshape(table.shape)[:, SHIFT]
     table[:, SHIFT] -= likeness(changes)[1] * A.binning * free
-    return replace(start, table=table).learning(*names)
+    apart = np.abs(table - best.table - [best.plane, 0, 0, 0])
+    if (
+        apart[:, SHIFT].max() <= A.binning
+        and space.spread(apart[:, DISTANCE].max() * space.wavelength) <= 2
+    ):
+        return None
+    return replace(start, table=table)
 
 
 def _spectra(frames: Array) -> Array:

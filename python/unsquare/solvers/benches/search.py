@@ -1,7 +1,6 @@
 """From a clear sample to a finished fit, taking on each unknown that held-out pixels support."""
 
 import itertools
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,9 +18,12 @@ from unsquare.solvers.benches.vortices import unwound
 
 # In steps. The metric is renewed after each stage, and changes most at first.
 _STAGES = 6, 10, 15, 20, 30
-_LONGEST = 600
-_TRIAL = 120
+_LONGEST = 400
+_FIRST_LOOK = 50
+_TRIAL = 110
 _MOST_UNWINDINGS = 4
+_MOST_REFITS = 3
+_EXACT = 20  # A misfit may be so much less than the error that it leaves.
 _LOOSE = 10  # How much less settled a refit may be.
 
 
@@ -49,6 +51,9 @@ class Evidence:
     """What the prior leaves open of each point, if it is used."""
     contradicted: bool = False
     """Whether the held pixels are predicted much better without the prior."""
+    systematic: float = 0
+    rim: float = 1
+    """Both are those of the `Misfit` with no prior."""
     rival: float = 0
     """How far away another x lies that fits about as well."""
     spread: error.Spread | None = None
@@ -57,16 +62,41 @@ class Evidence:
 def search(bench: Bench, start: Fit, request: Request) -> Evidence:
     steps = Search(bench, request)
     with bench.meter.keeping(0.4 * bench.meter.most * bool(len(bench.held))):
-        found = steps.informed(steps.calibrate(start))
+        plain = steps.calibrate(start)
+        found = steps.informed(plain)
+    # A prior leaves more misfit where x is plain, which would pass for a fault.
+    if plain.misfit.held > request.tol**2:
+        found.systematic, found.rim = plain.misfit.systematic, plain.misfit.blocks.rim
     found.fit = at_sample(bench, found.fit)
     if found.settled and len(bench.held) and found.misfit.unpredicted < limits.UNPREDICTED:
-        shaken, kicked = error.shaken(bench, found.misfit), error.kicked(bench, found.fit)
-        again = Search(shaken, replace(request, required=frozenset(), insists=True), _LOOSE)
+        found.spread = _measured(found, request)
+    return found
+
+
+def _measured(found: Evidence, request: Request) -> error.Spread:
+    bench, spreads = found.misfit.bench, []
+    assert bench.near is not None
+    # A prior cannot vouch for a phase whose detail is all but unseen.
+    prior = request.prior if request.insists or bench.near.spread >= limits.LEAST_SPREAD else None
+    request = replace(request, required=frozenset(), prior=prior, insists=True)
+    while True:
+        before, again = bench.meter.spent, Search(error.shaken(found.misfit), request, _LOOSE)
+        kicked = error.kicked(
+            bench, replace(found.fit, smoothness=found.fit.smoothness * bool(prior))
+        )
         other = again.settle(at_camera(bench, kicked))
         other = again.informed(other) if found.variance else other
         fits = found.fit, kicked, at_sample(bench, other.fit)
-        found.spread = error.spread(*fits, request.view, found.variance)
-    return found
+        spreads.append(error.spread(*fits, request.view, found.variance))
+        mean = error.Spread(*np.mean(spreads, axis=0).tolist())
+        # An error far above the misfit lies in a few slow waves, of which one draw says little.
+        lopsided = max(limits.LOPSIDED * found.misfit.held, request.tol**2) < mean.squared < 1
+        if (
+            not lopsided
+            or len(spreads) == _MOST_REFITS
+            or not bench.meter.allows(1.5 * (bench.meter.spent - before))
+        ):
+            return mean
 
 
 class Search:
@@ -78,31 +108,35 @@ class Search:
     def calibrate(self, start: Fit) -> Evidence:
         """The least squares of x and the bench."""
         bench, request = self.bench, self.request
-        found = self.settle(given := at_camera(bench, start), request.optional)
-        if not len(bench.held):
-            return found
-        for other in self._other_starts(start, lambda: found):
-            other = self.settle(at_camera(bench, other), request.optional, _TRIAL)
-            found = self._better(found, other)
+        found = self.settle(given := at_camera(bench, start), request.optional, _FIRST_LOOK)
+        if len(bench.held) and found.misfit.is_suspect(request.tol):
+            allowed = (request.optional | request.required) & {"distance", "positions"}
+            if (other := registered(bench, start, found.fit, allowed)) is not None:
+                freer = replace(request, required=request.required | allowed)
+                found = Search(bench, freer)._tried(found, other)
         if not found.settled:
-            found = replace(self.settle(found.fit, request.optional), rival=found.rival)
-        return self._pruned(found, given)
+            found = self.settle(found.fit, request.optional)
+        for _ in range(_MOST_UNWINDINGS * bool(len(bench.held) and bench.near and not bench.real)):
+            last, fit = found.fit, at_sample(bench, found.fit)
+            if found.misfit.held > request.tol**2 and found.misfit.unpredicted < 1:
+                x = unwound(fit.x, request.view)
+                found = (
+                    found
+                    if x is None
+                    else self._tried(found, replace(fit, x=x, noise=10 * fit.noise))
+                )
+            if found.fit is last:
+                break
+            if not found.settled:
+                found = replace(self.settle(found.fit, request.optional), rival=found.rival)
+        return self._pruned(found, given) if len(bench.held) else found
 
-    def _other_starts(self, start: Fit, best) -> Iterator[Fit]:
-        """For as long as the best fit may be only a local minimum."""
-        bench, request, misfit = self.bench, self.request, best().misfit
-        if misfit.held < request.tol**2:
-            return
-        if misfit.systematic > limits.SLIGHT or misfit.unpredicted:
-            if (other := registered(bench, start, request.optional | request.required)) is not None:
-                yield other
-        for _ in range(_MOST_UNWINDINGS * (bench.near is not None and not bench.real)):
-            last, fit = best(), at_sample(bench, best().fit)
-            if not bench.meter.allows(_TRIAL) or (x := unwound(fit.x, request.view)) is None:
-                return
-            yield replace(fit, x=x, noise=10 * fit.noise)
-            if best().fit is last.fit:
-                return
+    def _tried(self, first: Evidence, start: Fit) -> Evidence:
+        """The better of that and a fit from another start."""
+        if not self.bench.meter.allows(_TRIAL):
+            return first
+        second = self.settle(at_camera(self.bench, start), self.request.optional, _TRIAL)
+        return self._better(first, second)
 
     def _better(self, first: Evidence, second: Evidence) -> Evidence:
         """Few held pixels lie near a local fault, so the fitted ones decide unless those are sure."""
@@ -119,10 +153,10 @@ class Search:
         return best
 
     def settle(
-        self, fit: Fit, optional: frozenset[str] = frozenset(), most: int = _LONGEST // 2
+        self, fit: Fit, optional: frozenset[str] = frozenset(), most: int = _LONGEST
     ) -> Evidence:
         """Descend in stages. After each, take on what promises to help."""
-        bench, request, exact = self.bench, self.request, self.request.tol**2 / 16
+        bench, request, exact = self.bench, self.request, (self.request.tol / _EXACT) ** 2
         for stage, steps in enumerate(itertools.chain(_STAGES, itertools.repeat(_STAGES[-1]))):
             before = fit
             fit, settled = descend(bench, fit, steps, self._least_fall * max(fit.noise, exact))
@@ -157,7 +191,10 @@ class Search:
                 best = replace(plain, fit=misfit.fit, misfit=misfit, variance=variance)
             waited = 1 + len(levels) // 4
             earlier = min(levels[:-waited], default=np.inf)
-            ended = min(levels) > (1 - limits.PRIOR_GAIN) * earlier or min(levels) < request.tol**2
+            ended = (
+                min(levels) > (1 - limits.PRIOR_GAIN * waited) * earlier
+                or min(levels) < request.tol**2
+            )
             if ended or not bench.meter.allows(8):
                 break
         gain = best.misfit.gain_over(first)

@@ -125,8 +125,6 @@ class _BenchSolver:
     def request(self, item: Block) -> Request:
         call, (optional, required) = self.call, self.call.unknowns
         insists = not (isinstance(call.prior, str) and call.prior == "auto")
-        # Behind a flat beam, stray light is all but the same as less contrast in x.
-        optional -= {"background"} if self.modulator is None else set()
         return Request(
             optional,
             required,
@@ -173,7 +171,7 @@ class _NearSolver(_BenchSolver):
         )
         fit, residual = found.fit, found.misfit.residual
         passes = min(math.ceil(bench.meter.spent), call.max_passes)
-        converged, error, message = judge(A, found, passes, call.plan.tol)
+        converged, error, message = judge(A, found, passes)
         # Masks that mix well enough let message passing do with the fewest patterns.
         left = call.max_passes - passes
         if (
