@@ -129,4 +129,28 @@ def scan(
 ) -> Scan: ...
 def near_field(*arguments: Any) -> Any: ...
 def reflections(*arguments: Any) -> Any: ...
-def block_mixture(*arguments: Any) -> Any: ...
+
+# The mixture prior. Only ``rows`` of the arrays are read and written.
+
+def block_mixture(
+    noisy: Array,
+    noise: Array,
+    rows: Sequence[int],
+    plane: Sequence[int],
+    classes: Array,
+    settings: Array,
+    beam: Array | None,
+    threads: int,
+) -> Array: ...
+def polar_amplitudes(
+    noisy: Array, noise: Array, out: Array, rows: Sequence[int], threads: int
+) -> None: ...
+def polar_noise(
+    noisy: Array,
+    noise: Array,
+    of_amplitudes: Array,
+    dark: Array,
+    out: Array,
+    rows: Sequence[int],
+    threads: int,
+) -> Array: ...

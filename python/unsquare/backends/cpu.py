@@ -14,6 +14,7 @@ dense, diffraction, partial, unfused = _core.dense, _core.diffraction, _core.par
 scan, recording = _core.scan, _core.recording
 near_field, reflections = _core.near_field, _core.reflections
 bands_rule, block_mixture = _core.bands_rule, _core.block_mixture
+polar_amplitudes, polar_noise = _core.polar_amplitudes, _core.polar_noise
 EigenSettings = _core.EigenSettings
 top_eigenvectors, top_eigenvectors_of = _core.top_eigenvectors, _core.top_eigenvectors_of
 

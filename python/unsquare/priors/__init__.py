@@ -4,6 +4,7 @@ from unsquare.priors.base import Denoiser, Prior, Signals
 from unsquare.priors.choice import PriorLike, as_prior
 from unsquare.priors.compact import Compact
 from unsquare.priors.function import Function
+from unsquare.priors.mixture import Mixture
 from unsquare.priors.pointwise import NonNegative, Sparse, Support
 from unsquare.priors.spectrum import LearnedSpectrum
 
@@ -12,6 +13,7 @@ __all__ = [
     "Denoiser",
     "Function",
     "LearnedSpectrum",
+    "Mixture",
     "NonNegative",
     "Prior",
     "PriorLike",

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -17,6 +17,8 @@ class Signals:
     shape: Shape
     dtype: DType
     backend: Backend
+    beam: Array | None = field(default=None, compare=False)
+    """If given, a denoiser's rows are x times this, which is flat, positive and varies slowly."""
 
     @property
     def threads(self) -> int:

@@ -10,6 +10,7 @@ from unsquare._arrays import Array, Shape
 from unsquare.priors.base import Prior
 from unsquare.priors.compact import Compact
 from unsquare.priors.function import Function
+from unsquare.priors.mixture import Mixture, WhereItHelps
 from unsquare.priors.pointwise import NonNegative, Sparse
 from unsquare.priors.spectrum import LearnedSpectrum
 
@@ -18,6 +19,7 @@ PriorLike: TypeAlias = str | Prior | Callable[[Array, float], ArrayLike]
 _NAMED: dict[str, Callable[[], Prior | None]] = {
     "flat": lambda: None,
     "spectrum": LearnedSpectrum,
+    "mixture": Mixture,
     "nonnegative": NonNegative,
     "sparse": Sparse,
     "compact": Compact,
@@ -37,5 +39,7 @@ def as_prior(prior: PriorLike, signal_shape: Shape, *, spatial: bool) -> Prior |
         )
     if prior == "auto":
         learnable = spatial and len(signal_shape) <= 3 and math.prod(signal_shape) >= 256
+        if learnable and WhereItHelps.suits(signal_shape):
+            return WhereItHelps()
         return LearnedSpectrum() if learnable else None
     return _NAMED[prior]()

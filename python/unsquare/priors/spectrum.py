@@ -14,6 +14,15 @@ _LOW_FREQUENCY = 1 / 16
 _LEAST_IN_BAND = 24
 
 
+def power_above_noise(seen: Array, noise: Array | float, scatter: Array) -> Array:
+    """The signal's part of a mean square, which noise alone would scatter by that share.
+
+    What stands out by less is mostly chance, though what seems empty may hold a little.
+    """
+    above = (seen - noise) / (scatter * noise)
+    return np.asarray(scatter * noise * np.maximum(above - above / (1 + above**2), 0.2))
+
+
 class LearnedSpectrum(Prior):
     """Wiener's filter on bands of frequencies, with each band's power taken from the periodogram.
 
@@ -32,10 +41,7 @@ class LearnedSpectrum(Prior):
         share = bands.sizes / bands.sizes.sum()
 
         def learn(periodogram: Array, noise: Array, items: Array) -> None:
-            # What stands out by less than the periodogram's scatter is mostly chance, though a band
-            # that seems empty may hold a little.
-            above = (periodogram - noise) / (scatter * noise)
-            found = scatter * noise * np.maximum(above - above / (1 + above**2), 0.2)
+            found = power_above_noise(periodogram, noise, scatter)
             # Under strong noise, whose variance is itself uncertain, little is learned.
             held = power[items]
             found += (held - found) / (1 + ((held + 1) / ((scatter + 0.3) * noise)) ** 2)

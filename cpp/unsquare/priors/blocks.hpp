@@ -1,0 +1,131 @@
+// The blocks of an image at eight shifts, carried to the lanes of vectors and back.
+#pragma once
+
+#include <Eigen/Core>
+#include <algorithm>
+#include <span>
+#include <vector>
+
+#include "unsquare/priors/dct.hpp"
+#include "unsquare/transpose.hpp"
+
+namespace unsquare {
+
+inline constexpr size_t kShifts = 8;
+
+// Along one axis. A block that would jut out is moved inside, so it holds no false edge and no
+// point twice, and it answers only for the points that it had.
+struct Extent {
+  size_t start;
+  size_t first, last;  // Of those points, counted from the start.
+
+  Extent(size_t cell, size_t shift, size_t size) {
+    const size_t end = cell * kBlockSide + shift;
+    const size_t low = std::min(std::max(end, kBlockSide) - kBlockSide, size);
+    start = std::min(low, size - kBlockSide);
+    first = low - start;
+    last = std::min(end, size) - start;
+  }
+  size_t count() const { return last - first; }
+};
+
+struct Block {
+  size_t corner;
+  uint8_t top, bottom, left, right;
+
+  size_t area() const { return static_cast<size_t>(bottom - top) * (right - left); }
+};
+
+// Planes of at least 8 × 8 points, cut into bands. Bands two apart share no point.
+struct Tiling {
+  size_t planes, height, width;
+
+  size_t points() const { return planes * height * width; }
+  size_t bands() const { return planes * bands_in_plane(); }
+
+  // Each shift (k, 3k mod 8) covers every point once.
+  std::vector<Block> blocks(size_t band) const {
+    std::vector<Block> found;
+    found.reserve(cells_in_band() * cells(width) * kShifts);
+    const size_t plane = band / bands_in_plane();
+    const size_t first = band % bands_in_plane() * cells_in_band();
+    for (size_t row = first; row < std::min(first + cells_in_band(), cells(height)); ++row) {
+      for (size_t shift = 0; shift < kShifts; ++shift) {
+        const Extent down(row, shift, height);
+        for (size_t column = 0; down.count() > 0 && column < cells(width); ++column) {
+          const Extent across(column, 3 * shift % kBlockSide, width);
+          if (across.count() == 0) continue;
+          found.push_back({(plane * height + down.start) * width + across.start,
+                           static_cast<uint8_t>(down.first), static_cast<uint8_t>(down.last),
+                           static_cast<uint8_t>(across.first), static_cast<uint8_t>(across.last)});
+        }
+      }
+    }
+    return found;
+  }
+
+ private:
+  static size_t cells(size_t size) { return ceil_div(size, kBlockSide) + 1; }
+  // Enough blocks to repay the sums that end a band.
+  size_t cells_in_band() const { return std::max<size_t>(2, 512 / cells(width)); }
+  size_t bands_in_plane() const { return ceil_div(cells(height), cells_in_band()); }
+};
+
+// Up to one block for each lane. The parts of a complex point are neighbouring vectors.
+template <class T, size_t Parts>
+class BlockLanes {
+ public:
+  Vec<T>* data() { return values_.data(); }
+  Vec<T>& operator()(size_t point, size_t part) { return values_[point * Parts + part]; }
+
+  void gather(const T* image, size_t width, std::span<const Block> blocks) {
+    for (size_t lane = 0; lane < kLanes<T>; ++lane) {
+      const T* const corner = image + blocks[std::min(lane, blocks.size() - 1)].corner * Parts;
+      unroll<kBlockSide>([&](auto i) UNSQUARE_INLINE_LAMBDA {
+        std::memcpy(row(lane, i), corner + i * width * Parts, kRow * sizeof(T));
+      });
+    }
+    for (size_t at = 0; at < kSize; at += kLanes<T>) {
+      Tile<T> tile;
+      unroll<kLanes<T>>([&](auto i) UNSQUARE_INLINE_LAMBDA { tile[i] = load(row(i, 0) + at); });
+      transpose<T>(tile);
+      unroll<kLanes<T>>([&](auto i) UNSQUARE_INLINE_LAMBDA { values_[at + i] = tile[i]; });
+    }
+  }
+
+  void add_to(T* image, size_t width, std::span<const Block> blocks) {
+    for (size_t at = 0; at < kSize; at += kLanes<T>) {
+      Tile<T> tile;
+      unroll<kLanes<T>>([&](auto i) UNSQUARE_INLINE_LAMBDA { tile[i] = values_[at + i]; });
+      transpose<T>(tile);
+      unroll<kLanes<T>>([&](auto i) UNSQUARE_INLINE_LAMBDA { store(row(i, 0) + at, tile[i]); });
+    }
+    for (size_t lane = 0; lane < blocks.size(); ++lane) {
+      const Block& block = blocks[lane];
+      T* const corner = image + block.corner * Parts;
+      const bool whole = block.right - block.left == kBlockSide;
+      for (size_t i = block.top; i < block.bottom; ++i) {
+        T* const target = corner + i * width * Parts;
+        if (whole) [[likely]] {
+          Row{target} += Row{row(lane, i)};
+        } else {
+          for (size_t j = block.left * Parts; j < block.right * Parts; ++j) {
+            target[j] += row(lane, i)[j];
+          }
+        }
+      }
+    }
+  }
+
+ private:
+  static constexpr size_t kRow = kBlockSide * Parts;
+  static constexpr size_t kSize = kBlockPoints * Parts;
+  using Row = Eigen::Map<Eigen::Array<T, kRow, 1>>;
+
+  T* row(size_t lane, size_t i) { return &staged_[lane * kSize + i * kRow]; }
+
+  std::array<Vec<T>, kSize> values_;
+  alignas(kCacheLine) std::array<T, kLanes<T> * kSize> staged_;
+};
+
+}  // namespace unsquare

@@ -1,0 +1,199 @@
+"""The block mixture as a prior: blended with the learned spectrum, by the risk of each."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from unsquare._arrays import Array, Shape, working_dtype
+from unsquare.backends import cpu
+from unsquare.priors.base import Denoiser, Prior, Signals
+from unsquare.priors.blocks import SIDE, BlockMixture
+from unsquare.priors.spectrum import LearnedSpectrum
+
+# The posterior variance above which blocks show too little to learn from.
+_MURKY = 0.25
+# The amplitude's divergence is only approximate, so it must win by this share.
+_POLAR_MARGIN = 0.02
+# "auto" waits until an iteration leaves this much of the variance. Exact solves never do.
+_STALLED = 0.85
+# On fewer points the classes cost about as much as they gain.
+_FEWEST_POINTS = 48 * 48
+# A member with less weight is left out of some calls: at first this many, then twice that.
+_IDLE, _FIRST_REST = 0.05, 4
+_SPECTRUM, _BLOCKS, _POLAR = range(3)
+
+
+class Mixture(Prior):
+    """A Gaussian mixture on the cosine transforms of 8 × 8 blocks, learned from the signal itself.
+
+    It is blended with `LearnedSpectrum`, which takes over where that does better.
+    """
+
+    learned = True
+    stalled = 0.0
+    """The share of the variance that an iteration must leave, for the blocks to be worth trying."""
+
+    def denoiser(self, signals: Signals, units: Array) -> Denoiser:
+        spectrum = LearnedSpectrum().denoiser(signals, units)
+        if math.prod(signals.shape) < SIDE * SIDE:
+            return spectrum
+        return _Blend(signals, spectrum, len(units), self.stalled)
+
+    def subspace(self, signals: Signals) -> Callable[[Array], Array]:
+        return LearnedSpectrum().subspace(signals)
+
+
+class WhereItHelps(Mixture):
+    """What "auto" stands for on images: the spectrum alone, until that stops making progress."""
+
+    stalled = _STALLED
+
+    @staticmethod
+    def suits(shape: Shape) -> bool:
+        return math.prod(shape) >= _FEWEST_POINTS and sum(side >= SIDE for side in shape) >= 2
+
+
+@dataclass
+class _Members:
+    """A column for each denoiser in the blend. Errors are in units of the noise's variance."""
+
+    present: Array
+    divergence: Array
+    error: Array  # By its own model.
+
+
+class _Blend:
+    """Each member estimates the noise, which is small, so that no digits cancel."""
+
+    def __init__(self, signals: Signals, spectrum: Denoiser, count: int, stalled: float) -> None:
+        self._signals, self._spectrum, self._stalled = signals, spectrum, stalled
+        self._size = 2 if signals.real else 3
+        self._earlier = np.full(count, np.inf if stalled else 0)
+        self._on = np.zeros(count, bool)
+        self._asleep = np.zeros((count, self._size), int)  # For how many more calls.
+        self._rest = np.full((count, self._size), _FIRST_REST)
+        self._work: _Work | None = None
+
+    def __call__(self, noisy: Array, variance: Array, out: Array, items: Array) -> Array:
+        present = self._asleep[items] <= 0
+        present[:, _BLOCKS:] &= present[:, [_BLOCKS]]
+        alpha = np.ones(len(items))
+        if present[:, _SPECTRUM].all():
+            alpha = self._spectrum(noisy, variance, out, items)
+        elif len(rows := np.flatnonzero(present[:, _SPECTRUM])):
+            part = np.empty_like(out[rows])
+            alpha[rows] = self._spectrum(noisy[rows], variance[rows], part, items[rows])
+            out[rows] = part
+        slow = variance >= self._stalled * self._earlier[items]
+        self._on[items] |= slow & (variance * alpha < _MURKY)
+        self._earlier[items] = variance
+        self._asleep[items] -= 1
+        present[:, _BLOCKS:] &= self._on[items, np.newaxis]
+        if not present[:, _BLOCKS].any():
+            return alpha
+
+        self._work = work = self._work or _Work(self._signals, len(self._on))
+        members = _Members(present, *np.tile(alpha[:, np.newaxis], (2, 1, self._size)))
+        noises = work.noises(noisy, variance, out, items, members)
+        overlaps = np.zeros((len(items), self._size, self._size))
+        used = np.flatnonzero(present.any(axis=0))
+        for i in used:
+            for j in used[used >= i]:
+                overlap = self._signals.backend.dots(noises[i], noises[j]) / noisy.shape[1]
+                overlaps[:, i, j] = overlaps[:, j, i] = overlap / variance
+        weights = _least_risk(overlaps, members)
+        self._tire(items, present & present[:, [_BLOCKS]], weights)
+
+        # Where the members or the shifts disagree, their mean is better than each one's model says.
+        # Moving further from the input then makes the divergence the error, as G-VAMP assumes.
+        alpha = (weights * members.divergence).sum(axis=1)
+        spread = np.einsum("ri,rii->r", weights, overlaps) - _quadratic(weights, overlaps)
+        error = np.clip((weights * members.error).sum(axis=1) - spread, alpha / 2, alpha)
+        reach = 1 + np.minimum((alpha - error) / np.maximum(1 - 2 * alpha + error, 1e-3), 0.5)
+        terms = ((-reach * weights[:, i], noises[i]) for i in used)
+        self._signals.backend.combine(out, (1, noisy), *terms)
+        return np.asarray(1 - reach * (1 - alpha))
+
+    def _tire(self, items: Array, tried: Array, weights: Array) -> None:
+        """Rest the members that were of no use, for longer each time."""
+        needed = weights >= _IDLE
+        needed[:, _BLOCKS] = weights[:, _BLOCKS:].sum(axis=1) >= _IDLE
+        rest = self._rest[items]
+        self._asleep[items] = np.where(tried & ~needed, rest, self._asleep[items])
+        self._rest[items] = np.where(tried, np.where(needed, _FIRST_REST, 2 * rest), rest)
+        self._asleep[items[~needed[:, _BLOCKS]], _SPECTRUM] = 0
+
+
+class _Work:
+    """The classes and the memory, which only a solve that uses the blocks needs."""
+
+    def __init__(self, signals: Signals, count: int) -> None:
+        self._signals, zeros, size = signals, signals.backend.zeros, math.prod(signals.shape)
+        self._blocks = BlockMixture(signals, count, real=signals.real)
+        self._noises = [zeros(count, size, signals.dtype) for _ in range(2 if signals.real else 3)]
+        if not signals.real:
+            self._amplitudes = BlockMixture(signals, count, real=True)
+            precision = working_dtype(signals.dtype, real=True)
+            self._real = [zeros(count, size, precision) for _ in range(2)]
+
+    def noises(
+        self, noisy: Array, variance: Array, filtered: Array, items: Array, members: _Members
+    ) -> list[Array]:
+        """What each member takes away. It fills in ``members``."""
+        noises = [noise[: len(noisy)] for noise in self._noises]
+        if members.present[:, _SPECTRUM].any():
+            self._signals.backend.combine(noises[_SPECTRUM], (1, noisy), (-1, filtered))
+        rows = np.flatnonzero(members.present[:, _BLOCKS])
+        blocks = self._blocks.remove(noisy, variance, noises[_BLOCKS], rows, items)
+        members.divergence[rows, _BLOCKS] = alpha = blocks.divergence.mean(axis=1) + blocks.learning
+        members.error[rows, _BLOCKS] = alpha - blocks.disagreement
+        if self._signals.real or not (chosen := members.present[rows, _POLAR]).any():
+            return noises
+
+        # A mixture on the amplitude alone learns by itself that an object is pure phase.
+        rows, threads = rows[chosen], self._signals.threads
+        amplitudes, their_noise = (values[: len(noisy)] for values in self._real)
+        cpu.polar_amplitudes(noisy, noises[_BLOCKS], amplitudes, rows.tolist(), threads)
+        radial = self._amplitudes.remove(amplitudes, variance / 2, their_noise, rows, items)
+        dark = variance[:, np.newaxis]
+        sums = cpu.polar_noise(
+            noisy, noises[_BLOCKS], their_noise, dark, noises[_POLAR], rows.tolist(), threads
+        )
+        taken, growth = sums.T / noisy.shape[1]
+        first, second = blocks.divergence[chosen].T
+        across = second + (first - second) * np.sin(self._blocks.turn[items[rows]]) ** 2
+        along = taken * radial.divergence[:, 0] + (1 - taken) * (first + second - across)
+        alpha = ((1 + growth) * across + along + blocks.learning[chosen] + radial.learning) / 2
+        disagreement = blocks.disagreement[chosen] * second / (first + second)
+        members.divergence[rows, _POLAR] = alpha
+        members.error[rows, _POLAR] = alpha - disagreement - radial.disagreement / 2
+        return noises
+
+
+def _quadratic(weights: Array, matrices: Array) -> Array:
+    return np.asarray(np.einsum("...i,...ij,...j->...", weights, matrices, weights))
+
+
+def _least_risk(overlaps: Array, members: _Members) -> Array:
+    """Weights, not negative and of sum one, that minimise Stein's estimate wᵀGw + 2wᵀα − 1.
+
+    The best lies inside one face of the simplex, so each face is solved.
+    """
+    count, size = members.present.shape
+    alpha = members.divergence * (1 + _POLAR_MARGIN * (np.arange(size) == _POLAR))
+    faces = (np.arange(1, 2**size)[:, np.newaxis] >> np.arange(size) & 1)[:, np.newaxis] > 0
+    inside = faces[..., np.newaxis] & faces[..., np.newaxis, :]
+    system, target = (
+        np.zeros((len(faces), count, size + 1, size + 1)),
+        np.ones((len(faces), count, size + 1)),
+    )
+    ridge = 1e-6 * np.einsum("rii->r", overlaps)[:, None, None] + 1e-30
+    system[..., :size, :size] = np.where(inside, overlaps + ridge * np.eye(size), np.eye(size))
+    system[..., size, :size] = system[..., :size, size] = faces
+    target[..., :size] = -alpha * faces
+    weights = np.linalg.solve(system, target[..., np.newaxis])[..., :size, 0]
+    allowed = np.all((weights >= 0) & (members.present | ~faces), axis=2)
+    risk = _quadratic(weights, overlaps) + 2 * (weights * alpha).sum(axis=2)
+    return np.asarray(weights[np.where(allowed, risk, np.inf).argmin(axis=0), np.arange(count)])
