@@ -36,7 +36,9 @@ template <class T>
 struct MixtureImage {
   const T* noisy;
   T* noise;
-  const T* beam;  // May be null. At each point, the noise's variance is v over its square.
+  // May be null. At each point the noise's variance is v over its square, and where it is negative
+  // there is nothing to learn.
+  const T* beam;
   const Classes<T>* classes;
   T deviation;           // √v
   std::complex<T> turn;  // A complex block is turned back by this, and by the phase of its mean.
@@ -77,7 +79,9 @@ class BandDenoiser {
     for (size_t lane = 0; lane < blocks.size(); ++lane) {
       share[lane] = static_cast<T>(blocks[lane].area()) / kBlockPoints;
       if (image.beam != nullptr) {
-        scale[lane] *= image.beam[blocks[lane].corner + kBlockSide / 2 * (width + 1)];
+        const T beam = image.beam[blocks[lane].corner + kBlockSide / 2 * (width + 1)];
+        scale[lane] *= std::abs(beam);
+        if (beam < 0) share[lane] = 0;
       }
     }
     c_.gather(image.noisy, width, blocks);

@@ -5,7 +5,8 @@ For real signals it is the real part of that. Solvers need its spectrum, and (q 
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,6 +20,10 @@ if TYPE_CHECKING:
 # Directions with a smaller eigenvalue, relative to the largest, are not measured at all.
 DARK = 1e-13
 _ONE_THREAD = Cpu(1)
+# A beam is the light averaged twice over this many points each way, which is more than a block.
+_BEAM_SPAN = 13
+# Light that varies by a smaller share costs nothing measurable if it is taken as even.
+_EVEN = 0.1
 
 
 class Gram(ABC):
@@ -39,6 +44,11 @@ class Gram(ABC):
     """Whether it only multiplies x by some function."""
     costly = False
     """Whether `solve` takes several passes."""
+
+    @property
+    def beam(self) -> "Beam | None":
+        """If G multiplies x by a function that differs from one region to another."""
+        return None
 
     def mean(self, function: Callable[[Array], Array]) -> Array:
         """The mean over all eigenvalues of a function that is taken as zero on the dark ones."""
@@ -61,6 +71,15 @@ class Gram(ABC):
         return self.whiten
 
 
+@dataclass(frozen=True)
+class Beam:
+    """G as a slow part times a fine one. In x times the slow amplitude, noise is alike all over."""
+
+    slow: Gram
+    fine: Gram  # One, where the slow part is dark.
+    amplitude: Array
+
+
 class Identity(Gram):
     smooth = True
 
@@ -79,13 +98,46 @@ class Diagonalised(Gram):
     """G = U diag(values) Uᴴ, where U is the identity unless ``rotation`` gives Uᴴ."""
 
     def __init__(
-        self, values: Array, rotation: "Operator | None", precision: DType, *, smooth: bool = False
+        self,
+        values: Array,
+        rotation: "Operator | None",
+        precision: DType,
+        *,
+        smooth: bool = False,
+        shape: Shape | None = None,
+        counted: Array | None = None,
     ) -> None:
-        super().__init__(values, np.ones(len(values)))
+        """``shape`` is that of x, if the values are its light. The spectrum is the ``counted``."""
+        spectrum = values if counted is None else values[counted]
+        super().__init__(spectrum, np.ones(len(spectrum)))
         self._values = np.where(values > DARK * values.max(), values, 0).astype(precision)
         self._whitening = _whitening(self._values, 0)
         self._rotation = rotation
         self.smooth, self.diagonal = smooth, rotation is None
+        self._shape = shape
+
+    @cached_property
+    def beam(self) -> Beam | None:
+        if self._shape is None:
+            return None
+        from scipy.ndimage import grey_closing, uniform_filter
+
+        def blurred(values: Array) -> Array:
+            return np.asarray(uniform_filter(uniform_filter(values, _BEAM_SPAN), _BEAM_SPAN))
+
+        light, precision = self._values.reshape(self._shape).astype(float), self._values.dtype
+        # A mask's dark points are part of its fine detail, and an aperture's shadow is not.
+        inside = light > 0 if self.smooth or light.all() else grey_closing(light > 0, _BEAM_SPAN // 2)
+        slow = np.maximum(blurred(light), 0) / np.maximum(blurred(1.0 * inside), 1e-9) * inside
+        if slow.std() < _EVEN and not self.smooth:
+            return None
+        fine = np.divide(light, slow, out=np.ones_like(light), where=slow > 0)
+        # Far out in a smooth beam's tail a mean is no guide, but nothing is seen there.
+        if np.average((fine - 1) ** 2, weights=slow) < _EVEN**2:
+            return Beam(self, Identity(), np.sqrt(self._values))
+        detail = Diagonalised(fine.ravel(), None, precision, counted=inside.ravel())
+        broad = Diagonalised(slow.ravel(), None, precision)
+        return Beam(broad, detail, np.sqrt(broad._values))
 
     def _times(self, factors: Array, x: Array, backend: Backend = _ONE_THREAD) -> Array:
         if self._rotation is None:
@@ -176,7 +228,7 @@ def of_light(light: Array, shape: Shape, precision: DType) -> Gram:
     # A beam or an aperture changes little between neighbours; random moduli change all over.
     steps = np.diff(light.reshape(shape).squeeze())
     smooth = bool(np.mean(steps**2) < 0.5 * light.var())
-    return Diagonalised(light.astype(np.float64), None, precision, smooth=smooth)
+    return Diagonalised(light.astype(np.float64), None, precision, smooth=smooth, shape=shape)
 
 
 def _whitening(values: Array, floor: float) -> Array:

@@ -1,8 +1,10 @@
 """What G-VAMP asks of a prior."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -18,11 +20,18 @@ class Signals:
     dtype: DType
     backend: Backend
     beam: Array | None = field(default=None, compare=False)
-    """If given, a denoiser's rows are x times this, which is flat, positive and varies slowly."""
+    """If given, a denoiser's rows are x times this, which is flat and varies slowly.
+
+    Where it is zero they have no noise either, and the divergence is a mean over the rest.
+    """
 
     @property
     def threads(self) -> int:
         return self.backend.threads
+
+    @cached_property
+    def lit_points(self) -> int:
+        return math.prod(self.shape) if self.beam is None else int(np.count_nonzero(self.beam))
 
     @property
     def real(self) -> bool:
@@ -48,6 +57,8 @@ class Prior(ABC):
     """Whether it rules signals out, so that data can contradict it."""
     learned = False
     """Whether it is learned from the signal, and so cannot vouch for what is not measured."""
+    adaptive = False
+    """Whether it learns where x is empty, and then acts as a support does."""
     damping = 1.0
     """The largest share of each new message that G-VAMP may take."""
 

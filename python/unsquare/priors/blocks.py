@@ -1,16 +1,16 @@
 """A Gaussian mixture on the cosine transforms of 8 × 8 blocks, learned by one EM step a call."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from unsquare._arrays import Array, Shape, working_dtype
+from unsquare._arrays import Array, working_dtype
 from unsquare.backends import cpu
 from unsquare.priors.base import Signals
+from unsquare.priors.canvas import SIDE, Canvas
 from unsquare.priors.spectrum import power_above_noise
 
-SIDE, _CLASSES, _SHIFTS = 8, 16, 8
+_CLASSES, _SHIFTS = 16, 8
 _POINTS = SIDE * SIDE
 # Shifted blocks overlap, so all the shifts together tell as much as this many unrelated ones.
 _INDEPENDENT_SHIFTS = 3
@@ -26,29 +26,6 @@ def _first_classes() -> Array:
 
 
 _FIRST_CLASSES = _first_classes()
-
-
-class Canvas:
-    """Signals as planes that hold a block: their two longest axes, or else the longest, folded."""
-
-    def __init__(self, shape: Shape) -> None:
-        size, axes = math.prod(shape), sorted(range(len(shape)), key=lambda axis: shape[axis])
-        folded = len(shape) < 2 or shape[axes[-2]] < SIDE
-        if not folded:
-            axes = sorted(axes[:-2]) + sorted(axes[-2:])
-        self.plane = (-(-size // SIDE), SIDE) if folded else (shape[axes[-2]], shape[axes[-1]])
-        self._order, self._places = None, None
-        if folded or axes != sorted(axes):
-            order = np.arange(size).reshape(shape).transpose(axes).ravel()
-            self._order = np.resize(order, math.prod(self.plane) if folded else size)
-            self._places = np.argsort(order)
-
-    def spread(self, rows: Array) -> Array:
-        return rows if self._order is None else rows.take(self._order, axis=1)
-
-    def collect(self, planes: Array, rows: Array, out: Array) -> None:
-        if self._places is not None:
-            out[rows] = planes[rows].take(self._places, axis=1)
 
 
 @dataclass(frozen=True)
@@ -74,11 +51,10 @@ class Removal:
 class BlockMixture:
     """The classes of each of a solve's items. A complex block has a mixture for each part."""
 
-    def __init__(self, signals: Signals, count: int, *, real: bool) -> None:
+    def __init__(self, signals: Signals, canvas: Canvas, count: int, *, real: bool) -> None:
         self._signals, self._parts = signals, 1 if real else 2
         self._precision = working_dtype(signals.dtype, real=True)
-        self._canvas = Canvas(signals.shape)
-        self._beam = None if signals.beam is None else signals.beam.reshape(1, -1)
+        self._canvas = canvas
         self._power = np.ones((count, self._parts, _POINTS, _CLASSES))
         self._weight = np.full((count, self._parts, _CLASSES), 1 / _CLASSES)
         self._begun = np.zeros(count, bool)
@@ -93,22 +69,22 @@ class BlockMixture:
         ``variance`` and ``items`` have a value for every row.
         """
         v, items = variance[rows] / self._parts, items[rows]
-        planes = self._canvas.spread(noisy if self._beam is None else noisy * (1 / self._beam))
-        found = noise if planes.shape == noise.shape else np.empty_like(planes)
+        planes = self._canvas.spread(noisy)
+        found = self._canvas.room(planes, noise)
         if (new := ~self._begun[items]).any():
             self._begin(planes, found, rows[new], items[new], v[new])
         sums = self._sweep(planes, found, rows, items, v)
         self._canvas.collect(found, rows, noise)
-        if self._beam is not None:
-            noise[rows] *= self._beam
 
-        points, squares = _SHIFTS * planes.shape[1], sums.gain**2 * sums.energy
+        points, squares = _POINTS * sums.count[:, 0].sum(axis=1), sums.gain**2 * sums.energy
         # ∂(hc)/∂c is h, less what c does to the posterior of the class.
         switching = squares[:, :, 1:].sum(axis=(2, 3)) - sums.removed
-        divergence = 1 - ((sums.count * sums.gain.sum(axis=2)).sum(axis=2) - switching) / points
+        held = (sums.count * sums.gain.sum(axis=2)).sum(axis=2)
+        divergence = 1 - (held - switching) / points[:, np.newaxis]
         each = (sums.removed + squares[:, :, 0].sum(axis=2)).mean(axis=1) / points
-        mean = self._signals.backend.dots(noise, noise)[rows] / (noise.shape[1] * variance[rows])
-        return Removal(divergence, self._learn(sums, items, v) / noise.shape[1], each - mean)
+        lit = self._signals.lit_points
+        mean = self._signals.backend.dots(noise, noise)[rows] / (lit * variance[rows])
+        return Removal(divergence, self._learn(sums, items, v) / lit, each - mean)
 
     def _begin(self, planes: Array, noise: Array, rows: Array, items: Array, v: Array) -> None:
         sums = self._sweep(planes, noise, rows, items, v)
@@ -132,10 +108,10 @@ class BlockMixture:
             self._canvas.plane,
             classes.reshape(len(rows), -1),
             np.column_stack([np.sqrt(v), self.turn[items]]),
-            None if self._beam is None else self._canvas.spread(self._beam),
+            self._canvas.beam,
             self._signals.threads,
         ).reshape(len(rows), self._parts, -1)
-        tables = sums[:, :, :-2].reshape(classes.shape)
+        tables = sums[:, :, :-2].reshape(classes.shape) + 1e-30  # A thin beam may count no block.
         return _Sums(gain, tables[:, :, 0], tables[:, :, 1:], sums[:, :, -2], sums[:, 0, -1])
 
     def _learn(self, sums: _Sums, items: Array, v: Array) -> Array:

@@ -9,11 +9,14 @@ import numpy as np
 from unsquare._arrays import Array, Shape, working_dtype
 from unsquare.backends import cpu
 from unsquare.priors.base import Denoiser, Prior, Signals
-from unsquare.priors.blocks import SIDE, BlockMixture
+from unsquare.priors.blocks import BlockMixture
+from unsquare.priors.canvas import SIDE, Canvas
 from unsquare.priors.spectrum import LearnedSpectrum
 
 # The posterior variance above which blocks show too little to learn from.
 _MURKY = 0.25
+# The posterior variance from which the norm of x needs holding.
+_SWINGING = 0.03
 # The amplitude's divergence is only approximate, so it must win by this share.
 _POLAR_MARGIN = 0.02
 # "auto" waits until an iteration leaves this much of the variance. Exact solves never do.
@@ -31,7 +34,7 @@ class Mixture(Prior):
     It is blended with `LearnedSpectrum`, which takes over where that does better.
     """
 
-    learned = True
+    learned = adaptive = True
     stalled = 0.0
     """The share of the variance that an iteration must leave, for the blocks to be worth trying."""
 
@@ -101,8 +104,8 @@ class _Blend:
         used = np.flatnonzero(present.any(axis=0))
         for i in used:
             for j in used[used >= i]:
-                overlap = self._signals.backend.dots(noises[i], noises[j]) / noisy.shape[1]
-                overlaps[:, i, j] = overlaps[:, j, i] = overlap / variance
+                overlap = self._signals.backend.dots(noises[i], noises[j]) / variance
+                overlaps[:, i, j] = overlaps[:, j, i] = overlap / self._signals.lit_points
         weights = _least_risk(overlaps, members)
         self._tire(items, present & present[:, [_BLOCKS]], weights)
 
@@ -113,8 +116,20 @@ class _Blend:
         error = np.clip((weights * members.error).sum(axis=1) - spread, alpha / 2, alpha)
         reach = 1 + np.minimum((alpha - error) / np.maximum(1 - 2 * alpha + error, 1e-3), 0.5)
         terms = ((-reach * weights[:, i], noises[i]) for i in used)
-        self._signals.backend.combine(out, (1, noisy), *terms)
-        return np.asarray(1 - reach * (1 - alpha))
+        power = self._signals.backend.combine(out, (1, noisy), *terms) / noisy.shape[1]
+        alpha = 1 - reach * (1 - alpha)
+        self._hold_norm(out, power, alpha * variance, present[:, _BLOCKS])
+        return np.asarray(alpha)
+
+    def _hold_norm(self, x: Array, power: Array, error: Array, blended: Array) -> None:
+        """Classes follow the norm of their input, which under strong noise would then swing.
+
+        A posterior mean has the signal's power less that of its error.
+        """
+        pull = blended * error**2 / (error**2 + _SWINGING**2)
+        if pull.max() > 1e-3:
+            factor = np.sqrt(np.maximum(1 - error, 0.1) / np.maximum(power, 1e-30))
+            self._signals.backend.combine(x, (1 + (pull > 1e-3) * pull * (factor - 1), x))
 
     def _tire(self, items: Array, tried: Array, weights: Array) -> None:
         """Rest the members that were of no use, for longer each time."""
@@ -131,10 +146,11 @@ class _Work:
 
     def __init__(self, signals: Signals, count: int) -> None:
         self._signals, zeros, size = signals, signals.backend.zeros, math.prod(signals.shape)
-        self._blocks = BlockMixture(signals, count, real=signals.real)
+        canvas = Canvas(signals)
+        self._blocks = BlockMixture(signals, canvas, count, real=signals.real)
         self._noises = [zeros(count, size, signals.dtype) for _ in range(2 if signals.real else 3)]
         if not signals.real:
-            self._amplitudes = BlockMixture(signals, count, real=True)
+            self._amplitudes = BlockMixture(signals, canvas, count, real=True)
             precision = working_dtype(signals.dtype, real=True)
             self._real = [zeros(count, size, precision) for _ in range(2)]
 
@@ -161,7 +177,7 @@ class _Work:
         sums = cpu.polar_noise(
             noisy, noises[_BLOCKS], their_noise, dark, noises[_POLAR], rows.tolist(), threads
         )
-        taken, growth = sums.T / noisy.shape[1]
+        taken, growth = sums.T / self._signals.lit_points
         first, second = blocks.divergence[chosen].T
         across = second + (first - second) * np.sin(self._blocks.turn[items[rows]]) ** 2
         along = taken * radial.divergence[:, 0] + (1 - taken) * (first + second - across)

@@ -5,12 +5,13 @@ denoiser. Each passes on only what it added: its estimate less its input times i
 over 1 − α. That Onsager term makes the next one's input the truth plus white noise.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from unsquare._arrays import Array, clip
 from unsquare.data.rows import Rows
+from unsquare.operators.gram import Beam, Gram
 from unsquare.priors import Denoiser, Prior
 from unsquare.solvers.methods.base import Step, Steps
 from unsquare.solvers.methods.posterior import posterior_pass
@@ -55,9 +56,12 @@ class State(Rows):
 
 def gvamp(problem: Problem, start: Start, damping: float = 1.0) -> Steps:
     """Iterate from the message ω = A · start."""
-    prior, gram = problem.plan.prior, problem.gram
+    prior, signals = problem.plan.prior, problem.signals
     damping = min(damping, (prior or Prior).damping)
-    denoise = prior.denoiser(problem.signals, problem.units) if prior else None
+    beam = problem.gram.beam if prior and prior.adaptive else None
+    gram = problem.gram if beam is None else beam.fine
+    signals = signals if beam is None else replace(signals, beam=beam.amplitude)
+    denoise = prior.denoiser(signals, problem.units) if prior else None
     # Where it suits the prior, that is put on x times the light, and the linear step is trivial.
     whitened = prior is None or gram.smooth or (prior.scale_free and gram.diagonal)
     # Bounds in place of measurements, and priors that ask for damping, have other unstable modes.
@@ -68,7 +72,10 @@ def gvamp(problem: Problem, start: Start, damping: float = 1.0) -> Steps:
         # Otherwise, a longer step than this would make the norm of x oscillate.
         eta = np.where(close, 1, min(damping, 1.6 / problem.noise.kind.stiffness))
         _channel_step(problem, s, close)
-        s.signal, fitted, x_variance = _signal_step(problem, s, denoise)
+        if beam is None:
+            s.signal, fitted, x_variance = _signal_step(problem, gram, s, s.data, denoise)
+        else:
+            s.signal, fitted, x_variance = _step_under_beam(problem, beam, s, denoise)
         size = _next_message(problem, s, fitted, eta)
         # The norm of x swings about its limit, and the variances know nothing of that.
         swing = np.minimum((size / s.size - 1) ** 2 / 25, 100 * x_variance)
@@ -147,22 +154,21 @@ def _channel_step(problem: Problem, s: State, close: Array) -> None:
 
 
 def _signal_step(
-    problem: Problem, s: State, denoise: Denoiser | None
+    problem: Problem, gram: Gram, s: State, data: Array, denoise: Denoiser | None
 ) -> tuple[Array, Array, Array]:
     """x = (Q + P AᴴA)⁻¹ (c + P Aᴴr), with the prior's message (Q, c) renewed on the way.
 
     Returns the signal that best predicts z, the share of it that the data determine, and the
     variance of x.
     """
-    gram = problem.gram
     p = problem.oversampling / s.r_variance  # δP, for each independent measurement.
 
     def fit() -> Array:
         """Into s.x. Returns its variance, leaving out what is not lit."""
         target = np.empty_like(s.x)
         prior_term = [(1, s.field)] if s.field.size else []
-        problem.backend.combine(target, (p, s.data), *prior_term)
-        problem.solve_gram(s.precision, p, target, s.x)
+        problem.backend.combine(target, (p, data), *prior_term)
+        problem.budget.spend(gram.solve(s.precision, p, target, s.x, problem.backend))
         return gram.mean(lambda value: 1 / (s.precision[:, None] + p[:, None] * value))
 
     def apply(denoise: Denoiser, noisy: Array, precision: Array) -> None:
@@ -171,19 +177,12 @@ def _signal_step(
         s.precision = np.maximum(precision * (1 / alpha - 1), 1e-3)
 
     if denoise is not None and not s.field.size:
-        apply(denoise, gram.whiten(s.data), p)
+        apply(denoise, gram.whiten(data), p)
         variance = 1 / (p + s.precision)
         fit_of_z = gram.whiten(s.x)
         if fit_of_z is s.x:
             return s.x, p * variance, variance
-        # Where the light is too dim to show x, the estimate shrinks to zero.
-        problem.solve_gram(variance, np.ones_like(p), problem.times_gram(fit_of_z), s.x)
-        blur = variance[:, np.newaxis]
-        return (
-            fit_of_z,
-            gram.lit_share * p * variance,
-            gram.mean(lambda value: blur / (value + blur)),
-        )
+        return fit_of_z, gram.lit_share * p * variance, _shrink(problem, gram, s, fit_of_z, variance)
 
     variance = fit()
     if denoise is not None:
@@ -195,6 +194,25 @@ def _signal_step(
         problem.backend.combine(s.field, (s.precision + added, s.x), (-added, noisy))
         variance = fit()
     return s.x, gram.lit_share - s.precision * variance, variance
+
+
+def _step_under_beam(
+    problem: Problem, beam: Beam, s: State, denoise: Denoiser | None
+) -> tuple[Array, Array, Array]:
+    """The same step, taken on x times the beam."""
+    lit, fitted, variance = _signal_step(problem, beam.fine, s, beam.slow.whiten(s.data), denoise)
+    fit_of_z = beam.slow.whiten(lit)
+    return fit_of_z, beam.slow.lit_share * fitted, _shrink(problem, beam.slow, s, fit_of_z, variance)
+
+
+def _shrink(problem: Problem, light: Gram, s: State, fit: Array, variance: Array) -> Array:
+    """Into s.x: the fit, shrunk to zero where the light is too dim to show x.
+
+    From the variance of x times the light's root, it returns that of x.
+    """
+    backend, blur = problem.backend, variance[:, np.newaxis]
+    light.solve(variance, np.ones_like(variance), light.multiply(fit, backend), s.x, backend)
+    return light.mean(lambda value: blur / (value + blur))
 
 
 def _next_message(problem: Problem, s: State, fitted: Array, eta: Array) -> Array:

@@ -44,6 +44,7 @@ class Candidate:
     bias: float  # How far out its norm may be, from the power and contrast of its fields.
     contrast: float  # Of its fields, over that of speckle.
     points: float  # How many hold its power, or infinity if it is spread out.
+    compact: bool  # It rests on a prior that has found most of the array empty.
     favoured: float  # The share of its power that lies where the prior expects it.
     misread: bool  # It shows that the data were read the wrong way round.
     imaginary: bool  # A real x is pulled off the real axis.

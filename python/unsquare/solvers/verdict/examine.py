@@ -53,6 +53,8 @@ def examine(problem: Problem, form: Problem, step: Step, marks: dict[str, Any]) 
     background = 1 - np.sqrt(np.maximum(form.contrast, 0) / (contrast + 1e-15))
     shortfall = np.abs(np.sqrt(power) - 1) - scatter / 6
     confined = suspect & informed & (prior is not None and prior.confining)
+    compact = informed & _is_compact(form, x)
+    placed = covered & ~compact  # Theory leaves no doubt of where it lies.
     fields = {
         "informed": informed,
         "settled": (step.settled | (exact & ~covered)) & ~lost,
@@ -72,8 +74,9 @@ def examine(problem: Problem, form: Problem, step: Step, marks: dict[str, Any]) 
         "bias": suspect * covered * np.maximum(shortfall, 0.7 * np.minimum(background, residual)),
         "contrast": contrast,
         "points": points,
-        "favoured": prior.share_expected(form.signals, x) * ~covered
-        if prior and not covered.all()
+        "compact": compact,
+        "favoured": prior.share_expected(form.signals, x) * ~placed
+        if prior and not placed.all()
         else 0,
         "misread": problem.A.misread(problem.backend.get(x)),
         "imaginary": _wants_imaginary_part(form, x, suspect & covered),
@@ -99,11 +102,24 @@ def _points(problem: Problem, x: Array) -> Array:
     """A sample shows whether ordinary points hold the power, which saves counting."""
     if (view := problem.A.field_of_view) is not None:
         x = np.ascontiguousarray(x[:, view.ravel()])
-    mean = problem.backend.dots(x, x)[:, np.newaxis] / x.shape[1] + 1e-30
-    sample = np.abs(problem.backend.get(x[:, :: x.shape[1] // _SAMPLE | 1])) ** 2
-    thin, points = np.minimum(sample / mean, 2).mean(axis=1) < limits.THIN, np.full(len(x), np.inf)
+    thin, points = _ordinary_share(problem, x) < limits.THIN, np.full(len(x), np.inf)
     points[thin] = participation(problem.backend.get(x[thin]))
     return points
+
+
+def _is_compact(problem: Problem, x: Array) -> Array | bool:
+    prior = problem.plan.prior
+    if not (prior and prior.adaptive) or problem.is_tall.all():
+        return False
+    lit = x if problem.A.relative_light is None else problem.gram.whiten(problem.times_gram(x))
+    return np.asarray(~problem.is_tall & (_ordinary_share(problem, lit) < limits.COMPACT))
+
+
+def _ordinary_share(problem: Problem, x: Array) -> Array:
+    """Of the power, what is left if no point has more than twice the mean."""
+    mean = problem.backend.dots(x, x)[:, np.newaxis] / x.shape[1] + 1e-30
+    sample = np.abs(problem.backend.get(x[:, :: x.shape[1] // _SAMPLE | 1])) ** 2
+    return np.asarray(np.minimum(sample / mean, 2).mean(axis=1))
 
 
 def _wants_imaginary_part(problem: Problem, x: Array, asked: Array) -> Array | bool:

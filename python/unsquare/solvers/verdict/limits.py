@@ -45,6 +45,11 @@ UNEXPLAINED = 0.1
 """The share of its variance that message passing leaves to no channel when the channel is right."""
 THIN = 0.2
 """If ordinary points hold less of its power, x is a few bright ones, which may lie elsewhere."""
+COMPACT = 0.7
+"""The same for an x on a third of its array. Its patterns are oversampled, so that an adaptive
+prior with few of them leaves up to fifty times the error of theory."""
+COMPACT_ERROR = 0.001, 0.05
+"""Theory's error above which that adds little: with an intensity for each unknown, and fewer."""
 FEW_POINTS = 3.5
 """The fields of fewer are not Gaussian: two points have four times the error of theory."""
 PAIR = 2.2
@@ -84,6 +89,8 @@ EMPTY = 2.5
 """In errors of a point. Noise alone exceeds it at one point in 500, too few to join two parts."""
 LOOSE = 0.3
 """The share of a kick that the data do not take back, if they leave x undetermined."""
+REGAINED = 2.0
+"""The error that a compact x has beyond theory, over how far one refit lands from it: 0.5 to 4."""
 WEAK = 1.3
 """The measured error over a random operator's, above which a few directions may hold most of it."""
 MOST_WEAKNESS = 2.5

@@ -19,7 +19,9 @@ def is_modelled(case: Case, c: Candidate) -> bool:
     noisy = not problem.noise.is_native or problem.noise.level[case.row] > limits.FAINT_NOISE
     predicted = c.excess < limits.UNEXPLAINED * c.variance
     if problem.A.shape[1] >= limits.LARGE:
-        modelled = (noisy or c.close) and (predicted or c.anchored)
+        # A sharp prior leaves so little error that faint noise stands out from it.
+        counted = not (predicted or c.anchored) and case.detector.known and not unexplained(case, c)[1]
+        modelled = (noisy or c.close) and (predicted or c.anchored or counted)
     else:
         modelled = predicted and (noisy or c.exact or (c.close and c.anchored))
     if not modelled or c.error < limits.FITTED_ERROR:
@@ -54,7 +56,8 @@ def is_sound(case: Case, c: Candidate) -> bool:
 
 
 def needs_measuring(case: Case, c: Candidate) -> bool:
-    return not c.covered or (case.problem.A.shape[1] < limits.TINY and not c.exact)
+    understated = c.compact and c.error < limits.COMPACT_ERROR[case.redundancy < 0.9]
+    return not c.covered or understated or (case.problem.A.shape[1] < limits.TINY and not c.exact)
 
 
 def needs_rivals(case: Case, c: Candidate) -> bool:
@@ -120,7 +123,8 @@ def best_of(case: Case) -> Candidate:
     if len(every) == 1 or any(c.spread for c in every):
         return max(every, key=lambda c: c.spread is not None)
     if not case.is_tall:
-        return min(every, key=lambda c: (c.spare < 1, c.error + (not c.settled) - c.polished))
+        likely = [c for c in every if not (c.compact and any(_rules_out(o, c) for o in every))]
+        return min(likely, key=lambda c: (c.spare < 1, c.error + (not c.settled) - c.polished))
     least = min(c.residual for c in every)
     good = [c for c in every if c.exact] or [
         c for c in every if not c.residual > limits.NEAR * least
@@ -156,4 +160,4 @@ def rivals(case: Case, best: Candidate) -> list[Candidate]:
 
 
 def _rules_out(a: Candidate, b: Candidate) -> bool:
-    return a.favoured > max(limits.FAVOURED, 3 * b.favoured) and not b.covered
+    return a.favoured > max(limits.FAVOURED, 3 * b.favoured) and (b.compact or not b.covered)
