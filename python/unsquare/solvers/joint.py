@@ -74,6 +74,8 @@ class Joint:
     backend: Backend
     budget: Meter
     parts: dict[str, Part]
+    hopeless = 0.0
+    """It has also settled if the next step promises only this share of the least fall."""
 
     def gradient(self, at: Array, out: Array, loss_name: str) -> Array:
         raise NotImplementedError
@@ -102,7 +104,7 @@ class Joint:
         The meter is told of ``shown(u)`` after each.
         """
         recent, meter = deque[float](maxlen=_PATIENCE + 1), self.budget
-        for step, loss in enumerate(lbfgs(self, u)):
+        for step, loss in enumerate(lbfgs(self, u, least_promise=self.hopeless * least_fall)):
             recent.append(loss)
             if meter.report is not None and shown is not None:
                 meter.tell(shown(u))

@@ -6,6 +6,7 @@ import numpy as np
 
 from unsquare._arrays import Array
 from unsquare.backends import cpu
+from unsquare.operators.near_field import EXPOSURE
 from unsquare.solvers.benches import limits, metric
 from unsquare.solvers.benches.bench import BY_BACKGROUND, BY_TABLE, TABLE_STIFFNESS, Bench, Fit
 from unsquare.solvers.benches.descent import IN_TABLE
@@ -30,6 +31,9 @@ def freed(
         """The gain, and that of noise with a variance of one."""
         if name in IN_TABLE:
             members = metric.groups(bench, name)
+            if name == "exposure":  # What all the frames ask for is the size of x.
+                by_light, light = (sums[:, at][:, EXPOSURE] for at in (BY_TABLE, TABLE_STIFFNESS))
+                by_light -= light * by_light.sum() / (light.sum() + 1e-30)
             slopes, stiffness = (
                 members @ sums[:, at].ravel() for at in (BY_TABLE, TABLE_STIFFNESS)
             )

@@ -32,6 +32,8 @@ class Anchor:
 class Objective(Joint):
     """The loss around a fit. Its unknowns are a step in x, a slow phase, and the bench's parts."""
 
+    hopeless = 0.03
+
     def __init__(self, bench: Bench, fit: Fit, anchor: Anchor | None) -> None:
         self.bench, self.fit, self.backend, self.budget = bench, fit, bench.backend, bench.meter
         self.loss, self.parts = 0.0, {}

@@ -50,7 +50,7 @@ def shaken(misfit: Misfit) -> Bench:
 
 
 def kicked(bench: Bench, fit: Fit) -> Fit:
-    """With a slow phase, and with x's own detail from elsewhere, turned between phase and modulus."""
+    """With a slow phase, and x's own detail from elsewhere, turned between phase and modulus."""
     x, real = fit.x, bench.light.dtype
     detail = np.roll(x, np.floor_divide(x.shape, 3), (0, 1))[::-1, ::-1] - x.mean()
     base = x + limits.KICK * (1 if bench.real else 1j) * detail

@@ -21,7 +21,10 @@ def judge(A: NearField, found: Evidence, passes: int) -> tuple[bool, float, str]
     wrong = found.systematic * min(max(found.systematic / limits.SLIGHT - 1, 0), 1)
     if found.spread is not None:
         # A refit shows what a misfit does to x, but not the part of a wrong model that x took up.
-        error = max(math.sqrt(found.spread.squared * (1 + limits.WRONG_MODEL * wrong)), found.rival)
+        error = max(
+            limits.WIDENING * math.sqrt(found.spread.squared * (1 + limits.WRONG_MODEL * wrong)),
+            found.rival,
+        )
     notes = list(_notes(A, found, wrapped))
     if (reason := next(_objections(A, found, error, wrapped), None)) is not None:
         return False, min(max(error, 1), 2**0.5), " ".join([f"Not recovered: {reason}", *notes])

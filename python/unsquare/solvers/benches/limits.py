@@ -8,8 +8,8 @@
 FEW_PHOTONS = 0.01
 """Of the mean, for one photon. With fewer than a hundred, Poisson's loss beats the amplitudes'."""
 HELD = 1500, 0.005, 8000
-"""The least, the share and the most that are held out. So few that the fit need not be finished on
-them, and enough to show a misfit's size to 4%."""
+"""The least, the share and the most that are held out. So few that the fit need not be finished
+on them, and enough to show a misfit's size to 4%."""
 LEAST_PASSES = 40
 """With fewer there is no time to judge, so nothing is held out."""
 CAUTION = 0.02
@@ -19,6 +19,8 @@ SLOW_PRIOR = 100
 """One over the variance, in radians², that noise may give the slowest wave of phase in a step."""
 SETTLED = 0.002
 """A fit has settled when four steps gain this share of the noise that its unknowns take up."""
+AMPLE = 3.5
+"""Measurements for each point of x. With more, most fits settle in two stages with no smoothing."""
 
 # What is refined
 
@@ -33,7 +35,7 @@ LOST = 1.05
 FARTHEST = 0.07
 """Of a distance: how far from the stated one a search for it looks."""
 DECISIVE, RIVAL = 30, 0.05
-"""A loss that is lower by so many variances, and this share of what is no noise, rules a fit out."""
+"""A loss that is lower by so many variances, and this share of what is no noise, is final."""
 PRIOR_GAIN = 0.003
 """The fall in the held misfit that is worth another round with the prior."""
 
@@ -63,6 +65,8 @@ LOPSIDED = 2
 """The squared error over the held misfit, where four holograms that are well apart give one."""
 KEPT = 0.15
 """Of the kick. If a refit keeps more, the truth may be as far as any sample is from a clear one."""
+WIDENING = 1.1
+"""A refit errs either way, and this leaves the simulations' errors under twice their estimates."""
 WRONG_MODEL = 2.5
 """In squares, what a misfit that is no noise adds to the error that a refit shows."""
 ASTRAY = 0.25, 0.15

@@ -82,7 +82,7 @@ def groups(bench: Bench, name: str) -> Array:
     columns = {"distance": [DISTANCE], "positions": range(4)[SHIFT], "exposure": [EXPOSURE]}[name]
     frames = np.eye(count, dtype=bool)
     if name == "distance" and np.size(bench.near.propagation.distance) == 1:
-        frames = frames.any(axis=0, keepdims=True)
+        frames = np.ones((1, count), bool)
     # With no masks, the first frame defines where x is. It always defines its size.
     if name == "exposure" or not masked:
         frames = frames[1:]

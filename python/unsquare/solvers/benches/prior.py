@@ -24,7 +24,7 @@ _FIRST_LESSONS = 3
 def rounds(
     misfit: Misfit, fit: Fit, prior: Prior, view: Array, unit: float
 ) -> Iterator[tuple[Misfit, float]]:
-    """From a fit at the sample, yields the misfit of each denoised one, and its variance at a point.
+    """From a fit at the sample, yields each denoised one's misfit, and its variance at a point.
 
     ``unit`` takes x to the user's units.
     """

@@ -29,7 +29,7 @@ def registered(bench: Bench, start: Fit, best: Fit, names: frozenset[str]) -> Fi
     rough = start
     if A.masks is None:
         fields = np.zeros((A.pattern_count, *A.signal_shape), A.dtype)
-        fields[0, *A.camera] = (seen[0] - seen[0].mean()).repeat(A.binning, 0).repeat(A.binning, 1)
+        fields[0][A.camera] = (seen[0] - seen[0].mean()).repeat(A.binning, 0).repeat(A.binning, 1)
         A.native.backward(
             (x := np.empty_like(start.x)).reshape(1, -1),
             fields.reshape(len(fields), -1),
@@ -68,7 +68,7 @@ def registered(bench: Bench, start: Fit, best: Fit, names: frozenset[str]) -> Fi
             break
     table = start.table.copy()
     table[:, DISTANCE] *= 1 + changes
-    free = metric.groups(bench, "positions").any(axis=0).reshape(table.shape)[:, SHIFT]
+    free = metric.groups(bench, "positions").sum(axis=0).reshape(table.shape)[:, SHIFT]
     table[:, SHIFT] -= likeness(changes)[1] * A.binning * free
     apart = np.abs(table - best.table - [best.plane, 0, 0, 0])
     if (

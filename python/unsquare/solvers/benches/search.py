@@ -1,6 +1,7 @@
 """From a clear sample to a finished fit, taking on each unknown that held-out pixels support."""
 
 import itertools
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -104,6 +105,7 @@ class Search:
         self.bench, self.request = bench, request
         unknowns = min(int(np.count_nonzero(request.view)) * (2 - bench.real), bench.count)
         self._least_fall = slack * limits.SETTLED * unknowns
+        self._least_gain = math.sqrt(slack) * limits.PRIOR_GAIN
 
     def calibrate(self, start: Fit) -> Evidence:
         """The least squares of x and the bench."""
@@ -139,7 +141,7 @@ class Search:
         return self._better(first, second)
 
     def _better(self, first: Evidence, second: Evidence) -> Evidence:
-        """Few held pixels lie near a local fault, so the fitted ones decide unless those are sure."""
+        """Few held pixels lie near a local fault, so unless they are sure the others decide."""
         bench, best, other = self.bench, first, second
         gains = (
             a.misfit.gain_over(b.misfit, surely=True) for a, b in ((second, first), (first, second))
@@ -148,8 +150,8 @@ class Search:
             best, other = second, first
         margin = limits.RIVAL * best.misfit.systematic + limits.DECISIVE / bench.count
         if other.fit.noise < (1 + margin) * best.fit.noise:
-            fits = (at_sample(bench, one.fit) for one in (best, other))
-            return replace(best, rival=error.distance(*fits, self.request.view))
+            own, rival = (at_sample(bench, one.fit) for one in (best, other))
+            return replace(best, rival=error.distance(own, rival, self.request.view))
         return best
 
     def settle(
@@ -164,20 +166,14 @@ class Search:
                 return Evidence(fit, True, Misfit(bench, fit))
             settled, before = settled and fit.noise > before.noise / 2, fit
             # A descent that is slow is fitting noise, or what the data leave open.
-            if (
-                stage
-                and request.prior
-                and (fit.smoothness or (not settled and self._is_slow(stage, fit)))
-            ):
+            slow = not settled and stage > (bench.count > limits.AMPLE * bench.light.size)
+            if request.prior and (slow or (stage and fit.smoothness)):
                 fit = changes.smoothed(bench, fit)
             fit = changes.freed(bench, fit, request.required, optional, settled=settled)
             settled = settled and fit is before
             if settled or (most := most - steps) <= 0 or not bench.meter.allows(8):
                 break
         return Evidence(fit, settled, Misfit(bench, fit))
-
-    def _is_slow(self, stage, fit):
-        return stage > 1 or self.bench.count < 3.5 * self.bench.light.size
 
     def informed(self, plain: Evidence) -> Evidence:
         """With the prior, if that was asked for or predicts the held pixels better."""
@@ -192,7 +188,7 @@ class Search:
             waited = 1 + len(levels) // 4
             earlier = min(levels[:-waited], default=np.inf)
             ended = (
-                min(levels) > (1 - limits.PRIOR_GAIN * waited) * earlier
+                min(levels) > (1 - self._least_gain * waited) * earlier
                 or min(levels) < request.tol**2
             )
             if ended or not bench.meter.allows(8):
@@ -207,7 +203,7 @@ class Search:
         bench = self.bench
         for name in sorted(found.fit.learned - self.request.required):
             plainer = changes.without(bench, found.fit, name, given.table)
-            plainer = descend(bench, plainer, _STAGES[0], 0)[0]
+            plainer = descend(bench, plainer, _STAGES[0], self._least_fall * plainer.noise)[0]
             if plainer.noise > limits.LOST * found.fit.noise + self.request.tol**2:
                 continue
             other = self.settle(plainer, most=_TRIAL)

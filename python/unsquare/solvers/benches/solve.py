@@ -160,7 +160,8 @@ class _BenchSolver:
 
 class _NearSolver(_BenchSolver):
     def __init__(self, call: Call, batch: Batch) -> None:
-        assert isinstance(A := call.A, NearField)
+        A = call.A
+        assert isinstance(A, NearField)
         self.A = A
         super().__init__(call, batch, A.grid, A.table, A.masks, A.passed)
 
@@ -221,7 +222,8 @@ class _FarSolver(_BenchSolver):
     """Coded diffraction needs a bench only for its response. The general search does the rest."""
 
     def __init__(self, call: Call, batch: Batch) -> None:
-        assert isinstance(A := call.A, CodedDiffraction)
+        A = call.A
+        assert isinstance(A, CodedDiffraction)
         self.A, masks, table = A, A.masks, np.tile([0, 0, 0, 1.0], (A.n_masks, 1))
         geometry = A.signal_shape, A.pattern_shape, A.centered, A.transform == "fftw"
         grid = cpu.near_field.far_grid(np.zeros(1, A.real_dtype), *geometry)

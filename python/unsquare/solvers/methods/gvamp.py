@@ -182,7 +182,11 @@ def _signal_step(
         fit_of_z = gram.whiten(s.x)
         if fit_of_z is s.x:
             return s.x, p * variance, variance
-        return fit_of_z, gram.lit_share * p * variance, _shrink(problem, gram, s, fit_of_z, variance)
+        return (
+            fit_of_z,
+            gram.lit_share * p * variance,
+            _shrink(problem, gram, s, fit_of_z, variance),
+        )
 
     variance = fit()
     if denoise is not None:
@@ -202,7 +206,11 @@ def _step_under_beam(
     """The same step, taken on x times the beam."""
     lit, fitted, variance = _signal_step(problem, beam.fine, s, beam.slow.whiten(s.data), denoise)
     fit_of_z = beam.slow.whiten(lit)
-    return fit_of_z, beam.slow.lit_share * fitted, _shrink(problem, beam.slow, s, fit_of_z, variance)
+    return (
+        fit_of_z,
+        beam.slow.lit_share * fitted,
+        _shrink(problem, beam.slow, s, fit_of_z, variance),
+    )
 
 
 def _shrink(problem: Problem, light: Gram, s: State, fit: Array, variance: Array) -> Array:

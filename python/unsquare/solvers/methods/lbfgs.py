@@ -31,7 +31,10 @@ class Objective(Protocol):
     def gradient(self, x: Array, out: Array, loss_name: str, /) -> Array: ...
 
 
-def lbfgs(problem: Objective, x: Array, loss_name: str = "amplitude") -> Iterator[float]:
+def lbfgs(
+    problem: Objective, x: Array, loss_name: str = "amplitude", least_promise: float = 0
+) -> Iterator[float]:
+    """Moves x, and yields the loss there. It ends once a step promises less than the least."""
     combine, gram = problem.backend.combine, problem.gram
 
     def dot(a: Array, b: Array) -> float:
@@ -66,6 +69,8 @@ def lbfgs(problem: Objective, x: Array, loss_name: str = "amplitude") -> Iterato
             combine(direction, (1, direction), (weight, step))
 
         slope, move = 2 * dot(gradient, direction) / problem.count[0], whiten(direction)
+        if abs(slope) < 2 * least_promise:
+            return
         for length in 0.3 ** np.arange(max(1, min(8, problem.budget.left[0]))):
             combine(trial, (1, x), (length, move))
             new_loss, new_raw = evaluate(trial)

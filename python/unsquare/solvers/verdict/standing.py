@@ -20,7 +20,9 @@ def is_modelled(case: Case, c: Candidate) -> bool:
     predicted = c.excess < limits.UNEXPLAINED * c.variance
     if problem.A.shape[1] >= limits.LARGE:
         # A sharp prior leaves so little error that faint noise stands out from it.
-        counted = not (predicted or c.anchored) and case.detector.known and not unexplained(case, c)[1]
+        counted = (
+            not (predicted or c.anchored) and case.detector.known and not unexplained(case, c)[1]
+        )
         modelled = (noisy or c.close) and (predicted or c.anchored or counted)
     else:
         modelled = predicted and (noisy or c.exact or (c.close and c.anchored))
