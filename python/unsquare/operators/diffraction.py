@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -43,6 +44,7 @@ from unsquare.operators.randomness import (
 TRANSFORMS = ("auto", "fftw")
 
 _FAINT = 1e-4
+_LEAST_PLAIN_SIDE = 4
 _QUARTER_TURNS = np.array([1, 1j, -1, -1j])
 
 # Each entry is drawn uniformly from its kind's alphabet. The octanary masks of Candès, Li and
@@ -107,6 +109,8 @@ class CodedDiffraction(Instrument):
         self.centering_stated = centered is not None
         self.centered = self.centering_stated and as_flag(centered, "centered")
         self.transform = transform
+        self.is_plain = len(stack) == 1 and _is_clear(stack[0], pattern)
+        """Whether there is one pattern, of two or three axes, and its mask is a constant."""
         self._passed = light / (light.mean() or 1)
         self._lines, self._own_twins = sample_lines(stack), are_own_twins(stack)
         self._native = cpu.diffraction(stack, pattern, self.centered, thread_count(None), transform)
@@ -148,6 +152,29 @@ class CodedDiffraction(Instrument):
             centered=centered,
             transform=transform,
         )
+
+    @classmethod
+    def plain(
+        cls,
+        shape: Sequence[int],
+        *,
+        centered: bool | None = None,
+        dtype: DTypeLike = np.complex64,
+    ) -> Self:
+        """One pattern and no mask, as in coherent diffractive imaging. x has the pattern's shape,
+        and `reconstruct` takes it to be compact: zero in most of that."""
+        sizes, precision = as_shape(shape, "shape"), as_precision(dtype, real=False)
+        if len(sizes) not in (2, 3) or min(sizes) < _LEAST_PLAIN_SIDE:
+            raise ValueError(
+                f"expected a shape of two or three axes, each of {_LEAST_PLAIN_SIDE} pixels or "
+                f"more, but got {sizes}: a lone pattern of one axis does not determine its object"
+            )
+        _require_room(1, sizes, sizes, precision.itemsize)
+        return cls(np.ones((1, *sizes), precision), centered=centered)
+
+    @cached_property
+    def symmetries(self) -> tuple[str, ...]:
+        return ("phase", "twin", "place") if self.is_plain else super().symmetries
 
     @property
     def masks(self) -> Array:
@@ -259,6 +286,11 @@ def _as_stack(masks: Array, ndim: int | None) -> Array:
             f"but got {masks.shape} and ndim={ndim}"
         )
     return masks if masks.ndim > ndim else masks[np.newaxis]
+
+
+def _is_clear(mask: Array, pattern: Shape) -> bool:
+    wide = len(pattern) > 1 and min(pattern) >= _LEAST_PLAIN_SIDE
+    return bool(wide and mask.flat[0] != 0 and np.all(mask == mask.flat[0]))
 
 
 def _require_room(count: int, shape: Shape, pattern: Shape, itemsize: int) -> None:

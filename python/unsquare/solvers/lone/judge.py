@@ -1,0 +1,116 @@
+"""Whether a lone pattern's fit can be believed, and if not, why not."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from unsquare._arrays import Array
+from unsquare.solvers.lone import limits
+from unsquare.solvers.lone.error import Fit
+from unsquare.solvers.lone.schedule import Values
+from unsquare.solvers.verdict.messages import CENTRED
+
+
+@dataclass(frozen=True)
+class Case:
+    fit: Fit
+    values: Values
+    """What the user has said of x."""
+    centre: Array
+    """Where the light lies, in pixels from the zero frequency."""
+    centering_stated: bool
+    passes: int
+    short: bool
+    """Whether the passes ran out."""
+
+
+def judge(case: Case) -> tuple[bool, str]:
+    fit, reason = case.fit, next(_objections(case), None)
+    if reason is not None:
+        lines = [f"Not recovered: {reason}"]
+    else:
+        lines = [
+            f"Converged in {case.passes} passes, to an estimated error of {fit.error:.2g}. x is "
+            f"the mean of {len(fit.agreeing)} starts that agree. The error leaves out the place of "
+            "the object, and its twin (x turned half round and conjugated), which no pattern shows."
+        ]
+        if fit.values != case.values:
+            kind = "real" + " and not negative" * (fit.values == Values.NONNEGATIVE)
+            lines.append(f"The pattern is symmetric, and x was found to be {kind}.")
+        if np.abs(case.centre).max() > 1 and case.values == Values.COMPLEX:
+            lines.append(f"{_where(case).capitalize()}, so x has a ramp of phase.")
+        if _looks_centred(case):
+            lines.append("x changes sign from point to point, as it would if centered= were wrong.")
+    valid, exact = (int(np.count_nonzero(a)) for a in (fit.pattern.valid, fit.pattern.exact))
+    if valid < (n := fit.pattern.y.size):
+        lines.append(f"{n - valid} of {n} measurements were left out as not valid.")
+    if reason is not None and valid < n / 4:
+        lines.append("A detector's mask is the opposite of valid.")
+    if exact < valid:
+        lines.append(f"{valid - exact} measurements are saturated, and were used as lower bounds.")
+    return reason is None, " ".join(lines)
+
+
+def _objections(case: Case) -> Iterator[str]:
+    fit = case.fit
+    if _looks_centred(case) and not case.centering_stated:
+        yield CENTRED
+    stagnant = fit.spread > max(limits.AGREED, limits.STAGNANT * fit.noise)
+    if case.short and (stagnant or not fit.error <= limits.LARGEST_ERROR):
+        yield f"the starts had not come together after {case.passes} passes. Raise max_passes."
+    if fit.redundancy < limits.REDUNDANCY:
+        yield (
+            f"x fills {fit.support.mean():.0%} of its array, which leaves {fit.redundancy:.2g} "
+            f"intensities for each unknown. {_COMPACT}"
+        )
+    if stagnant or not fit.error <= limits.LARGEST_ERROR:
+        yield from _causes(case)
+
+
+_COMPACT = (
+    "The object must be compact and the pattern oversampled, with two pixels or more to a fringe."
+)
+
+
+def _causes(case: Case) -> Iterator[str]:
+    """Of a fit that is refused, the likeliest first."""
+    fit, pattern = case.fit, case.fit.pattern
+    if case.values != Values.COMPLEX and (_looks_centred(case) or not pattern.is_symmetric):
+        where = f", and {_where(case)}" * bool(case.centre.any())
+        yield (
+            f"x is said to be real, but the pattern is not symmetric about its zero frequency{where}"
+            ". Centre the pattern, or let x be complex."
+        )
+    if fit.looseness.max() > limits.LOOSE:
+        yield (
+            f"the beamstop or the gaps hide {np.count_nonzero(fit.looseness > limits.LOOSE / 10)} "
+            "modes of an object this large, which the other pixels hardly show. Use a smaller "
+            f"beamstop, or give a tight Support. {_COMPACT}"
+        )
+    photons = pattern.light / pattern.quantum if pattern.quantum else math.inf
+    if photons < limits.FEW_PHOTONS * fit.support.sum():
+        yield (
+            f"the noise leaves x open by {fit.error:.2g}. With {photons:.2g} photons or as much "
+            "noise, there is too little light, or no object."
+        )
+    if fit.spread < limits.EXCESS_GAIN * fit.excess:
+        told = pattern.allowed is not None or case.values != Values.COMPLEX
+        yield (
+            f"no compact object explains the pattern (residual {fit.misfit:.2g}). Look for a "
+            f"background, bad pixels{', a prior that is wrong' * told} or blur. {_COMPACT}"
+        )
+    yield (
+        f"the starts do not agree: they differ by {min(fit.spread, 1):.2g}. They may be stuck in "
+        "mixtures of the object and its twin, where a Support, a prior or another seed would help; "
+        f"or y is noise. {_COMPACT}"
+    )
+
+
+def _looks_centred(case: Case) -> bool:
+    return bool(np.all(np.abs(case.centre) > np.array(case.fit.pattern.shape) / 4))
+
+
+def _where(case: Case) -> str:
+    return f"the light lies {tuple(case.centre.tolist())} pixels from the zero frequency"
