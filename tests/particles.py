@@ -67,3 +67,41 @@ def registered(x, truth):
 
 def error(x, truth):
     return np.linalg.norm(registered(x, truth) - truth) / np.linalg.norm(truth)
+
+
+TROUBLES = (
+    "none", "exact", "gaps", "dim", "beamstop", "undersampled", "extended", "noise", "centred",
+    "background", "incoherent", "read noise", "hot pixels", "symmetric",
+)  # fmt: skip
+
+
+def drawn(trouble, seed, axes=2):
+    """An object, its pattern and the valid pixels, with sizes, light and a beamstop by chance."""
+    rng = np.random.default_rng([TROUBLES.index(trouble), seed, axes])
+    shape = tuple(rng.integers(*{2: (48, 112), 3: (24, 37)}[axes], axes).tolist())
+    extent = rng.uniform(*((0.6, 1.1) if trouble == "undersampled" else (0.22, 0.46)))
+    x = particle(KINDS[seed % len(KINDS)], shape, rng, extent)
+    if trouble == "extended":
+        x = x + rng.uniform(0.1, 1) * np.abs(ndimage.gaussian_filter(rng.normal(0, 9, shape), 2))
+    if trouble == "symmetric":  # Or nearly, which invites a mixture of the twins.
+        x = x + rng.uniform(0.5, 1) * np.flip(x).conj()
+    y = pattern(x)
+    if trouble == "incoherent":
+        y = ndimage.gaussian_filter(y, rng.uniform(0.4, 0.9), mode="wrap")
+    if trouble == "background":
+        y = y + y.mean() * 10 ** rng.uniform(-3, -1)
+    if trouble == "noise":
+        y = rng.exponential(1, shape) if seed % 2 else np.ones(shape)
+    photons = 10 ** rng.uniform(*((2.5, 5.5) if trouble == "dim" else (6, 9)))
+    if trouble != "exact":
+        y = rng.poisson(y * (photons / y.sum())).astype(float)
+    if trouble == "read noise":
+        y += rng.normal(0, rng.uniform(1, 10), shape)
+    if trouble == "hot pixels":
+        y.flat[rng.integers(y.size, size=5)] += y.max() * 10 ** rng.uniform(-4, -1)
+    speckles = rng.uniform(1.2, 3.5) if trouble == "beamstop" else rng.choice([0, 0.5, 1])
+    valid = beamstop(shape, speckles / extent)
+    if trouble == "gaps":
+        for axis in range(-2, 0):
+            np.moveaxis(valid, axis, 0)[rng.integers(12) :][: rng.integers(1, 5)] = False
+    return (x, fft.fftshift(y), fft.fftshift(valid)) if trouble == "centred" else (x, y, valid)

@@ -9,7 +9,7 @@ import numpy as np
 from unsquare._arrays import Array
 from unsquare.solvers.lone import limits
 from unsquare.solvers.lone.pattern import Pattern
-from unsquare.solvers.lone.places import aligned, frequencies, power, spans
+from unsquare.solvers.lone.places import aligned, asymmetry, frequencies, power, resized, spans
 from unsquare.solvers.lone.schedule import Values
 from unsquare.solvers.lone.starts import Starts
 
@@ -28,17 +28,30 @@ class Fit:
     """Those that make the mean."""
     support: Array
     """The best one's."""
+    slip: float
+    """The spread that comes of their lying in different places between the points."""
+    firm: bool
+    """Whether the support was kept to the bright part of the object."""
 
     @classmethod
-    def of(cls, pattern: Pattern, values: Values, starts: Starts) -> "Fit":
+    def of(cls, pattern: Pattern, values: Values, starts: Starts, *, firm: bool) -> "Fit":
         order, found = np.argsort(starts.misfits), starts.spectra()
         best = found[order[0]]
-        others, distances = zip(*(aligned(found[i], best) for i in order[1:]), strict=True)
+        others, distances, slips = zip(*(aligned(found[i], best) for i in order[1:]), strict=True)
         # One that fits as well counts wherever it lies: the data do not choose between them.
         rivals = starts.misfits[order[1:]] <= limits.RIVAL * starts.misfits[order[0]]
         kept = rivals | (np.array(distances) <= limits.NEAR * min(distances))
         agreeing = [best, *(z for z, keep in zip(others, kept, strict=True) if keep)]
-        return cls(pattern, values, [best, *others], agreeing, starts.supports[order[0]])
+        slip = math.sqrt(np.mean(np.square(slips)[kept]) / 2)
+        return cls(
+            pattern,
+            values,
+            [best, *others],
+            agreeing,
+            starts.supports[order[0]],
+            slip * (not firm),
+            firm,
+        )
 
     @cached_property
     def mean(self) -> Array:
@@ -58,6 +71,12 @@ class Fit:
     def redundancy(self) -> float:
         """The intensities for each real unknown. A real object's come in equal pairs."""
         return float(np.count_nonzero(self.pattern.exact) / (2 * self.support.sum() + 1e-9))
+
+    @property
+    def is_point(self) -> bool:
+        """Whether the pattern is all but flat, which a single point explains."""
+        amplitudes = np.abs(self.mean)
+        return bool(amplitudes.sum() ** 2 > limits.FLAT * amplitudes.size * self.size)
 
     @cached_property
     def _misfits(self) -> tuple[float, float]:
@@ -93,13 +112,13 @@ class Fit:
         gaps = gaps[np.argsort(((gaps / shape) ** 2).sum(axis=1), kind="stable")[:_MOST_GAPS]]
         if not len(gaps):
             return np.zeros(1)
-        table, lags = inside.astype(complex), []
+        table, lags = inside.astype(self.mean.dtype), []
         for n, places in zip(pattern.shape, gaps.T, strict=True):
             reach = np.ptp(places)
             waves = np.exp(-1j * np.outer(frequencies(n), np.arange(-reach, reach + 1)))
-            table = np.tensordot(table, waves, (0, 0))
+            table = np.tensordot(table, waves.astype(table.dtype), (0, 0))
             lags.append(places[:, np.newaxis] - places + reach)
-        shares = np.linalg.eigvalsh(table[*lags] * (steps.prod() / shape.prod())).clip(0, 1 - 1e-9)
+        shares = np.linalg.eigvalsh(table[*lags] * (steps.prod() / shape.prod())).clip(0, 1 - 1e-6)
         return np.asarray(shares / (1 - shares))
 
     @cached_property
@@ -109,6 +128,15 @@ class Fit:
         spare = max(int(np.count_nonzero(self.pattern.exact)) - unknowns, 1)
         return limits.NOISE_GAIN * self.misfit * math.sqrt(unknowns / spare)
 
+    @property
+    def blind(self) -> float:
+        """Changes that show only in the second order, so that starts may share them: a blur along
+        with a shift, and half of all the changes to an object that is its own twin."""
+        apart = asymmetry(resized(self.mean, self.pattern.coarse_shape))
+        symmetric = limits.BLIND_SYMMETRIC * (1 - apart / limits.SYMMETRIC)
+        signed = limits.BLIND * (self.values != Values.NONNEGATIVE)
+        return max(symmetric, signed) * math.sqrt(self.misfit)
+
     @cached_property
     def hidden(self) -> float:
         """Likewise in the gaps, where noise and flaws grow by the looseness of each mode."""
@@ -116,11 +144,33 @@ class Fit:
         return math.sqrt(limits.NOISE_GAIN**2 * noise + self.excess**2 * self.looseness.max())
 
     @property
+    def flaw(self) -> float:
+        """What the misfit beyond the noise may stand for. A slight one can hide the most."""
+        flaw = self.excess * (1 + limits.EXCESS_GAIN / (1 + self.excess / limits.FLAWED))
+        return max(flaw, limits.FIRM_ERROR * self.firm)
+
+    @property
+    def is_explained(self) -> bool:
+        """Whether the misfit is mostly noise."""
+        return self.excess < self.misfit / 2
+
+    @property
+    def is_stagnant(self) -> bool:
+        """Whether the starts lie further apart than the data account for."""
+        allowed = limits.STAGNANT * math.hypot(self.noise, self.excess)
+        return not self.spread <= max(limits.AGREED, allowed)
+
+    @property
     def unsettled(self) -> float:
         """What a better search might remove."""
-        return math.hypot(limits.SPREAD_GAIN * self.spread, limits.EXCESS_GAIN * self.excess)
+        return math.hypot(limits.SPREAD_GAIN * self.spread, self.slip, self.flaw)
+
+    @property
+    def doubt(self) -> float:
+        """The parts of the error that are quick to find."""
+        return math.hypot(self.unsettled, self.noise)
 
     @cached_property
     def error(self) -> float:
-        error = math.hypot(self.unsettled, self.noise, self.hidden)
+        error = math.hypot(self.doubt, self.hidden, self.blind)
         return error if error < 1 else 1.0

@@ -36,6 +36,11 @@ def judge(case: Case) -> tuple[bool, str]:
             f"the mean of {len(fit.agreeing)} starts that agree. The error leaves out the place of "
             "the object, and its twin (x turned half round and conjugated), which no pattern shows."
         ]
+        if fit.excess > limits.FLAWED:
+            lines.append(
+                f"That allows for a misfit of {fit.excess:.2g} that is no noise, as a background "
+                "or partial coherence would leave."
+            )
         if fit.values != case.values:
             kind = "real" + " and not negative" * (fit.values == Values.NONNEGATIVE)
             lines.append(f"The pattern is symmetric, and x was found to be {kind}.")
@@ -57,15 +62,17 @@ def _objections(case: Case) -> Iterator[str]:
     fit = case.fit
     if _looks_centred(case) and not case.centering_stated:
         yield CENTRED
-    stagnant = fit.spread > max(limits.AGREED, limits.STAGNANT * fit.noise)
-    if case.short and (stagnant or not fit.error <= limits.LARGEST_ERROR):
+    if fit.is_point:
+        yield "the pattern is flat, as that of a single point is. It may be only noise."
+    refused = fit.is_stagnant or fit.error > limits.LARGEST_ERROR
+    if case.short and refused:
         yield f"the starts had not come together after {case.passes} passes. Raise max_passes."
     if fit.redundancy < limits.REDUNDANCY:
         yield (
             f"x fills {fit.support.mean():.0%} of its array, which leaves {fit.redundancy:.2g} "
             f"intensities for each unknown. {_COMPACT}"
         )
-    if stagnant or not fit.error <= limits.LARGEST_ERROR:
+    if refused:
         yield from _causes(case)
 
 
@@ -95,11 +102,12 @@ def _causes(case: Case) -> Iterator[str]:
             f"the noise leaves x open by {fit.error:.2g}. With {photons:.2g} photons or as much "
             "noise, there is too little light, or no object."
         )
-    if fit.spread < limits.EXCESS_GAIN * fit.excess:
+    if fit.excess > limits.FLAWED:
         told = pattern.allowed is not None or case.values != Values.COMPLEX
         yield (
             f"no compact object explains the pattern (residual {fit.misfit:.2g}). Look for a "
-            f"background, bad pixels{', a prior that is wrong' * told} or blur. {_COMPACT}"
+            f"background, bad pixels{', a prior that is wrong' * told} or partial coherence. "
+            + _COMPACT
         )
     yield (
         f"the starts do not agree: they differ by {min(fit.spread, 1):.2g}. They may be stuck in "

@@ -12,7 +12,15 @@ from unsquare._arrays import Array, Shape
 from unsquare.backends import cpu
 from unsquare.channels.detector import Detector
 from unsquare.solvers.lone import limits
-from unsquare.solvers.lone.places import frequencies, outer, power, resized, to_image, to_spectrum, turned
+from unsquare.solvers.lone.places import (
+    frequencies,
+    outer,
+    power,
+    resized,
+    to_image,
+    to_spectrum,
+    turned,
+)
 from unsquare.solvers.verdict.rings import ring_numbers
 
 

@@ -6,14 +6,17 @@ All of this works on spectra, where the twin is the conjugate and a shift is a r
 import functools
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
 from unsquare._arrays import Array, Shape
 
-_NEAR = 0.1
-"""Two signals as near as this are already in one place, so no other is looked for."""
+_NEAR = 0.6
+"""With this squared overlap, two signals are within a point of each other."""
+_SAME = 0.08
+"""At this distance no better place is looked for."""
 
 
 def to_spectrum(x: Array) -> Array:
@@ -76,20 +79,32 @@ def spans(inside: Array) -> Array:
     return np.array(shares)
 
 
-def aligned(z: Array, reference: Array) -> tuple[Array, float]:
-    """z or its twin, moved and turned to lie nearest the reference, and their relative distance."""
-    size = power(reference) or 1.0
-    if power(z - reference) < 4 * _NEAR**2 * size:
-        moved = _moved(z, reference * z.conj(), np.zeros(z.ndim))
-        if (distance := math.sqrt(power(moved - reference) / size)) < _NEAR:
-            return moved, distance
+class Aligned(NamedTuple):
+    spectrum: Array
+    distance: float
+    """From the reference, and relative to it."""
+    slip: float
+    """How much the part of the shift that is not whole points has changed it, likewise."""
+
+
+def aligned(z: Array, reference: Array) -> Aligned:
+    """z or its twin, moved and turned to lie nearest the reference."""
     found = []
+    if abs(np.vdot(z, reference)) ** 2 > _NEAR * power(z) * power(reference):
+        found.append(_moved(z, reference, reference * z.conj(), np.zeros(z.ndim)))
+        if found[0].distance < _SAME:
+            return found[0]
     for twin, cross, peak in _matches(z, reference):
-        moved = _moved(twin, cross, peak)
-        found.append((moved, math.sqrt(power(moved - reference) / size)))
-        if found[0][1] < _NEAR / 3:  # Then its twin is no nearer, or both are near.
+        found.append(_moved(twin, reference, cross, peak))
+        if found[-1].distance < _SAME:
             break
-    return min(found, key=lambda pair: pair[1])
+    return min(found, key=lambda it: it.distance)
+
+
+def asymmetry(z: Array) -> float:
+    """How far an object lies from its own twin."""
+    _, cross, peak = next(_matches(z.conj(), z))
+    return _moved(z.conj(), z, cross, peak).distance
 
 
 def placed(x: Array, reference: Array) -> Array:
@@ -114,9 +129,9 @@ def _matches(z: Array, reference: Array) -> Iterator[tuple[Array, Array, Array]]
         yield twin, cross, np.array(np.unravel_index(np.abs(to_image(cross)).argmax(), z.shape))
 
 
-def _moved(z: Array, cross: Array, shift: Array) -> Array:
+def _moved(z: Array, reference: Array, cross: Array, shift: Array) -> Aligned:
     """Newton's method for the peak of log |Σ cross · exp(ik · shift)|."""
-    units, value = np.eye(z.ndim, dtype=int), 1 + 0j
+    units = np.eye(z.ndim, dtype=int)
     for _ in range(6):
         table = cross  # It becomes the derivatives, up to the second on each axis.
         for s, n in zip(shift, z.shape, strict=True):
@@ -124,11 +139,13 @@ def _moved(z: Array, cross: Array, shift: Array) -> Array:
             table = table.reshape(n, -1).T @ np.array([waves, k * waves, k * k * waves], z.dtype).T
         table, value = table.reshape((3,) * z.ndim), complex(table.flat[0])
         if not 0 < abs(value) < math.inf:
-            return z
+            return Aligned(z, math.inf, 0)
         slope = table[*units] / value
         bend = table[*(units[:, :, None] + units[:, None])] / value - np.outer(slope, slope)
         step = np.linalg.solve(1e-9 * units - bend.real, slope.real).clip(-0.5, 0.5)
         shift, value = shift + step, value * np.exp(slope @ step)
-        if np.abs(step).max() < 0.02:
+        if np.abs(step).max() < 0.08:
             break
-    return shifted(z, shift, value / abs(value))
+    moved, part = shifted(z, shift, value / abs(value)), shift - np.round(shift)
+    distance = math.sqrt(power(moved - reference) / power(reference))
+    return Aligned(moved, distance, math.sqrt(abs(part @ bend.real @ part)))

@@ -9,9 +9,9 @@ import numpy as np
 from unsquare._arrays import Array
 from unsquare.solvers.lone import limits, schedule
 from unsquare.solvers.lone.error import Fit
-from unsquare.solvers.lone.pattern import Pattern
-from unsquare.solvers.lone.places import aligned, shifted, to_spectrum
-from unsquare.solvers.lone.schedule import Values
+from unsquare.solvers.lone.pattern import Grid, Pattern
+from unsquare.solvers.lone.places import aligned, shifted, to_image, to_spectrum
+from unsquare.solvers.lone.schedule import Leg, Manner, Values
 from unsquare.solvers.lone.starts import Runner, Starts
 
 
@@ -20,11 +20,14 @@ class Round(NamedTuple):
     count: int
     length: float
     """As a multiple of the usual passes."""
-    tightness: float
-    """A factor on the thresholds. Zero holds the support that was given."""
+    manner: Manner = Manner.USUAL
     coarse: bool = True
     lumps: bool = True
     """Whether the starts are small lumps, or fill the support that was given."""
+
+    @property
+    def firm(self) -> bool:
+        return self.manner == Manner.FIRM
 
 
 @dataclass(frozen=True)
@@ -41,18 +44,36 @@ class Search:
         fits: list[Fit] = []
         rounds = list(self._rounds())
         for number, plan in enumerate(rounds, 1):
-            found, agreed = self._find(plan)
+            if plan.firm and any(fit.error < limits.FIRM_ERROR for fit in fits):
+                continue
+            if explaining := [fit.values for fit in fits if fit.is_explained]:
+                plan = plan._replace(values=max(explaining))  # Nothing wider is called for.
+            found, apart = self._find(plan)
             last = number == len(rounds) or self.runner.left < 2 * limits.FINISHED * self._usual
             given = [] if x0 is None or fits else [x0]
-            if agreed or given or (last and not fits):
-                spectra = given + self._widen(found[: limits.FINISHED - len(given)], plan.values)
-                fit = self._finish(spectra, plan.values)
-                enough = self._is_enough(fit, fits)
+            if min(apart) < limits.ALIKE_STARTS or given or (last and not fits):
+                # If all are alike, two will show how well the detail is known.
+                count = 2 if max(apart) < limits.SAME_STARTS and not fits else limits.FINISHED
+                fit = self._finish(given + self._widen(found[:count], plan), plan)
+                last |= self._is_enough(fit, fits)
                 fits.append(fit)
-                last |= enough
             if last:
                 break
         return min(fits, key=lambda fit: fit.error)
+
+    def image(self, fit: Fit) -> Array:
+        """The mean. Starts fit flaws of the data in different ways, so it may need fitting again."""
+        legs = schedule.refitting(fit.values)
+        if fit.excess > limits.FLAWED and self.runner.left >= sum(leg.passes for leg in legs):
+            mean = Starts.at([fit.mean], self.pattern.shape)
+            self.runner.run(mean, self.pattern.whole, legs)
+            return np.asarray(mean.iterates[0])
+        x = to_image(fit.mean) * (fit.support > 0)  # Moving the starts has left fringes.
+        if fit.values != Values.COMPLEX:
+            x.imag = 0
+        if fit.values == Values.NONNEGATIVE:
+            x[x.real < 0] = 0
+        return np.asarray(x)
 
     @property
     def _usual(self) -> float:
@@ -64,34 +85,34 @@ class Search:
         real = stated != Values.COMPLEX or self.pattern.is_symmetric
         first = Values.NONNEGATIVE if real else stated
         second = max(stated, Values.REAL) if real else stated
-        yield Round(first, 4, 1, 1, lumps=not given)
-        if given:
-            yield Round(first, 4, 2, 0, coarse=False, lumps=False)
-        yield Round(second, 6, 2, 1)
-        yield Round(first, 8, 3, 0.5)
-        if given:
-            yield Round(stated, 4, 4, 0, coarse=False, lumps=False)
-        yield Round(stated, 8, 4, 1.3)
-        yield Round(first, 6, 4, 0.7, coarse=False)
+        held = Round(first, 4, 2, Manner.HELD, coarse=False, lumps=False)
+        yield Round(first, 4, 1, lumps=not given)
+        yield from [held] * given
+        yield Round(second, 6, 2, Manner.USUAL if real else Manner.FAINT)
+        yield Round(first, 4, 1, Manner.FIRM)
+        yield Round(first, 8, 3, Manner.FAINT if real else Manner.USUAL)
+        yield from [held._replace(values=stated, length=4)] * given
+        yield Round(stated, 8, 4)
+        yield Round(first, 6, 4, Manner.FAINT, coarse=False)
 
-    def _find(self, plan: Round) -> tuple[list[Array], bool]:
-        """The spectra of the best starts, in one place, and whether any looks like the first."""
+    def _find(self, plan: Round) -> tuple[list[Array], list[float]]:
+        """The spectra of the best starts, in one place, and how far the others are from the first."""
         pattern = self.pattern
         shape = pattern.coarse_shape if plan.coarse else pattern.shape
-        grid = pattern.tapered(shape) if plan.tightness else pattern.whole
+        grid = pattern.whole if plan.manner == Manner.HELD else pattern.tapered(shape)
         radii = pattern.extent / 2 if plan.lumps else None
         starts = Starts.random(plan.count, grid, radii, self.rng)
         usual = limits.FINDING[len(shape)] * (1 if plan.values == Values.NONNEGATIVE else 2)
         passes = min(plan.length * usual, self.runner.left / (2 * plan.count * grid.cost))
-        self.runner.run(starts, grid, schedule.finding(passes, plan.values, plan.tightness))
+        legs = schedule.finding(passes, plan.values, plan.manner)
+        self._run(starts, grid, legs, plan)
         # A wider support fits anything better.
         areas = starts.supports.reshape(plan.count, -1).sum(axis=1)
         order = np.argsort(starts.misfits * areas**2)[: limits.FINISHED]
         best = to_spectrum(starts.iterates[order[0]])
         others = [aligned(to_spectrum(starts.iterates[i]), best) for i in order[1:]]
-        agreed = min(distance for _, distance in others) < limits.ALIKE_STARTS
-        point = np.divide(shape, pattern.shape)
-        return self._jogged([best, *(z for z, _ in others)], point / 2), agreed
+        spectra, point = [best, *(it.spectrum for it in others)], np.divide(shape, pattern.shape)
+        return self._jogged(spectra, point / 2 * (not plan.firm)), [it.distance for it in others]
 
     def _jogged(self, spectra: list[Array], reach: Array | float) -> list[Array]:
         """An object is most compact in one place between the points, which steps are slow to find.
@@ -99,7 +120,7 @@ class Search:
         first, *others = spectra
         return [first, *(shifted(z, reach * self.rng.uniform(-1, 1, z.ndim)) for z in others)]
 
-    def _widen(self, spectra: list[Array], values: Values) -> list[Array]:
+    def _widen(self, spectra: list[Array], plan: Round) -> list[Array]:
         """Through twice as many frequencies each time, until the next would be all of them."""
         pattern, shape = self.pattern, spectra[0].shape
         while True:
@@ -107,41 +128,44 @@ class Search:
             if shape == pattern.shape:
                 return spectra
             starts = Starts.at(spectra, shape)
-            legs = schedule.widening(self._usual / 2, values, pattern.quantum)
-            self.runner.run(starts, pattern.tapered(shape), legs)
+            legs = schedule.widening(self._usual / 2, plan.values, pattern.quantum)
+            self._run(starts, pattern.tapered(shape), legs, plan)
             spectra = starts.spectra()
 
-    def _finish(self, spectra: list[Array], values: Values) -> Fit:
+    def _finish(self, spectra: list[Array], plan: Round) -> Fit:
         """In ever longer cycles, while the starts come together."""
         pattern, runner = self.pattern, self.runner
-        passes, tightness, errors, best = self._usual, 1.0, [], None
+        passes, errors, best = self._usual, [], None
+        tightness = 0.1 if plan.manner in (Manner.FAINT, Manner.HELD) else 1
         while True:
             starts = Starts.at(spectra, pattern.shape)
             afforded = min(passes, runner.left / len(spectra) - 10)
-            legs = schedule.finishing(afforded, values, pattern.quantum, tightness)
-            runner.run(starts, pattern.whole, legs)
-            fit = Fit.of(pattern, values, starts)
-            best = fit if best is None or fit.error < best.error else best
-            errors.append(best.error)
+            legs = schedule.finishing(afforded, plan.values, pattern.quantum, tightness)
+            self._run(starts, pattern.whole, legs, plan)
+            fit = Fit.of(pattern, plan.values, starts, firm=plan.firm)
+            best = fit if best is None or fit.doubt < best.doubt else best
+            errors.append(best.doubt)
             passes = min(passes * 1.3, 4 * self._usual)
             before = errors[-1 - limits.PATIENCE] if len(errors) > limits.PATIENCE else np.inf
-            stuck = not best.error < limits.GAIN * before
-            if stuck or self._is_settled(fit) or runner.left < len(spectra) * passes:
+            stuck = not best.doubt < limits.GAIN * before
+            if stuck or plan.firm or self._is_settled(fit) or runner.left < len(spectra) * passes:
                 return best
-            spectra = self._jogged(fit.spectra, min(limits.JOG * fit.error, limits.LONGEST_JOG))
-            tightness = min(1, max(fit.spread / limits.LOOSENING, 1e-12))
+            spectra = self._jogged(fit.spectra, min(limits.JOG * fit.doubt, limits.LONGEST_JOG))
+            # A misfit that is no noise may be that of a faint part, which the support cuts off.
+            tightness = min(1 if fit.is_explained else tightness / 6, fit.spread / limits.LOOSENING)
+            tightness = max(tightness, 1e-12)
+
+    def _run(self, starts: Starts, grid: Grid, legs: list[Leg], plan: Round) -> None:
+        self.runner.run(starts, grid, schedule.firmly(legs) if plan.firm else legs)
 
     def _is_settled(self, fit: Fit) -> bool:
-        return fit.error <= self.tol or fit.unsettled <= limits.SETTLED * fit.noise
+        near = limits.NEARLY_SETTLED if fit.unsettled < limits.GOOD else limits.SETTLED
+        return fit.unsettled <= max(self.tol, near * fit.noise)
 
     def _is_enough(self, fit: Fit, earlier: list[Fit]) -> bool:
         """It is also enough that two rounds agree, since then the data are at fault."""
-        return (
-            fit.error < limits.GOOD
-            or self._is_settled(fit)
-            or any(
-                aligned(other.mean, fit.mean)[1] < min(fit.error, other.error)
-                for other in earlier
-                if max(fit.error, other.error) < 1
-            )
+        return fit.unsettled <= max(self.tol, limits.GOOD, limits.ENOUGH * fit.noise) or any(
+            aligned(other.mean, fit.mean).distance < min(fit.error, other.error)
+            for other in earlier
+            if not (fit.is_stagnant or other.is_stagnant)
         )

@@ -19,7 +19,6 @@ from unsquare.operators import CodedDiffraction
 from unsquare.priors import Compact, Support
 from unsquare.solvers.call import Call
 from unsquare.solvers.lone import limits
-from unsquare.solvers.lone.error import Fit
 from unsquare.solvers.lone.judge import Case, judge
 from unsquare.solvers.lone.pattern import Pattern
 from unsquare.solvers.lone.places import (
@@ -57,7 +56,9 @@ def is_lone(call: Call) -> bool:
 def solve_lone(call: Call) -> dict[str, Any]:
     A, intensities = call.A, call.intensities
     assert isinstance(A, CodedDiffraction)
-    require_memory((120 + 8 * min(call.threads, 8)) * A.shape[0] * A.real_dtype.itemsize, "the starts")
+    require_memory(
+        (120 + 8 * min(call.threads, 8)) * A.shape[0] * A.real_dtype.itemsize, "the starts"
+    )
     rings = {"resolution": math.nan, "agreement": np.full(RINGS, math.nan)}
     batch, allowed = call.batch(unsolved_fields((), 1) | rings), _allowed(A, call)
     given = None if call.x0 is None else batch.starts(call.x0)
@@ -102,16 +103,18 @@ class Item:
 
             batch.report(self.block.items, passes, estimate)
 
-        # The general defaults are for one start at a time.
-        most = limits.MOST_PASSES if call.max_passes in (4_000, 10_000) else call.max_passes
-        runner = Runner(most, call.threads, report if batch.watched else None)
+        usual = limits.MOST_PASSES[pattern.y.ndim]
+        # The general defaults are for one start at a time, so they stand for ours.
+        most = usual if call.max_passes in (4_000, 10_000) else call.max_passes
+        runner = Runner(most, usual, call.threads, report if batch.watched else None)
         rng, start = np.random.default_rng(call.plan.entropy), None
         if x0 is not None:
             x0 = _padded(self.A, x0).astype(self.A.dtype)
             start = _rolled(to_spectrum(x0), -origin)
             start *= math.sqrt(pattern.light / (power(start[pattern.valid]) or 1))
-        fit = Search(pattern, self._values, runner, rng, call.plan.tol).best(start)
-        passes, image = math.ceil(runner.spent), _image(fit)
+        search = Search(pattern, self._values, runner, rng, call.plan.tol)
+        fit = search.best(start)
+        image, passes = search.image(fit), math.ceil(runner.spent)
         converged, message = judge(
             Case(fit, self._values, self._centre, self.A.centering_stated, passes, runner.is_short)
         )
@@ -122,7 +125,9 @@ class Item:
             "x": self._in_user_units(self._shown(image, origin, x0)),
             "converged": converged,
             "error_estimate": fit.error,
-            "residual": math.sqrt(power(pattern.misfit(np.abs(to_spectrum(image)))) / pattern.light),
+            "residual": math.sqrt(
+                power(pattern.misfit(np.abs(to_spectrum(image)))) / pattern.light
+            ),
             "passes": passes,
             "message": message,
             "resolution": resolution,
@@ -186,16 +191,6 @@ class Item:
         x = x.astype(working_dtype(A.dtype, real=self.call.real))
         fix_phase(x)
         return x
-
-
-def _image(fit: Fit) -> Array:
-    """The mean, less the fringes that moving the starts has left around it."""
-    x = to_image(fit.mean) * (fit.support > 0)
-    if fit.values != Values.COMPLEX:
-        x.imag = 0
-    if fit.values == Values.NONNEGATIVE:
-        x[x.real < 0] = 0
-    return np.asarray(x)
 
 
 def _rolled(values: Array, by: Array) -> Array:

@@ -8,7 +8,6 @@ from typing import Self
 import numpy as np
 
 from unsquare._arrays import Array, Shape
-from unsquare.solvers.lone import limits
 from unsquare.solvers.lone.pattern import Grid
 from unsquare.solvers.lone.places import middle, resized, to_image, to_spectrum
 from unsquare.solvers.lone.schedule import Leg
@@ -61,6 +60,8 @@ class Runner:
     """Whatever takes a pass is here. One over part of the pattern counts as that part."""
 
     most: float
+    usual: float
+    """The most by default."""
     threads: int
     report: Callable[[int, Array], None] | None
     """Is given the passes, and the best start."""
@@ -73,7 +74,7 @@ class Runner:
     @property
     def is_short(self) -> bool:
         """Whether the passes have all but run out, and were fewer than usual."""
-        return self.most < limits.MOST_PASSES and self.left < max(self.most / 2, 100)
+        return self.most < self.usual and self.left < max(self.most / 2, 100)
 
     def run(self, starts: Starts, grid: Grid, legs: list[Leg]) -> None:
         """Or as many of the legs as the passes allow."""
