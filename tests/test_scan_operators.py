@@ -93,7 +93,7 @@ def test_every_gradient_is_the_slope_of_the_loss(make, exact, poisson):
     objective = Objective(
         scan, fit.learning("probe", "positions", "exposure", "background"), scan.used
     )
-    at = objective.zero() + 0.01 * rng.standard_normal(objective.zero().shape)
+    at = np.zeros((1, objective.size)) + 0.01 * rng.standard_normal(np.zeros((1, objective.size)).shape)
     objective.gradient(at, gradient := np.empty_like(at), "")
     for first, stop in zip([0, *objective._ends], objective._ends, strict=False):
         step = np.zeros_like(at)

@@ -299,3 +299,15 @@ def test_a_measured_star():
     result = solve(y, positions, us.guess_probe(y, positions, valid=valid), valid=valid)
     assert result.converged
     assert result.residual < 0.0945
+
+
+def test_a_prior_that_is_asked_for_is_used_beside_the_refining():
+    positions, y, x, _ = scans.scan(1e4, second=0.1)
+    flat, mixture = (solve(y, positions, prior=name) for name in ("flat", "mixture"))
+    assert "Refined the probe" in mixture.message
+    assert scans.error(mixture, x) < 0.8 * scans.error(flat, x)
+    inside = np.ones(x.shape, bool)
+    inside[30:45] = False
+    wrong = solve(y, positions, prior=us.priors.Support(inside))
+    assert not wrong.x[~inside].any()
+    assert_refused(wrong, "contradict the prior")

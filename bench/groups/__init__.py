@@ -24,4 +24,6 @@ STUDIES = {
     "ensembles": "Simulation against theory",
     "scans": "Ptychography",
     "scan_errors": "Errors of simulated scans",
+    "benches": "Holograms and modulator benches",
+    "bench_errors": "Verdicts on simulated holograms and benches",
 }

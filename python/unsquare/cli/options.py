@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -25,3 +26,23 @@ LARGEST = 1e70
 SEED = within(0, math.inf, int)
 COUNT = within(1, 1e15, int)
 POSITIVE = within(1 / LARGEST, LARGEST)
+
+
+def add_lengths(parser: argparse.ArgumentParser, add: Callable[..., object]) -> None:
+    """Those of free space, through ``add``."""
+    # Before Python 3.14, argparse takes -50um for an option.
+    parser._negative_number_matcher = re.compile(r"-\.?\d")
+    add(
+        "--distance",
+        nargs="+",
+        metavar="LENGTH",
+        help="sample to detector; or one for each pattern",
+    )
+    add("--wavelength", metavar="LENGTH", help="of the light")
+    add("--pixel", metavar="LENGTH", help="of x")
+    add(
+        "--binning",
+        **COUNT,
+        metavar="N",
+        help="a pixel of the camera sums N × N of x's; default: 1",
+    )

@@ -12,7 +12,11 @@ examples:
   unsquare reconstruct data.h5 -o result.h5 --resume --scheduler tcp://head:8786
 
 A ptychographic scan is a CXI file with no other argument (a near-field one with --focus), or any
-frames with --positions, and --probe if there is one.
+frames with --positions, and --probe if there is one. Other instruments:
+  unsquare reconstruct planes/ --distance 2mm 3mm 5mm --wavelength 633nm --pixel 4um -o x.h5
+  unsquare reconstruct frames/ --masks slm/ --phase-masks --distance 6mm --wavelength 633nm \\
+      --pixel 8um -o x.h5
+  unsquare reconstruct pattern.tif --plain --bad-pixels beamstop.tif -o x.h5
 """
 
 import argparse
@@ -23,11 +27,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 import unsquare as us
-from unsquare.cli.options import COUNT, LARGEST, POSITIVE, SEED, within
+from unsquare.cli.options import COUNT, LARGEST, POSITIVE, SEED, add_lengths, within
 from unsquare.operators.diffraction import TRANSFORMS
 from unsquare.output.failures import failures_path, in_ranges
 from unsquare.solvers.methods import METHOD_NAMES
-from unsquare.stacks.scans.options import FLIPS
+from unsquare.stacks.optics import FLIPS
 
 if TYPE_CHECKING:
     from unsquare.stacks.stream import Summary
@@ -35,10 +39,12 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = (
-        "%(prog)s PATTERNS [--masks FILE | --matrix FILE | --positions FILE] -o OUT [options]"
+        "%(prog)s PATTERNS [--masks FILE | --matrix FILE | --positions FILE | --plain] "
+        "[--distance LENGTH ...] -o OUT [options]"
     )
     parser.add_argument("patterns", metavar="PATTERNS", help="the intensities")
     _add_inputs(parser)
+    _add_optics(parser)
     _add_scan(parser)
     _add_detector(parser)
     _add_solver(parser)
@@ -50,6 +56,7 @@ def _add_inputs(parser: argparse.ArgumentParser) -> None:
     add = group.add_mutually_exclusive_group().add_argument
     add("--masks", metavar="FILE", help="default: the array named masks beside the patterns")
     add("--matrix", metavar="FILE", help="n × d, in place of masks")
+    add("--plain", action="store_true", help="no mask: a lone pattern of a compact object")
     add = group.add_mutually_exclusive_group().add_argument
     add("--phase-masks", action="store_true", help="the masks are phases in radians")
     add(
@@ -72,28 +79,40 @@ def _add_inputs(parser: argparse.ArgumentParser) -> None:
     add("--signal-shape", nargs="+", **COUNT, metavar="N", help="of x under a matrix, row-major")
 
 
-def _add_scan(parser: argparse.ArgumentParser) -> None:
-    about = "These override the file. A LENGTH is written as 3.65mm, 55um or, in metres, 3.65e-3."
-    add = parser.add_argument_group("ptychographic scans", about).add_argument
-    add("--positions", metavar="FILE", help="rows and columns, or a table that names x and y")
-    add("--position-unit", metavar="UNIT", help="px, m, mm, um or nm; default: as the header says")
-    add("--swap-axes", action="store_true", help="exchange the positions' rows and columns")
-    add("--flip", choices=FLIPS, help="reverse these axes of the positions, after any swap")
-    add("--probe", metavar="FILE|guess", help="the first probe; default: as stored, or a guess")
-    add("--share-probe", action="store_true", help="hold the first scan's probe for a series")
+def _add_optics(parser: argparse.ArgumentParser) -> None:
+    about = (
+        "A distance with no positions means the near field: holograms, or masks on a bench. These "
+        "override the file. A LENGTH is written as 3.65mm, 55um or, in metres, 3.65e-3."
+    )
+    add = parser.add_argument_group("free space", about).add_argument
+    add_lengths(parser, add)
+    add("--energy", help="of a photon, as 12.4keV, in place of the wavelength")
+    add("--detector-pixel", metavar="LENGTH", help="the detector's pitch")
+    add("--margin", **within(0, 1e7, int), metavar="N", help="enlarge the grid on each side")
     add(
         "--refine",
         nargs="+",
         default=["auto"],
         metavar="NAME",
-        help="none, or some of probe, modes, positions, exposure, background; default: auto",
+        help="none, or some of distance, response, probe, modes, positions, exposure, background; "
+        "default: auto",
     )
+    add(
+        "--share-probe",
+        "--share-bench",
+        action="store_true",
+        help="hold what the first item learns of the instrument for the rest",
+    )
+
+
+def _add_scan(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("ptychographic scans").add_argument
+    add("--positions", metavar="FILE", help="rows and columns, or a table that names x and y")
+    add("--position-unit", metavar="UNIT", help="px, m, mm, um or nm; default: as the header says")
+    add("--swap-axes", action="store_true", help="exchange the positions' rows and columns")
+    add("--flip", choices=FLIPS, help="reverse these axes of the positions, after any swap")
+    add("--probe", metavar="FILE|guess", help="the first probe; default: as stored, or a guess")
     add("--focus", metavar="LENGTH", help="near field: focus to sample; inf for a parallel beam")
-    add("--wavelength", metavar="LENGTH", help="of the light")
-    add("--energy", help="of a photon, as 12.4keV, in place of the wavelength")
-    add("--distance", metavar="LENGTH", help="from the sample to the detector")
-    add("--detector-pixel", metavar="LENGTH", help="the detector's pitch")
-    add("--pixel", metavar="LENGTH", help="of x; default: what the other lengths give")
 
 
 def _add_detector(parser: argparse.ArgumentParser) -> None:
@@ -110,6 +129,7 @@ def _add_detector(parser: argparse.ArgumentParser) -> None:
         metavar="LEVEL",
         help="from here up, only a lower bound",
     )
+    add("--flat", metavar="FILE", help="a frame with no sample to divide by, or frames to average")
     add("--exposure", metavar="FILE|auto", help="a factor for each pattern; auto learns them")
     add = group.add_mutually_exclusive_group().add_argument
     add("--dark", metavar="FILE", help="a dark image to subtract, or frames to average")
@@ -128,7 +148,11 @@ def _add_detector(parser: argparse.ArgumentParser) -> None:
 def _add_solver(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("solver").add_argument
     add("--real", action="store_true", help="x is real")
-    add("--prior", choices=["auto", "flat", "spectrum", "nonnegative", "sparse"], default="auto")
+    add(
+        "--prior",
+        choices=["auto", "flat", "spectrum", "mixture", "nonnegative", "sparse", "compact"],
+        default="auto",
+    )
     add("--support", metavar="FILE", help="nonzero where x may be")
     add("--method", choices=METHOD_NAMES, default="auto")
     add("--x0", metavar="FILE", help="the start, for all items or for each")
@@ -195,10 +219,7 @@ def _report(summary: "Summary") -> None:
         print(summary.reading)
     if summary.centering == "decided":
         reading = "centred (--centered)" if summary.centered else "not centred (--no-centered)"
-        cause = (
-            "that is where the light is" if summary.reading else "only that gives a smooth image"
-        )
-        print(f"Read the patterns as {reading}, since {cause}.")
+        print(f"Read the patterns as {reading}, since {summary.why_centered}.")
     count, converged = summary.converged.size, np.count_nonzero(summary.converged)
     if summary.resumed:
         print(f"Resumed with {summary.resumed} of {count} items already solved.")

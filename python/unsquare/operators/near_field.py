@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -90,6 +91,14 @@ class NearField(Instrument):
     def arguments(self) -> dict[str, Any]:
         names = "propagation", "masks", "pattern_shape", "binning", "shifts", "dtype"
         return {"shape": self.signal_shape} | {name: getattr(self, name) for name in names}
+
+    def placed(self, distances: Array, shifts: Array) -> Self:
+        """With those of each pattern. If one distance served all, one still does."""
+        own = np.reshape(
+            distances[: np.size(self.propagation.distance)], np.shape(self.propagation.distance)
+        )
+        within = np.clip(shifts, np.negative(self.signal_shape), self.signal_shape)
+        return self.replace(propagation=replace(self.propagation, distance=own), shifts=within)
 
     @property
     def distances(self) -> Array:

@@ -35,6 +35,11 @@ class Call:
     callback: Callback | None
 
     @property
+    def insists(self) -> bool:
+        """Whether the prior was asked for."""
+        return not (isinstance(self.prior, str) and self.prior == "auto")
+
+    @property
     def unknowns(self) -> tuple[frozenset[str], frozenset[str]]:
         """What to learn of the instrument if the data support it, and what in any case."""
         given = {name for name, value in self.detector.known.items() if value is not None}

@@ -3,11 +3,14 @@
 import itertools
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, TypeGuard
 
 import numpy as np
 
 from unsquare._arrays import Array
+from unsquare.channels import Noiseless
+from unsquare.data.intensities import Intensities
 from unsquare.files.stored import FileError, blaming, sized
 from unsquare.operators import CodedDiffraction, Operator, Ptychography
 from unsquare.operators.centering import neighbours
@@ -27,19 +30,14 @@ def has_far_field(A: Operator) -> TypeGuard[CodedDiffraction | Ptychography]:
 def with_centering(A: CodedDiffraction | Ptychography, centered: bool) -> Operator:
     if A.centering_stated and A.centered == centered:
         return A
-    if isinstance(A, Ptychography):
-        return A.replace(centered=centered)
-    ndim = len(A.signal_shape)
-    return CodedDiffraction(
-        A.masks, ndim=ndim, pattern_shape=A.pattern_shape, centered=centered, transform=A.transform
-    )
+    return A.replace(centered=centered)
 
 
 def known_centering(inputs: Inputs, centered: bool | None) -> tuple[bool | None, str | None]:
     """Whether the patterns are centred, or None if that is still to be decided; and who says so."""
     if not has_far_field(inputs.A):
         if centered:
-            raise ValueError("--centered applies only to masks and to far-field scans")
+            raise ValueError("--centered applies only to far-field patterns and scans")
         return None, None
     if inputs.is_users and centered is None:
         centered = inputs.A.centered
@@ -53,6 +51,15 @@ def known_centering(inputs: Inputs, centered: bool | None) -> tuple[bool | None,
     return bool(flag.read().item()), "stored"
 
 
+def reason(A: Operator) -> str:
+    smooth = isinstance(A, CodedDiffraction) and not _is_lone(A)
+    return "only that gives a smooth image" if smooth else "that is where the light is"
+
+
+def _is_lone(A: CodedDiffraction) -> bool:
+    return A.is_plain and A.pattern_shape == A.signal_shape
+
+
 def decide_centering(inputs: Inputs, options: dict[str, Any]) -> bool:
     """Whether the patterns are centred, if one of the first usable items shows it clearly."""
     items = (inputs.read(range(i, i + 1)) for i in range(inputs.patterns.count))
@@ -60,6 +67,8 @@ def decide_centering(inputs: Inputs, options: dict[str, Any]) -> bool:
         if isinstance(inputs.A, Ptychography):
             return _by_light(ScanChunkSolver(inputs.A, options), items)
         assert isinstance(inputs.A, CodedDiffraction)
+        if _is_lone(inputs.A):
+            return _by_peak(inputs.A, options, items)
         return _vote(inputs.A, options, items)
 
 
@@ -72,9 +81,30 @@ def _by_light(solver: ScanChunkSolver, items: Iterable[dict[str, Array]]) -> boo
     return False  # Nothing will be solved.
 
 
+def _by_peak(
+    A: CodedDiffraction, options: dict[str, Any], items: Iterable[dict[str, Array]]
+) -> bool:
+    """So does that of an object behind no mask."""
+    for item in items:
+        with suppress(ValueError):  # It has no light.
+            y = next(
+                Intensities(A, item["y"], item.get("valid", options.get("valid"))).blocks(
+                    1, Noiseless()
+                )
+            ).y
+            return looks_centred(y.reshape(A.pattern_shape))
+    return False
+
+
 def _vote(A: CodedDiffraction, options: dict[str, Any], items: Iterable[dict[str, Array]]) -> bool:
     # A start would favour the reading that it was made with.
-    trial: dict[str, Any] = {"x0": None, "tol": 1e-3, "max_passes": _TRIAL_PASSES, "method": "auto"}
+    trial: dict[str, Any] = {
+        "x0": None,
+        "tol": 1e-3,
+        "max_passes": _TRIAL_PASSES,
+        "method": "auto",
+        "refine": (),
+    }
     plain, centred = (ChunkSolver(with_centering(A, c), options) for c in (False, True))
     solved = ((item, plain.solve(**item | trial)[0]) for item in items)
     usable = (pair for pair in solved if pair[1]["passes"] > 0)

@@ -1,6 +1,8 @@
 """Solves one chunk of a stack, on this machine or on a worker."""
 
+import math
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -45,14 +47,15 @@ class ChunkSolver:
     @property
     def _unsolved(self) -> dict[str, Any]:
         learned = Calibration(self.options.get("background"), self.options.get("exposure")).learned
-        return unsolved_fields(learned, self.A.pattern_count)
+        fields = unsolved_fields(learned, self.A.pattern_count)
+        return fields | ({"resolution": math.nan} if getattr(self.A, "is_plain", False) else {})
 
     def solve(self, y: Array, **own: Any) -> Array:
         """A record for each item of ``y``, even if none is usable. ``own`` adds to the options."""
         options = {**self.options, **own}
         records = np.zeros(len(y), self.dtype)
         try:
-            fields = vars(self.reconstruct(self.A, y, options))
+            fields = self._fields(self.reconstruct(self.A, y, options))
         except ValueError:
             reasons = self._unusable(y, options)
             if len(reasons) < len(y):
@@ -62,6 +65,13 @@ class ChunkSolver:
         for name in records.dtype.names or ():
             records[name] = fields[name]
         return records
+
+    def _fields(self, result: Result) -> dict[str, Any]:
+        return vars(result)
+
+    def operator(self, record: Any) -> Operator | None:
+        """The instrument of one item's record."""
+        return self.A
 
     @staticmethod
     def reconstruct(A: Operator, y: Array, options: Mapping[str, Any]) -> Result:
@@ -91,3 +101,11 @@ class ChunkSolver:
         with suppress(ValueError):
             next(intensities.blocks(1, options.get("noise") or Noiseless()))
         return list(intensities.unusable.values())
+
+
+class RefiningSolver(ChunkSolver, ABC):
+    """One whose items each refine the instrument."""
+
+    @abstractmethod
+    def holding(self, record: Any) -> "RefiningSolver":
+        """The solver that keeps what one item has learned of it."""

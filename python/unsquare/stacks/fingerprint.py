@@ -11,7 +11,7 @@ import numpy as np
 from unsquare._arrays import Array, standard_normal
 from unsquare.files.stored import Stored
 from unsquare.operators import CodedDiffraction, Dense, Operator
-from unsquare.operators.windows import Windowed
+from unsquare.operators.instrument import Instrument
 
 
 def describe(value: object) -> Any:
@@ -19,6 +19,8 @@ def describe(value: object) -> Any:
         return value
     if isinstance(value, np.generic):
         return describe(value.item())
+    if isinstance(value, np.dtype):
+        return value.name
     if isinstance(value, np.ndarray):
         return {"shape": list(value.shape), "sha256": _digest(np.ascontiguousarray(value).data)}
     if isinstance(value, Mapping):
@@ -50,7 +52,7 @@ def checksum(arrays: Mapping[str, Array]) -> int:
 def _entries(A: Operator) -> object:
     if isinstance(A, CodedDiffraction):
         return A.masks
-    if isinstance(A, Windowed):
+    if isinstance(A, Instrument):
         return A.arguments()
     if isinstance(A, Dense):
         return A.matrix

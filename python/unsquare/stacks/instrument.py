@@ -39,10 +39,22 @@ def from_masks(stored: Stored, patterns: Stored, layout: Layout) -> tuple[Operat
     transform = "auto" if layout.transform is None else layout.transform
     require_choice(transform, TRANSFORMS, "transform")
     with blaming(stored.label):
-        values = in_precision(_transmissions(masks.read(), layout), layout)
+        values = in_precision(transmissions(masks.read(), layout), layout)
         A = CodedDiffraction(values, ndim=ndim, pattern_shape=pattern, transform=transform)
         _ = A.unit_scale  # Refuses masks that are all zero.
     return A, items
+
+
+def without_masks(patterns: Stored, layout: Layout) -> tuple[Operator, Items]:
+    """A lone pattern for each item. The operator is not centred."""
+    refuse(layout, ["phase_masks", "grey_range", "padded"], "masks")
+    refuse(layout, ["signal_shape"], "a matrix")
+    shape = next(framings(patterns, layout.ndim or 2, layout.stack_axis)).shape
+    items = find_items(patterns, layout, (1, *shape), 1, "--plain")
+    with blaming(patterns.label):
+        dtype = in_precision(np.ones(1, np.complex64), layout).dtype
+        A = CodedDiffraction.plain(shape, dtype=dtype)
+    return A.replace(transform=layout.transform) if layout.transform else A, items
 
 
 def from_matrix(stored: Stored, patterns: Stored, layout: Layout) -> tuple[Operator, Items]:
@@ -78,7 +90,7 @@ def _fit(masks: Frames, patterns: list[Frames], layout: Layout) -> bool:
     return all(m <= p for m, p in zip(masks.shape, likeliest.shape, strict=False))
 
 
-def _transmissions(values: Array, layout: Layout) -> Array:
+def transmissions(values: Array, layout: Layout) -> Array:
     if not layout.phase_masks and layout.grey_range is None:
         return values
     if values.dtype.kind == "c":

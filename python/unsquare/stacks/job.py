@@ -16,12 +16,11 @@ from unsquare.files.stored import FileError
 from unsquare.output.failures import failures_path, write_failures
 from unsquare.output.results import Fields, Results, Writer, holds_verdicts
 from unsquare.output.safety import atomically
-from unsquare.stacks.chunks import ChunkSolver
+from unsquare.stacks.chunks import ChunkSolver, RefiningSolver
 from unsquare.stacks.fingerprint import checksum
 from unsquare.stacks.inputs import Inputs
 from unsquare.stacks.journal import Journal
 from unsquare.stacks.local import Chunk, last_converged, solve_locally
-from unsquare.stacks.scans.solver import ScanChunkSolver
 
 # About a tenth of a second's work, and ten megabytes.
 _CHUNK_VALUES = 2**21
@@ -35,8 +34,8 @@ def plan_chunks(inputs: Inputs, solver: ChunkSolver, journal: Journal, asked: in
     block = A.block_size(thread_count(solver.options["threads"]))
     wanted = min(_CHUNK_VALUES // max(A.shape), count // _FEWEST_CHUNKS)
     size = min(asked or block * max(1, wanted // block), count)
-    if inputs.scan is not None and (asked is None or inputs.scan.options.share_probe):
-        size = 1  # A scan takes seconds, and is solved on its own anyway.
+    if inputs.optics.share_probe or (inputs.scan is not None and asked is None):
+        size = 1  # A scan takes seconds, and an item that refines is solved on its own anyway.
     record = solver.dtype.itemsize
     item = A.shape[0] * inputs.patterns.frames.stored.dtype.itemsize + 2 * record
     require_memory(size * item, f"a chunk of {size:,} items (see --chunk-size)")
@@ -114,8 +113,8 @@ class Job:
                     cluster = require("unsquare.stacks.cluster", "dask")
                     cluster.solve_on_cluster(scheduler, solver, chunks, save, self._journal.output)
 
-            if self._inputs.scan is not None and self._inputs.scan.options.share_probe:
-                assert isinstance(solver, ScanChunkSolver)
+            if self._inputs.optics.share_probe:
+                assert isinstance(solver, RefiningSolver)
                 for first in self._firsts:
                     run(solver, [first])
                     if (record := self.record(first))["converged"]:

@@ -23,6 +23,8 @@ class Layout:
     """The number of axes of x; by default a 2-D array is one mask."""
     padded: bool = False
     """The patterns are larger than the masks."""
+    plain: bool = False
+    """Each pattern is a lone one, of a compact object behind no mask."""
     signal_shape: Sequence[int] | None = None
     """The shape of x under a matrix, whose columns are in row-major order."""
     precision: Literal["single", "double"] | None = None
@@ -37,6 +39,6 @@ def flag(name: str) -> str:
 
 def refuse(options: object, names: Iterable[str], needed: str) -> None:
     """Those of the options must not have been given."""
-    for name in names:
+    for name in sorted(names):
         if getattr(options, name):
             raise ValueError(f"{flag(name)} applies only to {needed}")

@@ -10,6 +10,7 @@ from unsquare.channels import Noiseless
 from unsquare.data.batch import Iterate
 from unsquare.data.calibration import is_auto
 from unsquare.data.intensities import Intensities
+from unsquare.measurement import measure
 from unsquare.output.figures import new_figure, save_figure
 from unsquare.stacks.chunks import ChunkSolver
 
@@ -23,12 +24,13 @@ def draw(
     converged: Array,
 ) -> None:
     """Item ``number`` is solved again, to follow its iterations."""
-    A, record = solver.A, solver.solve(**item)[0]
+    record = solver.solve(**item)[0]
+    A = solver.operator(record) or solver.A
     measured = _amplitudes(solver, item, record)
     history = []
 
     def misfit(x: Array) -> Array:
-        return np.asarray((np.abs(A.forward(x)) - measured) / np.sqrt(np.nanmean(measured**2)))
+        return np.asarray((np.sqrt(measure(A, x)) - measured) / np.sqrt(np.nanmean(measured**2)))
 
     def watch(iterate: Iterate) -> None:
         history.append((iterate.passes, np.sqrt(np.nanmean(misfit(iterate.x) ** 2))))
@@ -83,7 +85,7 @@ def _amplitudes(solver: ChunkSolver, item: dict[str, Array], record: Any) -> Arr
     """√y after the detector's corrections, with NaN where y is not used."""
     given = {**solver.options, **item}
     background, exposure = (
-        record[name] if is_auto(given.get(name)) else given.get(name)
+        _learned(record, name) if given.get(name) is None or is_auto(given[name]) else given[name]
         for name in ("background", "exposure")
     )
     intensities = Intensities(
@@ -97,6 +99,10 @@ def _amplitudes(solver: ChunkSolver, item: dict[str, Array], record: Any) -> Arr
     block = next(intensities.blocks(1, Noiseless()))
     y = np.where(True if block.valid is None else block.valid, np.maximum(block.y, 0), np.nan)
     return np.asarray(np.sqrt(y)).reshape(solver.A.measurement_shape)
+
+
+def _learned(record: Any, name: str) -> Array | None:
+    return record[name] if name in record.dtype.names and np.isfinite(record[name]).all() else None
 
 
 def show(axes: Any, values: Array, title: str, **colours: Any) -> None:

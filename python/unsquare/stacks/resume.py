@@ -16,7 +16,9 @@ def describe_run(
 ) -> dict[str, Any]:
     """What decides the result. Threads, chunks and the transform change only its rounding."""
     settings = vars(inputs.layout) | options | {"centered": centered, "centering": centering}
-    settings |= {} if inputs.scan is None else vars(inputs.scan.options)
+    settings |= (
+        {} if inputs.setup is None and not inputs.optics.share_probe else vars(inputs.optics)
+    )
     del settings["threads"], settings["transform"]
     files = {
         role: describe(stored) | {"source": stored.label} for role, stored in inputs.opened.items()

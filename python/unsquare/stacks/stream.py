@@ -27,18 +27,20 @@ from unsquare.stacks.centering import (
     decide_centering,
     has_far_field,
     known_centering,
+    reason,
     with_centering,
 )
-from unsquare.stacks.chunks import ChunkSolver
+from unsquare.stacks.chunks import ChunkSolver, RefiningSolver
 from unsquare.stacks.inputs import Inputs
 from unsquare.stacks.job import Job, Tally, plan_chunks
 from unsquare.stacks.journal import Journal
 from unsquare.stacks.layout import Layout
+from unsquare.stacks.optics import Optics
 from unsquare.stacks.plot import draw
 from unsquare.stacks.resume import describe_run, earlier_run, stamp
-from unsquare.stacks.scans.options import ScanOptions
 from unsquare.stacks.scans.plot import draw_scan
-from unsquare.stacks.scans.solver import ScanChunkSolver, chunk_solver
+from unsquare.stacks.scans.solver import ScanChunkSolver
+from unsquare.stacks.solvers import chunk_solver
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +59,11 @@ class Summary:
     """How many items an earlier run had finished."""
     seconds: float
     reading: str | None = None
-    """How a scan's files were understood."""
+    """How the files of a scan or a bench were understood."""
     remedy: str | None = None
-    """The options that `message` calls for, if it names another reading of a scan."""
+    """The options that `message` calls for, if there are any."""
+    why_centered: str | None = None
+    """What decided the centring, if it was decided."""
 
 
 @keeps_to_threads
@@ -75,6 +79,7 @@ def reconstruct_files(
     centered: bool | None = None,
     dark: Source | None = None,
     bad_pixels: Source | None = None,
+    flat: Source | None = None,
     support: Source | None = None,
     warm_start: bool = False,
     resume: bool = False,
@@ -104,6 +109,7 @@ def reconstruct_files(
             a scan by where the light is.
         dark: A dark image to subtract, or frames to average into one.
         bad_pixels: Nonzero for pixels to ignore, as in a detector's mask.
+        flat: A frame with no sample, or frames to average into one, to divide the patterns by.
         support: Nonzero where x may be.
         warm_start: Start each item from the last that converged, as suits video.
         resume: Go on with an interrupted run, if its inputs and settings are the same.
@@ -113,14 +119,12 @@ def reconstruct_files(
         plot: Where to draw the first usable item's image, residual and convergence; or a
             scan's image, probe, corrections and resolution.
         progress: Show a progress bar.
-        options: The fields of `Layout` and `ScanOptions`, and the arguments of `reconstruct` but
+        options: The fields of `Layout` and `Optics`, and the arguments of `reconstruct` but
             ``callback``. ``valid``, ``exposure`` and ``x0`` may be files.
     """
     began, output = time.perf_counter(), Path(output)
     layout = Layout(**{name: options.pop(name) for name in vars(Layout()) if name in options})
-    scan = ScanOptions(
-        **{name: options.pop(name) for name in vars(ScanOptions()) if name in options}
-    )
+    optics = Optics(**{name: options.pop(name) for name in vars(Optics()) if name in options})
     options = _with_defaults(options)
     if warm_start and scheduler is not None:
         raise ValueError("--warm-start solves the items in turn, so it cannot use --scheduler")
@@ -137,11 +141,15 @@ def reconstruct_files(
             operator=operator,
             positions=positions,
             probe=probe,
-            scan=scan,
+            optics=optics,
         )
         names = as_refinements(inputs.A, options["refine"])
         options["refine"] = "auto" if names is None else sorted(names)
-        options = inputs.add_arrays(options, dark=dark, bad_pixels=bad_pixels, support=support)
+        options = inputs.add_arrays(
+            options, dark=dark, bad_pixels=bad_pixels, flat=flat, support=support
+        )
+        if optics.share_probe and not isinstance(chunk_solver(inputs.A, options), RefiningSolver):
+            raise ValueError("--share-probe applies only to a scan, a bench or a refined response")
         count, batch = inputs.patterns.count, inputs.patterns.batch
         writer = choose_writer(output, count, inputs.A.signal_shape)
         _check_targets(inputs, output, plot, replace=force or resume)
@@ -190,9 +198,8 @@ def reconstruct_files(
             _draw(Path(plot), inputs, solver, job, int(usable[0]), residual, converged)
         journal.clear()
     converged, residual = converged.reshape(batch), residual.reshape(batch)
-    reading, remedy = (
-        (inputs.scan.reading, inputs.scan.remedy(tally.message)) if inputs.scan else (None, None)
-    )
+    setup = inputs.setup
+    reading, remedy = (setup.reading, setup.remedy(tally.message)) if setup else (None, None)
     return Summary(
         output,
         converged,
@@ -204,6 +211,7 @@ def reconstruct_files(
         seconds,
         reading,
         remedy,
+        reason(inputs.A) if centering == "decided" else None,
     )
 
 

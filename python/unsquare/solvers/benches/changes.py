@@ -25,7 +25,9 @@ def freed(
     waves = (
         np.empty((modulator.frames, fit.x.size), fit.x.dtype) if modulator and responds else None
     )
-    loss, sums = bench.run(fit, np.empty_like(fit.x), slopes=bool(names), waves=waves)
+    # The core sums the slope of a background only if there is some.
+    lit = replace(fit, background=fit.background or 1e-9 * ("background" in names))
+    loss, sums = bench.run(lit, np.empty_like(fit.x), slopes=bool(names), waves=waves)
 
     def promise(name: str) -> tuple[float, float]:
         """The gain, and that of noise with a variance of one."""
@@ -55,7 +57,7 @@ def freed(
     taken = names & required | {
         name for name, gain in worthy.items() if gain > limits.RUNNER_UP * max(worthy.values())
     }
-    fit = fit.learning(*taken) if taken else fit
+    fit = (lit if "background" in taken else fit).learning(*taken) if taken else fit
     if modulator and waves is not None and "response" in fit.learned:
         return replace(fit, response=modulator.placed(fit.response, fit.x, waves, fit.noise))
     return fit

@@ -1,6 +1,6 @@
 """L-BFGS on the object and the bench together."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,16 +17,9 @@ from unsquare.solvers.benches.bench import (
     Fit,
 )
 from unsquare.solvers.joint import Joint
+from unsquare.solvers.turns import Anchor
 
 IN_TABLE = "distance", "positions", "exposure"
-
-
-@dataclass(frozen=True)
-class Anchor:
-    """A prior's message: the loss gains pull · ‖x − at‖²."""
-
-    at: Array
-    pull: float
 
 
 class Objective(Joint):
@@ -74,7 +67,10 @@ class Objective(Joint):
             )
         if response is not None and "response" in changes:
             response = replace(response, weights=response.weights + changes["response"])
-        background = fit.background + float(np.sum(changes.get("background", 0)))
+        background = max(
+            fit.background + float(np.sum(changes.get("background", 0))),
+            1e-9 * ("background" in changes),
+        )
         return replace(fit, x=x, table=table, response=response, background=background)
 
     def gradient(self, at: Array, out: Array, loss_name: str) -> Array:

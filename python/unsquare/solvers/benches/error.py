@@ -38,6 +38,8 @@ def shaken(misfit: Misfit) -> Bench:
     signs = bench.engine.pack(signs.reshape(1, -1), 0, bench.backend.threads)
     y = np.sqrt(np.maximum(bench.whole, 0))
     y -= misfit.amplitudes
+    if bench.saturated is not None:
+        y *= bench.saturated == 0
     y -= np.nanmean(y[0, ::7])  # The root of a count is low, which is no misfit.
     y *= signs
     y *= misfit.inflation

@@ -20,9 +20,11 @@ def judge(A: NearField, found: Evidence, passes: int) -> tuple[bool, float, str]
     error, wrapped = 1.0, _wrapped(A, found.fit)
     wrong = found.systematic * min(max(found.systematic / limits.SLIGHT - 1, 0), 1)
     if found.spread is not None:
+        scant = A.shape[0] < limits.AMPLE * A.shape[1] or A.field_shape[1:] != A.signal_shape
+        widening = limits.WIDENING[scant and found.fit.smoothness > 0]
         # A refit shows what a misfit does to x, but not the part of a wrong model that x took up.
         error = max(
-            limits.WIDENING * math.sqrt(found.spread.squared * (1 + limits.WRONG_MODEL * wrong)),
+            widening * math.sqrt(found.spread.squared * (1 + limits.WRONG_MODEL * wrong)),
             found.rival,
         )
     notes = list(_notes(A, found, wrapped))
@@ -37,13 +39,13 @@ def judge(A: NearField, found: Evidence, passes: int) -> tuple[bool, float, str]
 def _objections(A: NearField, found: Evidence, error: float, wrapped: float) -> Iterator[str]:
     bench, spread = found.misfit.bench, found.spread
     if not len(bench.held):
-        yield "there were too few passes or pixels to hold some out and judge the fit."
+        yield "no pixels could be held out to judge the fit. Raise max_passes, or take more."
     if found.contradicted:
         yield "the patterns contradict the prior: they fit much better without it."
     if found.misfit.unpredicted >= limits.UNPREDICTED:
         masks = ", and that of the masks" * (A.masks is not None)
         yield f"the fit does not predict pixels that it has not seen, so {A.mismatch_words}{masks}."
-    if wrapped > limits.WRAPPED / 10 and found.rim > limits.RIM:
+    if _shows_wrapping(A, found, wrapped):
         yield "the patterns fit badly at their edges, where the model has light that wraps round."
     if spread is None:
         yield "the passes ran out before the fit had settled and been measured. Raise max_passes."
@@ -57,6 +59,12 @@ def _objections(A: NearField, found: Evidence, error: float, wrapped: float) -> 
         )
     if not error <= limits.LARGEST_ERROR:
         yield f"the patterns leave x open by {error:.2g}. There is too little light. {_remedy(A)}"
+
+
+def _shows_wrapping(A: NearField, found: Evidence, wrapped: float) -> bool:
+    """A camera that crops has other causes for a misfit at its edges."""
+    crops = A.field_shape[1:] != A.signal_shape
+    return found.rim > limits.RIM and wrapped > limits.WRAPPED * crops
 
 
 def _remedy(A: NearField) -> str:
@@ -77,7 +85,7 @@ def _moved(given: Array, fit: Fit) -> float:
 def refinements(given: Array, fit: Fit) -> Iterator[str]:
     shifts = np.hypot(*(fit.table - given)[:, SHIFT].T).max()
     words = {
-        "distance": f"the distances (by up to {100 * _moved(given, fit):.2g}%)",
+        "distance": f"the distances (by up to {_percent(_moved(given, fit))})",
         "positions": f"the patterns' shifts (by up to {shifts:.2g} points)",
         "response": "the modulator's response",
         "exposure": "the exposures",
@@ -89,13 +97,17 @@ def refinements(given: Array, fit: Fit) -> Iterator[str]:
 
 def _notes(A: NearField, found: Evidence, wrapped: float) -> Iterator[str]:
     bench = found.misfit.bench
-    if wrapped > limits.WRAPPED / (10 if found.rim > limits.RIM else 1):
+    if wrapped > limits.WRAPPED or _shows_wrapping(A, found, wrapped):
         yield (
-            f"About {wrapped:.2%} of the light wraps round the periodic grid into the camera. "
+            f"About {_percent(wrapped)} of the light wraps round the periodic grid into the camera. "
             "Unless the sample repeats, enlarge the grid and keep pattern_shape."
         )
     if (gaps := A.shape[0] - bench.count - len(bench.held)) > 0:
         yield f"{gaps} of {A.shape[0]} measurements were left out as not valid."
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.{2 + (share >= 0.995)}g}%"
 
 
 def _wrapped(A: NearField, fit: Fit) -> float:

@@ -65,8 +65,9 @@ LOPSIDED = 2
 """The squared error over the held misfit, where four holograms that are well apart give one."""
 KEPT = 0.15
 """Of the kick. If a refit keeps more, the truth may be as far as any sample is from a clear one."""
-WIDENING = 1.1
-"""A refit errs either way, and this leaves the simulations' errors under twice their estimates."""
+WIDENING = 1.1, 1.25
+"""A refit errs either way. If the camera crops or the data are scant, its smooth x is also easier
+to find than the truth was. These leave nearly all the simulations' errors under twice the estimate."""
 WRONG_MODEL = 2.5
 """In squares, what a misfit that is no noise adds to the error that a refit shows."""
 ASTRAY = 0.25, 0.15

@@ -1,66 +1,56 @@
-"""Any prior's denoiser D and the data, taking turns until they agree (ADMM).
+"""A bench's side of its turns with a prior.
 
-They agree where message passing would: x = D(r; v), with r = x − ∇loss / pull. The pull and the
-variance v follow from how much of x is fitted, as if the fields were a random rotation of it.
+The pull and the variance follow from how much of x is fitted, as if the fields were a random
+rotation of it, and from the misfit of the pixels that are held out.
 """
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from unsquare._arrays import Array, working_dtype
-from unsquare.priors import Prior, Signals
+from unsquare._arrays import Array
+from unsquare.priors import Prior
 from unsquare.solvers.benches.bench import Fit
-from unsquare.solvers.benches.descent import Anchor, descend
+from unsquare.solvers.benches.descent import descend
 from unsquare.solvers.benches.misfit import Misfit
+from unsquare.solvers.turns import Anchor, Turns
 
 _STEPS = 3
 _LEAST_PULL = 0.05
-_FIRST_LESSONS = 3
 
 
-def rounds(
-    misfit: Misfit, fit: Fit, prior: Prior, view: Array, unit: float
-) -> Iterator[tuple[Misfit, float]]:
-    """From a fit at the sample, yields each denoised one's misfit, and its variance at a point.
+class Rounds:
+    """From a fit at the sample, and its misfit."""
 
-    ``unit`` takes x to the user's units.
-    """
-    bench, frames = misfit.bench, len(fit.table)
-    # Where no light falls, x is no part of the picture that a prior could learn from.
-    lines = (np.flatnonzero(bench.light.any(axis=1 - axis)) for axis in (0, 1))
-    box = tuple(slice(at[0], at[-1] + 1) if prior.learned else slice(None) for at in lines)
-    size = float(np.sqrt(np.mean(np.abs(fit.x[box]) ** 2))) or 1
-    signals = Signals(fit.x[box].shape, working_dtype(fit.x.dtype, real=bench.real), bench.backend)
-    denoise = prior.denoiser(signals, np.array([unit * size]))
+    def __init__(self, fit: Fit, misfit: Misfit, view: Array) -> None:
+        self._fit, self._misfit, self._bench = fit, misfit, misfit.bench
+        # The bench and the slow phase stay as they are, or a prior's bias would drive them.
+        self._held = replace(fit, learned=frozenset(), smoothness=0)
+        bench, frames = misfit.bench, len(fit.table)
+        # Of the real numbers in the fields, the share that is measured, and the share that x has.
+        self._measured = min(bench.count / (2 * frames * int(np.count_nonzero(view))), 0.5)
+        self._unknown = 1 / (frames * (1 + bench.real))
+        self._light = float(bench.light[view].mean())
 
-    # Of the real numbers in the fields, the share that is measured, and the share that x has.
-    measured = min(bench.count / (2 * frames * int(np.count_nonzero(view))), 0.5)
-    unknown, light = 1 / (frames * (1 + bench.real)), float(bench.light[view].mean())
-    fitted = min(1, (1 - misfit.inflation**-2) * measured / unknown)
+    def run(self, prior: Prior, unit: float) -> Iterator[tuple[Misfit, float]]:
+        """Yields each denoised fit's misfit, and its variance at a point."""
+        bench, gradient = self._bench, np.zeros_like(self._fit.x)
+        if self._fit.smoothness:
+            bench.run(self._held, gradient)
+        fitted = min(1, (1 - self._misfit.inflation**-2) * self._measured / self._unknown)
+        turns = Turns(prior, bench.light > 0, unit, bench.real, bench.backend)
+        for x, variance in turns.run(self, self._fit.x, gradient, fitted):
+            self._misfit = Misfit(bench, replace(self._fit, x=x))
+            yield self._misfit, variance
 
-    def pull_for(fitted: float) -> float:
-        share = (measured - fitted * unknown) / (1 - fitted * unknown + 1e-9)
-        return light * max(share, _LEAST_PULL * measured)
+    def pull(self, fitted: float) -> float:
+        share = (self._measured - fitted * self._unknown) / (1 - fitted * self._unknown + 1e-9)
+        return self._light * max(share, _LEAST_PULL * self._measured)
 
-    # The bench and the slow phase stay as they are, or a prior's bias would drive them.
-    held, pull = replace(fit, learned=frozenset(), smoothness=0), pull_for(fitted)
-    lag = np.zeros_like(fit.x)
-    if fit.smoothness:
-        bench.run(held, lag)
-        lag = (lag.real if bench.real else lag) / -pull
-    for turn in itertools.count():
-        variance = (2 - bench.real) * misfit.held * (1 - fitted * unknown) / (measured * light)
-        noisy = held.x + lag
-        rows = ((noisy.real if bench.real else noisy)[box] / size).reshape(1, -1)
-        out, noise = np.empty_like(rows), np.array([max(variance / size**2, 1e-14)])
-        for _ in range(_FIRST_LESSONS if prior.learned and not turn else 1):
-            fitted = float(np.clip(denoise(rows, noise, out, np.zeros(1, int))[0], 0, 1))
-        x = noisy.copy()
-        np.multiply(out.reshape(signals.shape), size, out=x[box])
-        yield (misfit := Misfit(bench, replace(fit, x=x))), fitted * variance
-        last, pull = pull, pull_for(fitted)
-        lag = (noisy - x) * (last / pull)
-        held = descend(bench, replace(held, x=x), _STEPS, 0, Anchor(x - lag, pull))[0]
+    def variance(self, fitted: float) -> float:
+        spare = (2 - self._bench.real) * (1 - fitted * self._unknown)
+        return spare * self._misfit.held / (self._measured * self._light)
+
+    def nearest(self, start: Array, anchor: Anchor) -> Array:
+        return descend(self._bench, replace(self._held, x=start), _STEPS, 0, anchor)[0].x

@@ -5,18 +5,19 @@ their phases, or of their moduli if they are real. A phase wraps somewhere, and 
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts1, chebval, chebvander
 
 from unsquare._arrays import Array
+from unsquare.operators import CodedDiffraction, NearField
 from unsquare.operators.near_field import NO_RESPONSE
 from unsquare.solvers.joint import Part
 
+Masked = TypeVar("Masked", bound=NearField | CodedDiffraction)
 TERMS = len(NO_RESPONSE)
 _SAMPLED = 2**14
 _MOST_PLACED = 2**21
@@ -25,11 +26,9 @@ _ANGLES = 2**16
 
 @dataclass(frozen=True)
 class Response:
-    """The masks are ``carriers`` times Chebyshev's series with those ``weights`` at ``shown``."""
+    """The core's ``engine`` has the masks that Chebyshev's series with those ``weights`` gives."""
 
     engine: Any
-    carriers: Array
-    shown: Array
     weights: Array
     wrap: int | None
     """The least phase that is shown, in `_steps`; None if the masks are not phases."""
@@ -43,16 +42,28 @@ class Response:
         """Its most light over the stated masks'. No pattern shows this factor."""
         return float(np.abs(self.sampled @ self.weights).max() ** 2)
 
-    def masks(self) -> Array:
-        """As bright as they were stated to be."""
-        weights = (self.weights / math.sqrt(self.power)).astype(self.carriers.dtype)
-        return np.asarray(self.carriers * chebval(self.shown, weights))
+    @property
+    def summary(self) -> Array:
+        """The wrap, or −1, and then the weights that leave the masks as bright as they were stated."""
+        return np.asarray(
+            np.r_[-1 if self.wrap is None else self.wrap, self.weights / math.sqrt(self.power)]
+        )
+
+
+def responding(A: Masked, summary: Array) -> Masked:
+    """With the masks that a `Response.summary` makes of its own."""
+    assert A.masks is not None
+    wrap, stated = None if summary[0].real < 0 else int(summary[0].real), A.masks
+    carriers, shown, _ = Modulator(stated.reshape(len(stated), -1), None).read(stated, wrap)
+    refined = A.replace(masks=carriers * chebval(shown, summary[1:].astype(A.dtype)))
+    refined.response = summary
+    return cast(Masked, refined)
 
 
 class Modulator:
     """``masks`` has a flat row for each frame, and ``make_engine(carriers, shown)`` runs them."""
 
-    def __init__(self, masks: Array, make_engine: Callable[[Array, Array], Any]) -> None:
+    def __init__(self, masks: Array, make_engine: Any) -> None:
         self.masks, self._make_engine = masks, make_engine
         self.frames = min(len(masks), max(1, _MOST_PLACED // masks.shape[1]))
         """How many frames' gradients are enough to see the response by."""
@@ -72,7 +83,7 @@ class Modulator:
         values = self.masks.ravel()[self._sample]
         return self._levels is None and bool(np.any(np.abs(np.angle(values)) > 1e-4))
 
-    def _read(self, values: Array, wrap: int | None) -> tuple[Array, Array, Array]:
+    def read(self, values: Array, wrap: int | None) -> tuple[Array, Array, Array]:
         """The carriers, what is shown, and the weights that give those values back."""
         real, weights = values.real.dtype, np.array(NO_RESPONSE, complex)
         if (levels := self._levels) is not None:
@@ -91,7 +102,7 @@ class Modulator:
         return values, steps * (2 / _ANGLES) - 1, weights
 
     def _response(self, wrap: int | None, misfit: float) -> Response:
-        carriers, shown, weights = self._read(self.masks, wrap)
+        carriers, shown, weights = self.read(self.masks, wrap)
         terms = chebvander(
             np.unique(
                 np.quantile(shown.ravel()[self._sample], np.linspace(0, 1, 65), method="nearest")
@@ -99,9 +110,7 @@ class Modulator:
             TERMS - 1,
         )
         terms /= np.abs(terms @ weights).max()
-        return Response(
-            self._make_engine(carriers, shown), carriers, shown, weights, wrap, misfit, terms
-        )
+        return Response(self._make_engine(carriers, shown), weights, wrap, misfit, terms)
 
     def _changes(self, wrap: int | None, x: Array) -> tuple[Array, Array, Array]:
         """Independent changes of the weights, as columns, each of unit stiffness.
@@ -109,7 +118,7 @@ class Modulator:
         Also returns x times the carriers, and what is shown, at the sampled points.
         """
         at = self._sample
-        carriers, shown, weights = self._read(self.masks.ravel()[at], wrap)
+        carriers, shown, weights = self.read(self.masks.ravel()[at], wrap)
         lit = carriers * x.ravel()[at % x.size]
         products = _products(lit, shown) * (self.masks.size / len(at) / 2)
         values, vectors = np.linalg.eigh(products)

@@ -13,7 +13,7 @@ from unsquare.solvers.benches.bench import Bench, Fit
 from unsquare.solvers.benches.descent import descend
 from unsquare.solvers.benches.misfit import Misfit
 from unsquare.solvers.benches.planes import at_camera, at_sample
-from unsquare.solvers.benches.prior import rounds
+from unsquare.solvers.benches.prior import Rounds
 from unsquare.solvers.benches.register import registered
 from unsquare.solvers.benches.vortices import unwound
 
@@ -70,6 +70,7 @@ def search(bench: Bench, start: Fit, request: Request) -> Evidence:
         found.systematic, found.rim = plain.misfit.systematic, plain.misfit.blocks.rim
     found.fit = at_sample(bench, found.fit)
     if found.settled and len(bench.held) and found.misfit.unpredicted < limits.UNPREDICTED:
+        bench.meter.report = None  # A refit is no estimate of x.
         found.spread = _measured(found, request)
     return found
 
@@ -181,7 +182,7 @@ class Search:
         if request.prior is None or not (request.insists or first.held > request.tol**2):
             return plain
         best, levels, fit = plain, [], at_sample(bench, plain.fit)
-        for misfit, variance in rounds(first, fit, request.prior, request.view, request.unit):
+        for misfit, variance in Rounds(fit, first, request.view).run(request.prior, request.unit):
             levels.append(misfit.held)
             if misfit.held == min(levels):
                 best = replace(plain, fit=misfit.fit, misfit=misfit, variance=variance)

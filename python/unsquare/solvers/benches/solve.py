@@ -1,7 +1,6 @@
 """A bench's patterns, from the user's units to the solver's and back."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,7 @@ from unsquare.solvers.benches.bench import Bench, Fit
 from unsquare.solvers.benches.judge import judge
 from unsquare.solvers.benches.misfit import hold_out
 from unsquare.solvers.benches.planes import at_sample
-from unsquare.solvers.benches.response import Modulator
+from unsquare.solvers.benches.response import Modulator, responding
 from unsquare.solvers.benches.search import Request, Search, search
 from unsquare.solvers.block import Solver
 from unsquare.solvers.call import Call
@@ -124,12 +123,11 @@ class _BenchSolver:
 
     def request(self, item: Block) -> Request:
         call, (optional, required) = self.call, self.call.unknowns
-        insists = not (isinstance(call.prior, str) and call.prior == "auto")
         return Request(
             optional,
             required,
             call.plan.prior,
-            insists,
+            call.insists,
             call.plan.tol,
             self.view,
             math.sqrt(item.mean[0]),
@@ -202,20 +200,11 @@ class _NearSolver(_BenchSolver):
         }
 
     def _refined(self, fit: Fit) -> NearField:
-        A, space, values = self.A, self.A.propagation, dict[str, Any]()
+        A = self.A if fit.response is None else responding(self.A, fit.response.summary)
+        distances = fit.table[:, DISTANCE] * A.propagation.wavelength
         if "distance" in fit.learned:
-            distances = fit.table[:, DISTANCE] * space.wavelength
-            values["propagation"] = replace(
-                space,
-                distance=distances[: np.size(space.distance)].reshape(np.shape(space.distance)),
-            )
-        if "positions" in fit.learned:
-            values["shifts"] = np.clip(
-                fit.table[:, SHIFT], np.negative(A.signal_shape), A.signal_shape
-            )
-        if fit.response is not None:
-            values["masks"] = fit.response.masks().reshape(-1, *A.signal_shape)
-        return A.replace(**values) if values else A
+            return A.placed(distances, fit.table[:, SHIFT])
+        return A.placed(A.distances, fit.table[:, SHIFT]) if "positions" in fit.learned else A
 
 
 class _FarSolver(_BenchSolver):
@@ -239,7 +228,7 @@ class _FarSolver(_BenchSolver):
             fit = Search(bench, self.request(item)).calibrate(start).fit
         if fit.response is None:
             return rough
-        refined = A.replace(masks=fit.response.masks().reshape(-1, *A.signal_shape))
+        refined = responding(A, fit.response.summary)
         x = self.in_user_units(item, fit)
         fields = self.as_stated(
             refined, item, unit_rows(x, x.dtype), math.ceil(bench.meter.spent), math.inf

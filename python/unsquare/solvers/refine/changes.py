@@ -1,10 +1,11 @@
 """Changes to the model of a scan. Each is yielded with the gain on held frames that it needs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from unsquare.priors import Prior
 from unsquare.solvers.refine import gauge, limits
 from unsquare.solvers.refine.gauge import norm
 from unsquare.solvers.refine.held_out import Misfit
@@ -21,6 +22,12 @@ class Request:
     smoothing: float
     """As a share of the usual."""
     tol: float
+    prior: Prior | None
+    """It finishes what the smoothing began."""
+    insists: bool
+    """Whether that was asked for, and so is used even if the held frames do not gain by it."""
+    unit: Callable[[Fit], float]
+    """What takes a fit's x to the user's units."""
 
     @property
     def allowed(self) -> frozenset[str]:

@@ -12,6 +12,7 @@ from unsquare.solvers.joint import Joint
 from unsquare.solvers.refine import metric
 from unsquare.solvers.refine import scan as sums
 from unsquare.solvers.refine.scan import MARGIN, Fit, Scan
+from unsquare.solvers.turns import Anchor
 
 _KNEE = 0.02  # Of the usual modulus of x. Gentler slopes are smoothed as a parabola would.
 
@@ -37,9 +38,17 @@ class Objective(Joint):
     """The loss of some frames around a fit. If ``still``, x stays."""
 
     def __init__(
-        self, scan: Scan, fit: Fit, rows: Array, shake: Shake | None = None, *, still: bool = False
+        self,
+        scan: Scan,
+        fit: Fit,
+        rows: Array,
+        shake: Shake | None = None,
+        anchor: Anchor | None = None,
+        *,
+        still: bool = False,
     ) -> None:
         self.scan, self.fit, self.backend, self.budget = scan, fit, scan.backend, scan.meter
+        self._anchor = anchor
         self._table = scan.usual_table(fit, rows)
         self._rows = rows = self._table[:, INDEX].astype(int)
         self._moving, self._by_place = (SHIFT, sums.BY_SHIFT) if fit.exact else (REST, sums.BY_REST)
@@ -54,8 +63,10 @@ class Objective(Joint):
             light = np.maximum(scan.overlaps(fit, rows).scatter(beam), 0)
             (self._weight, self._knee), self._norm = smoothing(scan, fit, light), float(beam.sum())
             self.parts |= metric.canvas_and_probe(
-                scan, fit, rows, light, self._weight / self._knee / 2
+                scan, fit, rows, light, anchor.pull if anchor else self._weight / self._knee / 2
             )
+            if anchor is not None:  # It holds a slow phase as it holds the rest.
+                self.parts.pop("phase", None)
 
     def moved(self, u: Array) -> tuple[Fit, Array]:
         """The fit that those unknowns stand for, and its table."""
@@ -90,6 +101,10 @@ class Objective(Joint):
             loss += self._weight * growth * rough
             if of_modes is not None:
                 of_modes += fit.modes * (self._weight * rough / (2 * growth * self._norm))
+        if self._anchor is not None:
+            away = fit.canvas - self._anchor.at
+            loss += self._anchor.pull * float(np.sum(intensity(away[np.newaxis]), dtype=float))
+            of_canvas += self._anchor.pull * away
         # Halves, as the derivatives by the conjugates are.
         gradients = {
             "canvas": of_canvas,
@@ -112,13 +127,14 @@ def descend(
     least_fall: float,
     *,
     shake: Shake | None = None,
+    anchor: Anchor | None = None,
     still: bool = False,
     told: bool = True,
 ) -> tuple[Fit, bool]:
     """For ``most`` steps, or until a few gain no more than ``least_fall``: then it has settled."""
     if not scan.meter.allows(3):
         return fit, False
-    objective = Objective(scan, fit, rows, shake, still=still)
+    objective = Objective(scan, fit, rows, shake, anchor, still=still)
     u, shown = (
         scan.backend.zeros(1, objective.size, scan.A.real_dtype),
         told and not (shake or still),

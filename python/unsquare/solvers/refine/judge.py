@@ -37,6 +37,11 @@ def judge(scan: Scan, found: Evidence, passes: int) -> tuple[bool, float, str]:
     return True, error, " ".join([*lines, *_refinements(scan, found), *_notes(scan, found)])
 
 
+def _moved(scan: Scan, fit: Fit) -> float:
+    """How far the positions have, as a root mean square."""
+    return math.sqrt((fit.places - scan.A.places)[scan.used].var(axis=0).sum())
+
+
 def _traded(scan: Scan, fit: Fit) -> float:
     """The error in x from a trend that the exposures should have, or should not."""
     if "exposure" not in fit.learned or scan.is_spectral:
@@ -83,7 +88,7 @@ def _objections(scan: Scan, found: Evidence, error: float) -> Iterator[str]:
         )
     if found.spread is None:
         yield "the passes ran out before the fit had settled and been measured. Raise max_passes."
-    moved = float(np.std((found.fit.places - A.places)[scan.used], axis=0).max())
+    moved = _moved(scan, found.fit)
     if moved > limits.ASTRAY and found.systematic > limits.SLIGHT:
         yield (
             f"the {name} have moved by {moved:.2g} points and still do not fit, so the fit has "
@@ -91,6 +96,8 @@ def _objections(scan: Scan, found: Evidence, error: float) -> Iterator[str]:
         )
     if (parts := _parts(scan, found)) > 1:
         yield f"the scan is in {parts} parts that do not overlap, so each has a phase of its own."
+    if found.moved_by_prior > 2 * error:
+        yield "the frames contradict the prior: it moves x by far more than they leave open."
     if not error <= limits.LARGEST_ERROR:
         yield f"the frames leave x open by {error:.2g}. There is too little light, or overlap."
 
@@ -114,10 +121,9 @@ def _parts(scan: Scan, found: Evidence) -> int:
 
 def _refinements(scan: Scan, found: Evidence) -> Iterator[str]:
     fit, A = found.fit, scan.A
-    moves = (fit.places - A.places)[scan.used]
     words = {
         "probe": f"the {A.lens}" + f" in {len(fit.modes)} modes" * (len(fit.modes) > 1),
-        "positions": f"the positions (by {np.sqrt(moves.var(axis=0).sum()):.2g} points)",
+        "positions": f"the positions (by {_moved(scan, fit):.2g} points)",
         "exposure": "the exposures",
         "background": "a background",
     }

@@ -65,7 +65,7 @@ LEAST_OVERLAP = 0.5
 """How many other frames see what one does, as for discs that overlap by a quarter of their width.
 With fewer, the simulations' errors pass twice their estimates."""
 ASTRAY = 3
-"""Points, along an axis. Measured scans move by about one; fits in a wrong minimum by four."""
+"""Points. Measured scans move by under two; fits in a wrong minimum by more than three."""
 BETTER_AXES = 0.2
 """Of what it explains in the held frames, the share by which another reading must lead."""
 TWIN = 0.5, 0.1

@@ -11,6 +11,7 @@ from unsquare.solvers.refine.changes import Changes, Request
 from unsquare.solvers.refine.descent import descend
 from unsquare.solvers.refine.gauge import norm
 from unsquare.solvers.refine.held_out import OWN, Misfit, Split, neighbours
+from unsquare.solvers.refine.prior import Rounds
 from unsquare.solvers.refine.scan import LOSS, Fit, Scan, middle_of
 from unsquare.solvers.refine.trials import Axes, Trials, likeness
 
@@ -36,6 +37,7 @@ class Evidence:
     twin: bool = False
     """The probe has turned into the twin of the given one."""
     grid_error: float = 0
+    moved_by_prior: float = 0
     spread: error.Spread | None = None
 
 
@@ -43,7 +45,7 @@ def search(scan: Scan, start: Fit, request: Request) -> Evidence:
     judged = scan.meter.allows(limits.LEAST_PASSES) and len(scan.used) >= 4
     split = Split.of(scan, start, scan.used) if judged else Split(scan, scan.used, scan.used[:0])
     steps = _Search(split, start, request)
-    found, settled = Evidence(fit := steps.opening(start)), False
+    found, settled, informed = Evidence(fit := steps.opening(start)), False, request.insists
     if not judged:
         fit = steps.settle(fit, scan.used, _LONGEST)[0]
     else:
@@ -58,6 +60,7 @@ def search(scan: Scan, start: Fit, request: Request) -> Evidence:
         found.unpredicted = split.unpredicted(fit)
         believed = found.unpredicted < limits.UNPREDICTED and not found.other_axes
         if believed:
+            informed = informed or steps.gains_by_prior(fit)
             fit, settled = steps.finish(fit, found)
         # A fit that has failed says nothing of the probe's size.
         found.overlap = float(np.median(neighbours(scan, fit if believed else start, scan.used)))
@@ -72,6 +75,10 @@ def search(scan: Scan, start: Fit, request: Request) -> Evidence:
         # A probe that was kept as given may still be a little wrong.
         doubted = found.fit.learning(*request.optional & {"probe"})
         found.spread = error.measure(scan, doubted, found.view, found.residual)
+    if informed and request.prior is not None and scan.meter.allows(1):
+        fit = Rounds(scan, found.fit, scan.used, found.view).run(request.prior, request.unit)
+        found.moved_by_prior = norm(gauge.difference(scan, fit, found.fit, found.view))
+        found.fit, found.residual = fit, scan.residual(replace(fit, exact=True), scan.used)
     return found
 
 
@@ -133,6 +140,13 @@ class _Search:
             exposure=(fit if "exposure" in part.learned else given).exposure,
         )
         return split.placed(self.settle(fit, split.fitted, 10)[0])
+
+    def gains_by_prior(self, fit: Fit) -> bool:
+        scan, rows, prior = self.scan, self.split.fitted, self.request.prior
+        if prior is None or not fit.smoothness or scan.is_spectral or not fit.poisson:
+            return False
+        rounds = Rounds(scan, fit, rows, gauge.view_of(scan, fit, rows))
+        return self.split.gain(fit, rounds.run(prior, self.request.unit)) > 0
 
     def try_changes(self, fit: Fit) -> Fit:
         split, c = self.split, self.changes

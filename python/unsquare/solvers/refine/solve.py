@@ -27,6 +27,7 @@ from unsquare.solvers.joint import Meter
 from unsquare.solvers.refine import limits
 from unsquare.solvers.refine.changes import Request
 from unsquare.solvers.refine.error import RINGS
+from unsquare.solvers.refine.gauge import norm
 from unsquare.solvers.refine.judge import judge
 from unsquare.solvers.refine.scan import MARGIN, Fit, Scan
 from unsquare.solvers.refine.search import Evidence, search
@@ -56,7 +57,7 @@ def solve_scan(call: Call) -> dict[str, Any]:
                 start = _started_at(scan, start, starts(items))
             if batch.watched:
                 scan.meter.report = _reporter(scan, batch, items)
-            found = search(scan, start, _request(call))
+            found = search(scan, start, _request(call, scan))
             batch.record(items, **(fields := _fields(scan, found)))
             learned |= found.fit.learned
             views.append((fields["converged"], found.view))
@@ -77,12 +78,25 @@ def scan_fields(A: Operator) -> dict[str, Any]:
     }
 
 
-def _request(call: Call) -> Request:
+def _request(call: Call, scan: Scan) -> Request:
     optional, asked = (
         frozenset("probe" if name == "pupil" else name for name in names) for names in call.unknowns
     )
     asked |= {"probe"} if "modes" in asked else set()
-    return Request(optional - asked, asked, float(call.prior != "flat"), call.plan.tol)
+    plan = call.plan
+
+    def unit(fit: Fit) -> float:
+        return norm(_in_user_units(scan, fit)[0]) / (norm(scan.x(fit)) or 1)
+
+    return Request(
+        optional - asked,
+        asked,
+        float(plan.prior is not None or not call.insists),
+        plan.tol,
+        plan.prior,
+        call.insists,
+        unit,
+    )
 
 
 def _reporter(scan: Scan, batch: Batch, items: Array) -> Callable[[int, Fit], None]:
@@ -201,11 +215,7 @@ def is_refining(call: Call) -> bool:
     A, own = call.A, "a method or a channel of your own"
     usual = call.plan.method == "auto" and (call.channel is None or type(call.channel) in NATIVE)
     if isinstance(A, Windowed):
-        smooth = isinstance(call.prior, str) and call.prior in ("auto", "flat")
-        usual, own = (
-            usual and smooth and not call.real,
-            "a method, a prior, real=True or a channel of your own",
-        )
+        usual, own = usual and not call.real, "a method, a real x or a channel of your own"
     elif not isinstance(A, NearField):
         if call.refine and call.detector.learned:
             raise ValueError(

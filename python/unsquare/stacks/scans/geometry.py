@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from unsquare._arrays import Array, Shape
+from unsquare._options import require_positive
 from unsquare.files.cxi import basis_vectors, beside
 from unsquare.files.stored import FileError, Stored
 from unsquare.files.units import ELECTRONVOLTS, METRES, PLANCK_TIMES_LIGHT, scale_of
 from unsquare.operators import FreeSpace
 from unsquare.stacks.layout import flag
-from unsquare.stacks.scans.options import ScanOptions
+from unsquare.stacks.optics import Optics
 
 
 @dataclass(frozen=True)
@@ -37,15 +38,15 @@ class Geometry:
         )
 
 
-def find_geometry(frames: Stored, shape: Shape, options: ScanOptions) -> Geometry:
+def find_geometry(frames: Stored, shape: Shape, options: Optics) -> Geometry:
     """``shape`` is that of a frame."""
-    wavelength, distance = _wavelength(frames, options), _distance(frames, options)
+    wavelength, distance = wavelength_of(frames, options), _distance(frames, options)
     pitch = _pitch(frames, options)
     lengths = {"wavelength": wavelength, "distance": distance, "detector_pixel": pitch}
     pixel = _pair(options.pixel)
     # A pixel that the file gives is for the file's own geometry.
     if pixel is None and (pitch is None or not any(getattr(options, name) for name in lengths)):
-        pixel = _pair(_stored(frames, "pixel", pair=True))
+        pixel = _pair(stored_length(frames, "pixel", pair=True))
     missing = [flag(name) for name, value in lengths.items() if value is None]
     if options.focus is not None:
         focus, source = float(options.focus), pitch if pixel is None else pixel
@@ -76,10 +77,10 @@ def _near(frames: Stored, distance: float, wavelength: float, pixel: Array) -> G
     return Geometry(pixel, FreeSpace(distance, wavelength=wavelength, pixel=float(pixel[0])))
 
 
-def _wavelength(frames: Stored, options: ScanOptions) -> float | None:
+def wavelength_of(frames: Stored, options: Optics) -> float | None:
     if options.energy is not None:
         return PLANCK_TIMES_LIGHT / float(options.energy)
-    if (given := options.wavelength or _stored(frames, "wavelength")) is not None:
+    if (given := options.wavelength or stored_length(frames, "wavelength")) is not None:
         return float(given)
     stored = beside(frames, "energy")
     if stored is None or (energy := _value(stored)) is None:
@@ -92,8 +93,12 @@ def _wavelength(frames: Stored, options: ScanOptions) -> float | None:
     )
 
 
-def _distance(frames: Stored, options: ScanOptions) -> float | None:
-    if (given := options.distance or _stored(frames, "distance")) is not None:
+def _distance(frames: Stored, options: Optics) -> float | None:
+    if options.distance is not None:
+        if not isinstance(options.distance, float):
+            raise ValueError("a scan has one --distance")
+        return require_positive(options.distance, "--distance")
+    if (given := stored_length(frames, "distance")) is not None:
         return float(given)
     corner = beside(frames, "corner_position")
     if corner is None or not (along := float(corner.read().flat[-1].real)) > 0:
@@ -101,10 +106,10 @@ def _distance(frames: Stored, options: ScanOptions) -> float | None:
     return along * (scale_of(corner, METRES) or 1)
 
 
-def _pitch(frames: Stored, options: ScanOptions) -> Array | None:
-    if (given := options.detector_pixel or _stored(frames, "detector_pixel")) is not None:
+def _pitch(frames: Stored, options: Optics) -> Array | None:
+    if (given := options.detector_pixel or stored_length(frames, "detector_pixel")) is not None:
         return _pair(given)
-    sizes = [_stored(frames, f"{axis}_pixel_size") for axis in "yx"]
+    sizes = [stored_length(frames, f"{axis}_pixel_size") for axis in "yx"]
     if (basis := basis_vectors(frames)) is not None:
         lengths = np.linalg.norm(basis, axis=1)
         # Some programs store only the directions.
@@ -117,7 +122,7 @@ def _pair(length: object) -> Array | None:
     return None if length is None else np.broadcast_to(np.asarray(length, float), 2)
 
 
-def _stored(frames: Stored, role: str, *, pair: bool = False) -> Array | None:
+def stored_length(frames: Stored, role: str, *, pair: bool = False) -> Array | None:
     """A length in metres. With ``pair`` it may be one for each axis."""
     stored = beside(frames, role)
     if stored is None or (value := _value(stored, pair=pair)) is None:

@@ -9,8 +9,8 @@ from unsquare._arrays import Array, Shape
 from unsquare.files.cxi import beside, probe_offsets
 from unsquare.files.stored import FileError, Stored, sized
 from unsquare.files.units import METRES, scale_of, unit_named
+from unsquare.stacks.optics import Optics
 from unsquare.stacks.scans.geometry import Geometry
-from unsquare.stacks.scans.options import ScanOptions
 
 # Beside x and y, a name for the columns and that for the rows.
 _OTHER_NAMES = {
@@ -29,7 +29,7 @@ def stored_positions(frames: Stored) -> Stored | None:
 
 
 def read_positions(
-    stored: Stored, shape: Shape, geometry: Geometry, options: ScanOptions
+    stored: Stored, shape: Shape, geometry: Geometry, options: Optics
 ) -> tuple[Array, str]:
     """K × 2 or B × K × 2 in pixels, and the unit they were in. ``shape`` is that of a frame."""
     if stored.dtype.kind == "c":

@@ -15,8 +15,8 @@ from unsquare.operators import Ptychography
 from unsquare.stacks.instrument import FOR_MASKS, find_items, in_precision
 from unsquare.stacks.items import Items, companion_framings, framings
 from unsquare.stacks.layout import Layout, refuse
+from unsquare.stacks.optics import FOR_BENCHES, Optics
 from unsquare.stacks.scans.geometry import Geometry, find_geometry
-from unsquare.stacks.scans.options import ScanOptions
 from unsquare.stacks.scans.positions import read_positions, stored_positions
 
 
@@ -24,7 +24,7 @@ from unsquare.stacks.scans.positions import read_positions, stored_positions
 class Setup:
     """What is known of a run's scans beside their operator."""
 
-    options: ScanOptions
+    options: Optics
     geometry: Geometry
     guessed: bool = False
     """The operator's probe only stands in for a guess."""
@@ -49,7 +49,7 @@ def is_scan(frames: Stored) -> bool:
         return stored_positions(_member(frames, 0, resources)) is not None
 
 
-def for_operator(options: ScanOptions) -> Setup:
+def for_operator(options: Optics) -> Setup:
     """An operator's lengths may be in any unit, so only ``pixel`` gives its scale."""
     unused = [name for name in vars(options) if name not in ("pixel", "share_probe")]
     refuse(options, unused, "positions, not to an operator")
@@ -59,7 +59,7 @@ def for_operator(options: ScanOptions) -> Setup:
 def from_positions(
     frames: Stored,
     layout: Layout,
-    options: ScanOptions,
+    options: Optics,
     resources: ExitStack,
     *,
     positions: Stored | None,
@@ -67,6 +67,7 @@ def from_positions(
     guess: bool,
 ) -> tuple[Ptychography, Items, Setup]:
     """What is not given is looked for beside the frames. The centring is left unstated."""
+    refuse(options, FOR_BENCHES, "holograms and masks in the near field")
     refuse(layout, FOR_MASKS, "masks")
     refuse(layout, ["signal_shape"], "a matrix")
     if len(frames.shape) < 3:
@@ -134,7 +135,7 @@ def _member(frames: Stored, number: int, resources: ExitStack) -> Stored:
 
 
 def _of_member(
-    frames: Stored, number: int, like: Array, geometry: Geometry, options: ScanOptions
+    frames: Stored, number: int, like: Array, geometry: Geometry, options: Optics
 ) -> Array:
     """The positions of a file that is one scan of a series."""
     with ExitStack() as resources:

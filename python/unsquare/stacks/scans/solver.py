@@ -12,12 +12,12 @@ from unsquare._arrays import Array, DType
 from unsquare.data.calibration import Calibration
 from unsquare.data.frames import Frames
 from unsquare.data.intensities import Intensities
-from unsquare.operators import Operator, Ptychography
+from unsquare.operators import Ptychography
 from unsquare.operators.windows import Windowed
 from unsquare.solvers.refine.limits import MOST_MODES
 from unsquare.solvers.refine.scan import innermost
 from unsquare.solvers.refine.solve import guess_probe, scan_fields
-from unsquare.stacks.chunks import ChunkSolver, item_shapes
+from unsquare.stacks.chunks import RefiningSolver, item_shapes
 
 OWN_VIEW = "item_field_of_view"
 # A guess takes corrected frames, which are copies, only from the middle of the scan.
@@ -25,7 +25,7 @@ _MOST_CORRECTED = 200
 
 
 @dataclass(frozen=True, eq=False)
-class ScanChunkSolver(ChunkSolver):
+class ScanChunkSolver(RefiningSolver):
     """A record has room for the most modes, and NaN for what was not learned."""
 
     A: Windowed
@@ -113,9 +113,7 @@ class ScanChunkSolver(ChunkSolver):
             with suppress(ValueError):
                 A = A.replace(probe=self._guess(A, y, options).astype(A.dtype))
         if self.held:
-            A, refine = A.replace(), options.get("refine", "auto")
-            # Naming the other parameters would force them, where "auto" tests each.
-            A.parameters = tuple(name for name in A.parameters if name not in (A.lens, "modes"))
+            A, refine = A.holding(A.lens, "modes"), options.get("refine", "auto")
             if refine != "auto":
                 options["refine"] = [name for name in refine if name in A.parameters]
         try:
@@ -155,7 +153,7 @@ class ScanChunkSolver(ChunkSolver):
         )
 
 
-def chunk_solver(A: Operator, options: Mapping[str, Any], *, guess: bool = False) -> ChunkSolver:
-    return (
-        ScanChunkSolver(A, options, guess) if isinstance(A, Windowed) else ChunkSolver(A, options)
-    )
+def chunk_solver(A, options):  # TEMPORARY
+    from unsquare.stacks import solvers
+
+    return solvers.chunk_solver(A, options)

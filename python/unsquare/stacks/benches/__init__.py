@@ -1,0 +1,1 @@
+"""Lensless benches in files."""
