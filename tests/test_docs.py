@@ -12,6 +12,9 @@ import skimage.data
 import tifffile
 from PIL import Image
 
+import benches
+import scans
+import unsquare as us
 from problems import problem, save_hdf5
 from unsquare import cli, photos
 from unsquare.experiments import figures
@@ -55,6 +58,14 @@ def samples(tmp_path_factory):
     scipy.io.savemat(place / "y.mat", {"A": matrix, "Y": np.abs(matrix @ x[:, 0, :12].T)})
     fields = {"y": y.transpose(2, 3, 1, 0), "masks": np.moveaxis(masks, 0, -1)}
     scipy.io.savemat(place / "lab.mat", {"data": fields})
+    sample, masks = benches.sample((48, 48)), np.exp(1j * benches.shown((48, 48)))
+    planes = np.abs(benches.fields(sample, [1e-3, 2e-3, 4e-3])) ** 2
+    tifffile.imwrite(place / "planes.tif", planes, photometric="minisblack")
+    y = np.abs(benches.fields(sample, 2e-3, masks)) ** 2
+    np.savez(place / "bench.npz", intensities=y, masks=masks)
+    particle = np.tril(benches.photo("camera", (18, 18)) + 0.3, 4)
+    tifffile.imwrite(place / "pattern.tif", np.abs(np.fft.fft2(particle, (64, 64))) ** 2)
+    tifffile.imwrite(place / "beamstop.tif", np.eye(64, dtype=np.uint8) * (np.arange(64) == 0))
     return place
 
 
@@ -95,6 +106,32 @@ def test_the_commands_on_a_page_run(page, samples, tmp_path, monkeypatch, capsys
         assert cli.main(words) == 0, line
         if output:
             assert capsys.readouterr().out == output
+
+
+def test_each_instruments_three_lines_run_on_a_readers_own_arrays():
+    rng, x = np.random.default_rng(0), benches.sample((512, 512))
+    masks, phases = np.exp(1j * benches.shown((64, 64), 4, 1)), benches.shown((512, 512))
+    positions, frames, _, _ = scans.scan()
+    particle, matrix = (
+        np.tril(x[:18, :18].real + 0.3, 4),
+        rng.normal(size=(5000, 1024, 2)) @ [1, 1j],
+    )
+
+    def centred(fields):
+        return np.fft.fftshift(np.abs(fields) ** 2, (-2, -1))
+
+    own = [
+        {"masks": masks, "patterns": centred(np.fft.fft2(masks * x[:64, :64]))},
+        {"holograms": np.abs(benches.fields(x, [2e-3, 3e-3, 5e-3, 8e-3])) ** 2},
+        {"phases": phases, "patterns": np.abs(benches.fields(x, 6e-3, np.exp(1j * phases))) ** 2},
+        {"positions": positions, "frames": np.fft.fftshift(frames, (1, 2))},
+        {"pattern": centred(np.fft.fft2(particle, (64, 64))), "beamstop": np.zeros((64, 64), bool)},
+        {"matrix": matrix.astype("c8"), "speckle": np.abs(matrix @ x[::16, ::16].ravel()) ** 2},
+    ]
+    blocks = re.findall(r"```py\n(.*?)```", PAGES["docs/instruments.md"], re.DOTALL)
+    for block, names in zip(blocks, own, strict=True):
+        exec(block, names := names | {"us": us, "np": np})
+        assert names["result"].converged, block
 
 
 @pytest.mark.parametrize("name", cli._COMMANDS)

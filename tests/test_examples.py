@@ -15,6 +15,7 @@ CLAIMS = {
     "photo": lambda s: worst_error(s.result.x[None], s.photo[None]) < 1e-3,
     "one_noisy_pattern": lambda s: np.allclose(*np.transpose(s.errors), rtol=0.25),
     "detector": lambda s: s.result.converged and worst_error(s.result.x[None], s.x[None]) < 0.03,
+    "instruments": lambda s: all(result.converged for result in s.results.values()),
     "scan": lambda s: np.std(s.result.operator.positions - s.true_positions, axis=0).max() < 0.2,
     "transmission_matrix": lambda s: worst_error(s.result.x, s.faces) < 1e-3,
     "stack_from_files": lambda s: s.summary.converged.all() and worst_error(s.x, s.film) < 0.03,

@@ -93,9 +93,10 @@ def test_every_gradient_is_the_slope_of_the_loss(make, exact, poisson):
     objective = Objective(
         scan, fit.learning("probe", "positions", "exposure", "background"), scan.used
     )
-    at = np.zeros((1, objective.size)) + 0.01 * rng.standard_normal(np.zeros((1, objective.size)).shape)
+    at = 0.01 * rng.standard_normal((1, objective.size))
     objective.gradient(at, gradient := np.empty_like(at), "")
-    for first, stop in zip([0, *objective._ends], objective._ends, strict=False):
+    ends = np.cumsum([part.size for part in objective.parts.values()])
+    for first, stop in zip([0, *ends], ends, strict=False):
         step = np.zeros_like(at)
         step[0, first:stop] = 1e-5 * rng.standard_normal(stop - first)
         ahead, behind = (objective.gradient(at + s * step, 0 * at, "").item() for s in (1, -1))

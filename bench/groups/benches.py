@@ -17,7 +17,7 @@ from ..run import Run, require_agreement
 from ..scans import measured
 from ..signals import label
 
-MOST_SECONDS = 12
+MOST_SECONDS = 15
 NEAR_BEST = 1.05
 FFT = partial(scipy.fft.fft2, workers=2, overwrite_x=True)
 IFFT = partial(scipy.fft.ifft2, workers=2, overwrite_x=True)

@@ -13,9 +13,8 @@ examples:
 
 A ptychographic scan is a CXI file with no other argument (a near-field one with --focus), or any
 frames with --positions, and --probe if there is one. Other instruments:
-  unsquare reconstruct planes/ --distance 2mm 3mm 5mm --wavelength 633nm --pixel 4um -o x.h5
-  unsquare reconstruct frames/ --masks slm/ --phase-masks --distance 6mm --wavelength 633nm \\
-      --pixel 8um -o x.h5
+  unsquare reconstruct planes.tif --distance 1mm 2mm 4mm --wavelength 633nm --pixel 4um -o x.h5
+  unsquare reconstruct bench.npz --distance 2mm --wavelength 633nm --pixel 4um -o x.h5
   unsquare reconstruct pattern.tif --plain --bad-pixels beamstop.tif -o x.h5
 """
 

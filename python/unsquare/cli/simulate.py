@@ -9,7 +9,7 @@ examples:
   unsquare simulate photo.jpg -o scan.cxi --scan --photons 100
   unsquare simulate photo.jpg -o holograms.h5 --distance 2mm 3mm 5mm 8mm --photons 1e4
   unsquare simulate photo.jpg -o bench.h5 --distance 6mm --n-masks 8 --photons 1e4
-  unsquare simulate small.png -o lone.h5 --plain --beamstop 2
+  unsquare simulate photo.jpg -o lone.h5 --plain --beamstop 2
 """
 
 import argparse
