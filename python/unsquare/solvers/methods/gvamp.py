@@ -22,6 +22,9 @@ from unsquare.solvers.starts import Start
 _WINDOW = 8
 # Below this variance the errors evolve linearly, and only that of the norm of x needs damping.
 _CLOSE = 0.03
+# Behind uneven masks and too few of them, a full step of an adaptive prior's message lets slow
+# errors of phase grow by a fifth an iteration.
+_PRIOR_SHARE = 0.8
 
 
 @dataclass
@@ -190,10 +193,21 @@ def _signal_step(
         added = np.maximum(1 / variance - s.precision, 1e-9)
         noisy = np.empty_like(s.x)
         problem.backend.combine(noisy, (1 / (variance * added), s.x), (-1 / added, s.field))
+        old = s.precision
         apply(denoise, noisy, added)
-        problem.backend.combine(s.field, (s.precision + added, s.x), (-added, noisy))
+        new, share = s.precision, _prior_share(problem)
+        s.precision = (share / np.sqrt(new) + (1 - share) / np.sqrt(old)) ** -2
+        weight, kept = share * s.precision / new, (1 - share) * s.precision / old
+        terms = (weight * (new + added), s.x), (-weight * added, noisy), (kept, s.field)
+        problem.backend.combine(s.field, *terms[: 2 + kept.any()])
         variance = fit()
     return s.x, gram.lit_share - s.precision * variance, variance
+
+
+def _prior_share(problem: Problem) -> Array:
+    """How much of the prior's new message to take."""
+    prior = problem.plan.prior
+    return np.where(problem.is_tall | (prior is None or not prior.adaptive), 1, _PRIOR_SHARE)
 
 
 def _step_under_beam(

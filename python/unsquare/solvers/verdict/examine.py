@@ -53,7 +53,7 @@ def examine(problem: Problem, form: Problem, step: Step, marks: dict[str, Any]) 
     background = 1 - np.sqrt(np.maximum(form.contrast, 0) / (contrast + 1e-15))
     shortfall = np.abs(np.sqrt(power) - 1) - scatter / 6
     confined = suspect & informed & (prior is not None and prior.confining)
-    compact = informed & _is_compact(form, x)
+    compact = informed & _is_compact(form, x, step.error)
     placed = covered & ~compact  # Theory leaves no doubt of where it lies.
     fields = {
         "informed": informed,
@@ -107,12 +107,15 @@ def _points(problem: Problem, x: Array) -> Array:
     return points
 
 
-def _is_compact(problem: Problem, x: Array) -> Array | bool:
+def _is_compact(problem: Problem, x: Array, error: Array) -> Array | bool:
     prior = problem.plan.prior
     if not (prior and prior.adaptive) or problem.is_tall.all():
         return False
     lit = x if problem.A.relative_light is None else problem.gram.whiten(problem.times_gram(x))
-    return np.asarray(~problem.is_tall & (_ordinary_share(problem, lit) < limits.COMPACT))
+    # Masks of uneven modulus leave x partly empty too, which one exact, complex pattern feels.
+    speckled = problem.gram.diagonal and not problem.gram.smooth and problem.oversampling < 1.5
+    empty = _ordinary_share(problem, lit) < limits.COMPACT
+    return np.asarray(~problem.is_tall & (empty | (speckled & (error < limits.COMPACT_ERROR[0]))))
 
 
 def _ordinary_share(problem: Problem, x: Array) -> Array:
