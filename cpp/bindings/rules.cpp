@@ -3,9 +3,12 @@
 #include "bindings/arrays.hpp"
 #include "bindings/gil.hpp"
 #include "bindings/topics.hpp"
+#include "unsquare/channels/camera.hpp"
 #include "unsquare/channels/gaussian.hpp"
 #include "unsquare/channels/noiseless.hpp"
 #include "unsquare/channels/poisson.hpp"
+#include "unsquare/channels/shot.hpp"
+#include "unsquare/channels/tabulated.hpp"
 #include "unsquare/rules/bands.hpp"
 #include "unsquare/rules/loss.hpp"
 #include "unsquare/rules/message.hpp"
@@ -82,7 +85,8 @@ BoundRule<T> gradient_rule(const std::string& loss, const Array<T>& packed,
 // `state` has three packed arrays side by side in each row; `steps` a MessageStep in each row.
 template <class T>
 BoundRule<T> message_rule(const std::string& channel, const Array<T>& packed, const Array<T>& state,
-                          const Array<double>& steps, bool real, const py::object& saturated) {
+                          const Array<double>& steps, bool real, const py::object& saturated,
+ const std::optional<Array<T>>& parameters) {
   const Rows<T> y = rows_of(packed);
   const size_t size = y.length();
   Rows<T> parts(state, 3 * size);
@@ -92,17 +96,25 @@ BoundRule<T> message_rule(const std::string& channel, const Array<T>& packed, co
   std::vector<MessageStep> step(y.count());
   std::memcpy(step.data(), rows.data(), step.size() * sizeof(MessageStep));
   const auto part = [&](size_t i) { return Packed<T>{parts.mutable_data() + i * size, 3 * size}; };
-  const MessageState<T> view{measurements(y, saturated), part(0), part(1), part(2)};
+  if (parameters) rows_of(*parameters).expect(y.count(), true);
+  const Packed<const T> more{parameters ? parameters->data() : nullptr,
+                             parameters ? rows_of(*parameters).length() : 0};
+  const MessageState<T> view{measurements(y, saturated), part(0), part(1), part(2), more};
   std::unique_ptr<const Rule<T>> rule;
-  const auto offer = [&]<template <class> class Posterior>(const char* name) {
-    if (channel == name) rule = std::make_unique<Message<T, Posterior<T>>>(view, step, real);
+  const auto offer = [&]<template <class> class Posterior>(const char* name, size_t count = 0) {
+    if (channel != name) return;
+    if (more.item_stride != count) throw py::value_error("expected other parameters for " + channel);
+    rule = std::make_unique<Message<T, Posterior<T>>>(view, step, real);
   };
   offer.template operator()<NoiselessPosterior>("noiseless");
   offer.template operator()<GaussianPosterior>("gaussian");
   offer.template operator()<PoissonPosterior>("poisson");
+  offer.template operator()<ShotPosterior>("shot");
+  offer.template operator()<CameraPosterior>("camera", 2);
+  offer.template operator()<TabulatedPosterior>("table", sizeof(PosteriorTable<T>) / sizeof(T));
   offer.template operator()<GivenPosterior>("given");
   if (!rule) throw py::value_error("the core has no channel named " + channel);
-  return {std::move(rule), py::make_tuple(packed, state, saturated), size, y.count()};
+  return {std::move(rule), py::make_tuple(packed, state, saturated, parameters), size, y.count()};
 }
 
 template <class T>
@@ -116,7 +128,7 @@ void bind_rules_in(py::module_& module) {
   module.def("gradient_rule", gradient_rule<T>, "loss"_a, "y"_a.noconvert(),
              "saturated"_a = py::none());
   module.def("message_rule", message_rule<T>, "channel"_a, "y"_a.noconvert(), "state"_a.noconvert(),
-             "steps"_a, "real"_a, "saturated"_a = py::none());
+             "steps"_a, "real"_a, "saturated"_a = py::none(), "parameters"_a = py::none());
 }
 
 }  // namespace

@@ -5,7 +5,15 @@ from typing import TYPE_CHECKING
 
 from unsquare import preprocess, priors
 from unsquare.backends.cpu import INSTRUCTION_SET
-from unsquare.channels import Channel, GapChannel, GaussianNoise, Noiseless, PoissonNoise
+from unsquare.channels import (
+    CameraNoise,
+    Channel,
+    GapChannel,
+    GaussianNoise,
+    Noiseless,
+    PoissonNoise,
+    ShotNoise,
+)
 from unsquare.compare import align, relative_error, squared_overlap
 from unsquare.data.batch import Iterate
 from unsquare.data.result import Result, SpectralResult
@@ -39,6 +47,7 @@ reconstruct = lazy_on_dask(_reconstruct)
 
 __all__ = [
     "INSTRUCTION_SET",
+    "CameraNoise",
     "Channel",
     "CodedDiffraction",
     "ConvergenceWarning",
@@ -60,6 +69,7 @@ __all__ = [
     "ProductOfGaussians",
     "Ptychography",
     "Result",
+    "ShotNoise",
     "SpectralResult",
     "TooLargeError",
     "align",

@@ -17,7 +17,13 @@ def start_sums(y: Array, offset: float, threads: int) -> Array: ...
 def bands_rule(bands: Array, gains: Array) -> Rule: ...
 def gradient_rule(loss: str, y: Array, saturated: Array | None = None) -> Rule: ...
 def message_rule(
-    channel: str, y: Array, state: Array, steps: Array, real: bool, saturated: Array | None = None
+    channel: str,
+    y: Array,
+    state: Array,
+    steps: Array,
+    real: bool,
+    saturated: Array | None = None,
+    parameters: Array | None = None,
 ) -> Rule: ...
 
 class Operator:

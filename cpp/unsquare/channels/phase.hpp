@@ -15,6 +15,14 @@ struct Moments {
   Values<T> variance;
 };
 
+template <class T, size_t N>
+UNSQUARE_INLINE Values<T> polynomial(const std::array<double, N>& highest_first, Values<T> u) {
+  Values<T> sum = Values<T>{} + static_cast<T>(highest_first[0]);
+  unroll<N - 1>(
+      [&](auto i) UNSQUARE_INLINE_LAMBDA { sum = sum * u + static_cast<T>(highest_first[i + 1]); });
+  return sum;
+}
+
 // 1 - E cos θ, which is 1 - tanh κ or 1 - I1(κ)/I0(κ), to a relative 1e-3 where it matters.
 // The posterior variance is proportional to it, so it must not come from a subtraction.
 template <class T>
@@ -24,11 +32,15 @@ UNSQUARE_INLINE Values<T> phase_doubt(Values<T> kappa, bool real) {
   constexpr std::array kFit{0.26107,   0.43455,   -0.4685597, -1.2542892, -0.212373,
                             1.1813396, 1.1267178, 0.1557444,  -0.7688065, -1.4543136};
   const Values<T> t = 4 / (4 + kappa);
-  const Values<T> u = 2 * t - 1;
-  Values<T> fit = Values<T>{} + static_cast<T>(kFit[0]);
-  unroll<kFit.size() - 1>(
-      [&](auto i) UNSQUARE_INLINE_LAMBDA { fit = fit * u + static_cast<T>(kFit[i + 1]); });
-  return t + t * (1 - t) * fit;
+  return t + t * (1 - t) * polynomial<T>(kFit, 2 * t - 1);
+}
+
+// I0(κ) exp(−κ), the mean weight of a complex field's phase, to a relative 1e-3.
+template <class T>
+UNSQUARE_INLINE Values<T> phase_mass(Values<T> kappa) {
+  constexpr std::array kFit{-0.0009161, -0.0232715, -0.0238043, 0.0671949, 0.1659081, 0.1831723, 0.1657046, 0.1730046, 0.2927285};
+  const Values<T> t = 4 / (4 + kappa);
+  return square_root(t) * polynomial<T>(kFit, 2 * t - 1);
 }
 
 // The moments when the amplitude's posterior is a peak at r with this curvature (Laplace's method).
@@ -48,12 +60,13 @@ UNSQUARE_INLINE Moments<T> either(Condition condition, First first, Second secon
   return {where(condition, a.modulus, b.modulus), where(condition, a.variance, b.variance)};
 }
 
-// One item's side of a posterior: the variance V, and the channel's one parameter.
+// One item's side of a posterior: the variance V, and the channel's first parameter.
 template <class T>
 struct Setting {
   T variance;
   T noise;
   bool real;
+  const T* more;  // Any further ones.
 
   T beta() const { return real ? 1 : 2; }
 };

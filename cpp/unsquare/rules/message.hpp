@@ -23,6 +23,7 @@ template <class T>
 struct MessageState {
   Measurements<T> data;  // Where there is none, the message is left as it is.
   Packed<T> real, imaginary, gain;
+  Packed<const T> parameters;  // Of the channel, beyond its noise.
 };
 
 // In place of a channel that the core does not know: `y` holds the posterior mean's modulus.
@@ -48,7 +49,8 @@ class Message final : public Rule<T> {
     const auto keep = static_cast<T>(step.keep);
     const auto keep_gain = static_cast<T>(step.keep_gain);
     const auto reach = static_cast<T>(step.reach);
-    const Posterior posterior{{static_cast<T>(step.variance), static_cast<T>(step.noise), real_}};
+    const Posterior posterior{{static_cast<T>(step.variance), static_cast<T>(step.noise), real_,
+ state_.parameters.at(item, 0)}};
     const T* const y = state_.data.y.at(item, first);
     const T* const saturated = state_.data.flags(item, first);
     T* const real = state_.real.at(item, first);

@@ -76,8 +76,12 @@ class Backend(ABC):
         steps: Array,
         real: bool,
         saturated: Array | None,
+        parameters: Array | None = None,
     ) -> Rule:
-        """The measurements' half of an iteration of message passing."""
+        """The measurements' half of an iteration of message passing.
+
+        ``parameters`` has a row for each item, if the channel needs more than a level of noise.
+        """
 
 
 def column(values: ArrayLike, like: Array) -> Array:

@@ -63,8 +63,9 @@ class Cpu(Backend):
         steps: Array,
         real: bool,
         saturated: Array | None,
+        parameters: Array | None = None,
     ) -> Rule:
-        return _core.message_rule(channel, y, state, steps, real, saturated)
+        return _core.message_rule(channel, y, state, steps, real, saturated, parameters)
 
 
 def squared_norms(rows: Array) -> Array:

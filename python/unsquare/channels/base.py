@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from unsquare._arrays import Array
+from unsquare._arrays import Array, in_pieces
 from unsquare.channels.quadrature import posterior_moments
 
 
@@ -22,8 +22,12 @@ class Channel(ABC):
     """How much stiffer the likelihood of a complex z is along x itself than on average."""
 
     def relative_level(self, mean: Array) -> Array:
-        """The one parameter of the core's posterior, for each E|z|²."""
+        """The first parameter of the core's posterior, for each E|z|²."""
         return np.zeros_like(mean)
+
+    def relative_parameters(self, mean: Array) -> Array | None:
+        """A row of any further ones."""
+        return None
 
     @abstractmethod
     def log_likelihood(self, y: Array, amplitude: Array) -> Array:
@@ -52,3 +56,27 @@ class Channel(ABC):
         values, inverse = np.unique(y, return_inverse=True)
         moments = self.posterior(values, np.zeros(values.shape), mean, real=real)
         return moments[1][inverse].reshape(y.shape)
+
+
+class SmoothChannel(Channel):
+    """One whose y is an intensity with noise, so that m(y) can be interpolated."""
+
+    @property
+    @abstractmethod
+    def grain(self) -> float:
+        """The scale on which m(y) bends near zero. Far from zero it is nearly straight."""
+
+    def expected_intensity(self, y: Array, mean: float, *, real: bool) -> Array:
+        if y.size <= 1024:
+            return super().expected_intensity(y, mean, real=real)
+        low, high = np.arcsinh(np.array([y.min(), y.max()], np.float64) / self.grain)
+        grid, step = np.linspace(low, high, 1024, retstep=True)
+        values = super().expected_intensity(knots := self.grain * np.sinh(grid), mean, real=real)
+        if step < 1e-9:
+            return np.full(y.shape, values[0])
+        slopes, intensity = np.diff(values) / np.diff(knots), np.empty(y.shape)
+        # As numpy.interp, whose search for the knot is ten times slower than this formula.
+        for piece, out in in_pieces(y, intensity):
+            at = np.clip((np.arcsinh(piece / self.grain) - low) / step, 0, 1022).astype(np.intp)
+            out[:] = values.take(at) + slopes.take(at) * (piece - knots.take(at))
+        return intensity

@@ -8,10 +8,12 @@ import numpy as np
 
 from unsquare._arrays import Array
 from unsquare.channels.base import Channel
+from unsquare.channels.camera import CameraNoise
 from unsquare.channels.gaussian import GaussianNoise
-from unsquare.channels.learn import counting_step, read_noise
+from unsquare.channels.learn import counting_step, is_clipped, read_noise
 from unsquare.channels.noiseless import Noiseless
 from unsquare.channels.poisson import PoissonNoise
+from unsquare.channels.shot import ShotNoise
 
 _SAMPLE = 2**15
 # The intensities of speckle, on a scale that resolves the dark ones, and their probabilities.
@@ -41,13 +43,8 @@ class Detector:
         y = sample[~np.isnan(sample)] if not np.isnan(sample).all() else y[~np.isnan(y)]
         step, read, dark = counting_step(y), read_noise(y), np.count_nonzero(y <= 0)
         spread = float(np.sqrt(np.maximum(y, 0)).var())
-        # Noise that is clipped at zero piles up there, as high as the next 0.8 σ of values. Counts
-        # have hardly more zeros than ones.
-        ones = np.count_nonzero(y < 1.5 * step) - dark
-        if (
-            not read
-            and max(ones * (1.1 + step), 0) + 4 * dark**0.5 * (step > 0) < dark < len(y) / 10
-        ):
+        if not read and is_clipped(y, step) and dark < len(y) / 10:
+            # The pile at zero is as high as the next 0.8 σ of values.
             read = float(np.partition(y, 2 * dark)[2 * dark]) / 0.8
         if type(stated) is Noiseless:
             return cls(0, 0, True, spread)
@@ -55,6 +52,10 @@ class Detector:
             return cls(0, stated.sigma / mean, not (corrected or step), spread)
         if type(stated) is PoissonNoise:
             return cls(stated.gain / mean, read, bool(read) or not corrected, spread)
+        if type(stated) is ShotNoise:
+            return cls(stated.gain / mean, 0, True, spread)
+        if type(stated) is CameraNoise:
+            return cls(stated.gain / mean, stated.sigma / mean, True, spread)
         # Only dark values tell counts, or exact intensities, from a camera's levels of any gain.
         shown = y.min() >= 0 and np.count_nonzero(y < 0.02) >= min(16, len(y) / 200)
         plain = stated is None and shown and not (corrected or read)

@@ -1,5 +1,6 @@
 """The noise of a block's items: as the user states it, or as their values betray it."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -7,11 +8,17 @@ import numpy as np
 
 from unsquare._arrays import Array
 from unsquare.channels.base import Channel
+from unsquare.channels.camera import CameraNoise
+from unsquare.channels.dark_values import FEWEST_DARK, noise_from_dark_values
 from unsquare.channels.gaussian import GaussianNoise
 from unsquare.channels.noiseless import Noiseless
 from unsquare.channels.poisson import PoissonNoise
+from unsquare.channels.shot import ShotNoise
 
 _SAMPLE = 2048
+NATIVE = (Noiseless, GaussianNoise, PoissonNoise, ShotNoise, CameraNoise)
+# A gain of this share of the read noise is as good as none.
+_NO_GAIN = 1e-3
 
 
 @dataclass(frozen=True)
@@ -21,65 +28,115 @@ class Noise:
     kind: type[Channel]
     level: Array
     stated: Channel | None = None
+    parameters: Array | None = None  # A row of any further ones for each item.
+    most: Array | None = None  # If the level is a learned gain, the most that y bears out.
 
     @classmethod
     def given(cls, channel: Channel, mean: Array) -> Self:
         # A subclass may have changed the likelihood, so it does not inherit a rule.
         kind = type(channel) if type(channel) in NATIVE else Channel
-        return cls(kind, kind.relative_level(channel, mean), channel)
+        return cls(
+            kind,
+            kind.relative_level(channel, mean),
+            channel,
+            kind.relative_parameters(channel, mean),
+        )
+
+    @classmethod
+    def learned(cls, lessons: Sequence["Lesson"]) -> Self:
+        """Of items whose channels are of one kind."""
+        if lessons[0] is EXACT:
+            return cls(Noiseless, np.zeros(len(lessons)))
+        each = [cls.given(it.channel, np.array([it.mean])) for it in lessons]
+        rows = [it.parameters for it in each if it.parameters is not None]
+        most = np.array([it.most_gain / it.mean for it in lessons])
+        level = np.concatenate([it.level for it in each])
+        return cls(
+            each[0].kind,
+            level,
+            None,
+            np.vstack(rows) if rows else None,
+            most if each[0].kind in (ShotNoise, CameraNoise) else None,
+        )
 
     @property
     def is_native(self) -> bool:
         """Whether the core has its posterior. If not, y need not even be an intensity."""
         return self.kind in NATIVE
 
-    def posterior(
-        self, y: Array, moduli: Array, variances: Array, means: Array, *, real: bool
-    ) -> tuple[Array, Array]:
-        """Under the stated channel, in units of each row's mean: |E[z | y]| where y is a number,
-        and each row's sum of how far the variance fell."""
-        assert self.stated is not None
-        found, falls = np.empty_like(y), np.empty(len(y))
-        for row, (variance, mean) in enumerate(zip(variances, means, strict=True)):
-            valid, unit = ~np.isnan(y[row]), np.sqrt(mean)
-            modulus, left = self.stated.posterior(
-                y[row, valid] * mean, moduli[row, valid] * unit, variance * mean, real=real
-            )
-            found[row, valid], falls[row] = modulus / unit, np.sum(variance - left / mean)
-        return found, falls
+    @property
+    def has_shot(self) -> bool:
+        return self.kind in (PoissonNoise, ShotNoise, CameraNoise)
+
+    @property
+    def has_read(self) -> bool:
+        return self.kind in (GaussianNoise, CameraNoise)
+
+    def read(self, row: int) -> float:
+        """An item's read noise, if it also has shot noise."""
+        return 0.0 if self.parameters is None else float(self.parameters[row, 0])
 
     def subset(self, rows: Array) -> Self:
-        return replace(self, level=self.level[rows])
+        arrays = {name: v[rows] for name, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return replace(self, **arrays)  # type: ignore[arg-type]
 
 
-NATIVE = (Noiseless, GaussianNoise, PoissonNoise)
+@dataclass(frozen=True)
+class Lesson:
+    """What one item's values show, in units of their mean."""
+
+    channel: Channel
+    most_gain: float = 0
+    mean: float = 1
+    """E|z|², which clipping takes below the mean of y."""
 
 
-def learned_noise(y: Array, real_field: bool) -> list[tuple[Array, Noise]]:
-    """Group rows of y / E|z|² by their noise: each group's rows, and its noise.
+EXACT = Lesson(Noiseless())
 
-    Negative values show Gaussian noise, and many zeros below a smallest step show single photons.
-    Any other noise is near enough Gaussian on the amplitudes, and G-VAMP learns that as it goes.
+
+def learned_noise(y: Array, *, real_field: bool, speckled: Callable[[], bool]) -> list[Lesson]:
+    """For rows of y over its mean. ``speckled`` says whether the fields are Gaussian.
+
+    Noise that leaves no value at or below zero is near enough Gaussian on the amplitudes, and
+    G-VAMP learns that as it goes.
     """
-    found = [
-        _noise_of(row[~np.isnan(row)], real_field) if lowest <= 0 else (Noiseless, 0.0)
+    return [
+        _lesson_of(row[~np.isnan(row)], real_field, speckled) if lowest <= 0 else EXACT
         for row, lowest in zip(y, np.fmin.reduce(y, axis=1), strict=True)
     ]
-    levels = np.array([level for _, level in found])
-    groups = {kind: np.flatnonzero([it is kind for it, _ in found]) for kind in NATIVE}
-    return [(rows, Noise(kind, levels[rows])) for kind, rows in groups.items() if len(rows)]
 
 
-def _noise_of(y: Array, real_field: bool) -> tuple[type[Channel], float]:
-    if (sigma := read_noise(y)) > 1e-5:
+def _lesson_of(y: Array, real_field: bool, speckled: Callable[[], bool]) -> Lesson:
+    sigma, dark = read_noise(y), np.count_nonzero(y <= 0)
+    signed = sigma > 1e-5
+    step = 0.0 if signed else counting_step(y)
+    clipped = not signed and is_clipped(y, step)
+    if (signed or clipped) and dark >= FEWEST_DARK and speckled():
+        found = noise_from_dark_values(y, real=real_field)
+        if found is not None and (found.gain or clipped):
+            gain = found.gain or _NO_GAIN * found.read
+            channel = (
+                CameraNoise(gain, found.read, clipped) if found.read else ShotNoise(gain, clipped)
+            )
+            return Lesson(
+                channel, max(found.most_gain, gain), channel.mean_intensity(np.ones(1))[0]
+            )
+    if signed:
         # At a few photons the shot noise is the larger, and shows as variance beyond speckle's.
         beyond = float(y.var()) - (2 if real_field else 1) * (1 + 10 / len(y) ** 0.5)
-        return GaussianNoise, max(sigma, beyond**0.5 if 0.1 < beyond < 30 else 0)
+        return Lesson(GaussianNoise(max(sigma, beyond**0.5 if 0.1 < beyond < 30 else 0)))
     gain = float(np.min(y, where=y > 0, initial=np.inf))
     # Speckle of N photons is dark one time in N + 1; rounding to a step of 1/N, half as often.
-    if gain > 0.01 and np.mean(y == 0) > 0.75 * gain / (1 + gain) and counting_step(y) > 0:
-        return PoissonNoise, gain
-    return Noiseless, 0.0
+    if gain > 0.01 and np.mean(y == 0) > 0.75 * gain / (1 + gain) and step > 0:
+        return Lesson(PoissonNoise(gain))
+    return EXACT
+
+
+def is_clipped(y: Array, step: float) -> bool:
+    """Noise that is clipped at zero piles up there. Counts have hardly more zeros than ones."""
+    dark = np.count_nonzero(y <= 0)
+    ones = np.count_nonzero(y < 1.5 * step) - dark
+    return bool(max(ones * (1.1 + step), 0) + 4 * dark**0.5 * (step > 0) < dark)
 
 
 def read_noise(y: Array) -> float:

@@ -127,7 +127,9 @@ class Diagonalised(Gram):
 
         light, precision = self._values.reshape(self._shape).astype(float), self._values.dtype
         # A mask's dark points are part of its fine detail, and an aperture's shadow is not.
-        inside = light > 0 if self.smooth or light.all() else grey_closing(light > 0, _BEAM_SPAN // 2)
+        inside = (
+            light > 0 if self.smooth or light.all() else grey_closing(light > 0, _BEAM_SPAN // 2)
+        )
         slow = np.maximum(blurred(light), 0) / np.maximum(blurred(1.0 * inside), 1e-9) * inside
         if slow.std() < _EVEN and not self.smooth:
             return None

@@ -8,9 +8,9 @@ import numpy as np
 
 from unsquare._arrays import Array, working_dtype
 from unsquare._resources import require_memory
-from unsquare.backends import Backend
+from unsquare.backends import Backend, column
 from unsquare.channels import Channel, Noiseless, PoissonNoise
-from unsquare.channels.learn import Noise, learned_noise
+from unsquare.channels.learn import NATIVE, Noise, learned_noise
 from unsquare.data.batch import Report
 from unsquare.data.calibration import calibrated
 from unsquare.data.intensities import Block
@@ -76,7 +76,7 @@ class Solver:
         if (report := self.report) is not None:
             whole = replace(whole, report=lambda rows, *state: report(block.items[rows], *state))
         if self.likelihood is None:
-            groups = learned_noise(self.backend.get(whole.y), whole.real_field)
+            whole, groups = _with_learned_noise(whole)
         else:
             groups = [(np.arange(count), Noise.given(self.likelihood, whole.mean))]
 
@@ -100,3 +100,20 @@ class Solver:
             "converged": [verdict.reason is None for verdict in verdicts],
             "message": list(map(explain, cases, verdicts, budget.spent.tolist())),
         }
+
+
+def _with_learned_noise(problem: Problem) -> tuple[Problem, list[tuple[Array, Noise]]]:
+    """The problem in units of the mean that its noise implies, and its rows by kind of noise."""
+    lessons = learned_noise(
+        problem.backend.get(problem.y),
+        real_field=problem.real_field,
+        speckled=lambda: problem.A.is_random and problem.A.conditioned()[1] is None,
+    )
+    if np.any((means := np.array([lesson.mean for lesson in lessons])) != 1):
+        problem = replace(
+            problem, y=problem.y / column(means, problem.y), mean=problem.mean * means
+        )
+    kinds = (np.flatnonzero([type(it.channel) is kind for it in lessons]) for kind in NATIVE)
+    return problem, [
+        (rows, Noise.learned([lessons[row] for row in rows])) for rows in kinds if len(rows)
+    ]

@@ -14,7 +14,7 @@ import numpy as np
 
 from unsquare._arrays import Array
 from unsquare.solvers.methods.base import Step, Steps
-from unsquare.solvers.methods.posterior import posterior_pass
+from unsquare.solvers.methods.posterior import Posteriors
 from unsquare.solvers.problem import Problem
 from unsquare.solvers.starts import Start
 
@@ -30,11 +30,12 @@ def amp(problem: Problem, start: Start) -> Steps:
     x, move, damping = start.x, problem.zeros(), _damping(problem)
     variance, onsager = _calibrate(problem, x), np.zeros(len(x))
     message = problem.zeros(3 * problem.y.shape[1], real=True)
+    posteriors = Posteriors(problem)
     while True:
         # The pass returns Aᴴ(ω + reach · (ẑ − ω)), in which this reach leaves no trace of ω alone.
         reach = np.full(len(x), float(np.finfo(x.dtype).eps) ** -2)
         step = [np.ones(len(x)), np.zeros(len(x)), -onsager, reach, variance]
-        fall, moved, _ = posterior_pass(problem, message, x, move, step) / (n * variance)
+        fall, moved, _ = posteriors.run_pass(message, x, move, step) / (n * variance)
 
         # g is also `moved`, the mean of |ẑ − ω|² / V. That form keeps a weak signal, and the
         # derivative itself keeps V from running away from the true error once that is small.
@@ -58,6 +59,7 @@ def amp(problem: Problem, start: Start) -> Steps:
         # V is the error only for a Gaussian A, so the verdict is left to estimate it from the fit.
         if left := (yield Step.at(problem, x, settled)):
             problem, rows = left
+            posteriors.keep(problem, rows)
             x, move, message = x[rows], move[rows], message[rows]
             variance, onsager = variance[rows], onsager[rows]
 

@@ -14,7 +14,7 @@ from unsquare.data.rows import Rows
 from unsquare.operators.gram import Beam, Gram
 from unsquare.priors import Denoiser, Prior
 from unsquare.solvers.methods.base import Step, Steps
-from unsquare.solvers.methods.posterior import posterior_pass
+from unsquare.solvers.methods.posterior import Posteriors
 from unsquare.solvers.problem import Problem
 from unsquare.solvers.starts import Start
 
@@ -70,11 +70,11 @@ def gvamp(problem: Problem, start: Start, damping: float = 1.0) -> Steps:
     # Bounds in place of measurements, and priors that ask for damping, have other unstable modes.
     wary = (problem.saturated_count > 0) | (damping < 1)
     s = _begin(problem, start.x, start.variance, wary, has_field=not whitened)
-    close = np.zeros(len(problem), bool)
+    close, posteriors = np.zeros(len(problem), bool), Posteriors(problem)
     while True:
         # Otherwise, a longer step than this would make the norm of x oscillate.
         eta = np.where(close, 1, min(damping, 1.6 / problem.noise.kind.stiffness))
-        _channel_step(problem, s, close)
+        _channel_step(problem, posteriors, s, close)
         if beam is None:
             s.signal, fitted, x_variance = _signal_step(problem, gram, s, s.data, denoise)
         else:
@@ -88,6 +88,7 @@ def gvamp(problem: Problem, start: Start, damping: float = 1.0) -> Steps:
         left = yield Step(s.x, settled, error, s.freedom, s.r_variance, s.excess, 1 / s.precision)
         if left is not None:
             problem, s = left[0], s.take(left[1])
+            posteriors.keep(*left)
         close = _is_close(s)
 
 
@@ -127,12 +128,12 @@ def _is_close(s: State) -> Array:
     return np.asarray(near & ~s.wary)
 
 
-def _channel_step(problem: Problem, s: State, close: Array) -> None:
+def _channel_step(problem: Problem, posteriors: Posteriors, s: State, close: Array) -> None:
     """The one pass of an iteration: make ω, take the posterior, and apply the adjoint to r."""
     n = problem.A.shape[0]
     total = np.minimum(s.variance + s.excess, 1)
     step = [s.push, s.keep, s.keep_gain, s.reach, total]
-    sums = posterior_pass(problem, s.message, s.signal, s.data, step)
+    sums = posteriors.run_pass(s.message, s.signal, s.data, step)
     fall, moved, outward = sums / (n * total)
 
     # For a true variance, 1 − α is also `moved`, the mean of |ẑ − ω|² over that variance. Half of
@@ -154,6 +155,22 @@ def _channel_step(problem: Problem, s: State, close: Array) -> None:
     s.excess = seen * (np.maximum(1 - s.variance / seen, 0) + np.minimum(s.excess / total, 1)) / 2
     s.variance = seen - s.excess
     s.r_variance = seen * alpha * s.reach + s.excess
+    if problem.noise.most is not None:
+        _revise_gain(
+            posteriors.level, problem.noise.most, s, np.minimum(seen / total, 1), problem.parts
+        )
+
+
+def _revise_gain(gain: Array, most: Array, s: State, misfit: Array, parts: int) -> None:
+    """In place: the fit shows a learned gain better than the dark values did, up to their limit.
+
+    ``misfit`` is below one if the noise is less than was assumed.
+    """
+    worth = parts / 4  # The variance of noise on z that a unit of gain stands for.
+    gain *= misfit ** (worth * gain / (worth * gain + s.variance))
+    taken = np.clip(worth * (most - gain), 0, s.excess / 2) * (s.variance < worth * most)
+    gain += taken / worth
+    s.excess -= taken
 
 
 def _signal_step(
@@ -185,7 +202,11 @@ def _signal_step(
         fit_of_z = gram.whiten(s.x)
         if fit_of_z is s.x:
             return s.x, p * variance, variance
-        return fit_of_z, gram.lit_share * p * variance, _shrink(problem, gram, s, fit_of_z, variance)
+        return (
+            fit_of_z,
+            gram.lit_share * p * variance,
+            _shrink(problem, gram, s, fit_of_z, variance),
+        )
 
     variance = fit()
     if denoise is not None:
@@ -216,7 +237,11 @@ def _step_under_beam(
     """The same step, taken on x times the beam."""
     lit, fitted, variance = _signal_step(problem, beam.fine, s, beam.slow.whiten(s.data), denoise)
     fit_of_z = beam.slow.whiten(lit)
-    return fit_of_z, beam.slow.lit_share * fitted, _shrink(problem, beam.slow, s, fit_of_z, variance)
+    return (
+        fit_of_z,
+        beam.slow.lit_share * fitted,
+        _shrink(problem, beam.slow, s, fit_of_z, variance),
+    )
 
 
 def _shrink(problem: Problem, light: Gram, s: State, fit: Array, variance: Array) -> Array:

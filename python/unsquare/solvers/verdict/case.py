@@ -1,6 +1,6 @@
 """All that is known of one item: what the search gathers, and the judge reads."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -82,7 +82,12 @@ class Case:
     def detector(self) -> Detector:
         problem, y = self.problem, self.problem.backend.get(self.problem.y[self.row])
         stated, corrected = problem.noise.stated, problem.plan.corrected
-        return Detector.of(y, problem.mean[self.row], stated, corrected=corrected)
+        found = Detector.of(y, problem.mean[self.row], stated, corrected=corrected)
+        if (most := problem.noise.most) is None or stated is not None:
+            return found
+        # An offset that is a little out hides a camera's gain, so there may be more noise than shows.
+        read = problem.noise.read(self.row)
+        return replace(found, shot=max(most[self.row], found.shot), read=read, known=not read)
 
     @property
     def redundancy(self) -> float:

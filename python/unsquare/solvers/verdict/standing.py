@@ -2,7 +2,6 @@
 
 import math
 
-from unsquare.channels import GaussianNoise, Noiseless, PoissonNoise
 from unsquare.solvers.verdict import limits
 from unsquare.solvers.verdict.case import Candidate, Case
 
@@ -16,11 +15,14 @@ def is_modelled(case: Case, c: Candidate) -> bool:
         return False
     problem = case.problem
     # With little noise, a solve that stops short of a fit has as likely lost its way.
-    noisy = not problem.noise.is_native or problem.noise.level[case.row] > limits.FAINT_NOISE
+    level = max(problem.noise.level[case.row], problem.noise.read(case.row))
+    noisy = not problem.noise.is_native or level > limits.FAINT_NOISE
     predicted = c.excess < limits.UNEXPLAINED * c.variance
     if problem.A.shape[1] >= limits.LARGE:
         # A sharp prior leaves so little error that faint noise stands out from it.
-        counted = not (predicted or c.anchored) and case.detector.known and not unexplained(case, c)[1]
+        counted = (
+            not (predicted or c.anchored) and case.detector.known and not unexplained(case, c)[1]
+        )
         modelled = (noisy or c.close) and (predicted or c.anchored or counted)
     else:
         modelled = predicted and (noisy or c.exact or (c.close and c.anchored))
@@ -83,8 +85,8 @@ def unexplained(case: Case, c: Candidate) -> tuple[float, float]:
     # What stands out from message passing's own variance by less is chance, or a flaw in the prior.
     if c.exact or left <= c.informed * (limits.UNEXPLAINED + scatter / 2) * c.variance:
         return 0, 0
-    kind = problem.noise.kind if c.informed else Noiseless
-    rest = case.detector.without(shot=kind is PoissonNoise, read=kind is GaussianNoise)
+    shot, read = problem.noise.has_shot, problem.noise.has_read
+    rest = case.detector.without(shot=shot, read=read) if c.informed else case.detector
     noise, unmodelled = (problem.parts * d.speckle_variance for d in (case.detector, rest))
     left = max(left - (limits.NOISE_MARGIN + scatter) * unmodelled, 0)
     return left, left / (c.excess + noise - unmodelled)
