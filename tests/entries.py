@@ -141,6 +141,8 @@ entry("measure", us.measure, A=A, x=X, noise=us.GaussianNoise(1), seed=1, thread
 entry("Noiseless", us.Noiseless, measured)
 entry("GaussianNoise", us.GaussianNoise, measured, sigma=0.5)
 entry("PoissonNoise", us.PoissonNoise, measured, gain=0.5)
+entry("ShotNoise", us.ShotNoise, measured, gain=0.5, clipped=True)
+entry("CameraNoise", us.CameraNoise, measured, gain=0.5, sigma=2.0, clipped=True)
 entry("GapChannel", us.GapChannel, measured, a1=0.5, a2=2.0, intensity=4.0)
 entry("GapChannel.balanced", us.GapChannel.balanced, measured, a1=0.5, real=True, intensity=4.0)
 
@@ -156,6 +158,7 @@ entry(
     **SOLVER | {"method": "gvamp", "prior": "flat", "saturation": 15.0, "refine": "auto"},
     background=LEVELS[0, :, np.newaxis],
     exposure=np.arange(1.0, 7),
+    color_axis=0,
 )
 
 # Comparisons
@@ -193,6 +196,7 @@ entry("priors.Sparse", priors.Sparse, solved, fraction=0.5)
 entry("priors.Function", priors.Function, solved, function=lambda x, v: x / (1 + v))
 entry("priors.NonNegative", priors.NonNegative, solved)
 entry("priors.LearnedSpectrum", priors.LearnedSpectrum, solved)
+entry("priors.Mixture", priors.Mixture, solved)
 
 # Theory
 DELTAS, VARIANCES = np.array([[3.0], [4.5]]), np.array([1.0, 0.5])

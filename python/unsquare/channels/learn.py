@@ -19,6 +19,8 @@ _SAMPLE = 2048
 NATIVE = (Noiseless, GaussianNoise, PoissonNoise, ShotNoise, CameraNoise)
 # A gain of this share of the read noise is as good as none.
 _NO_GAIN = 1e-3
+# So is a read noise of this share of the gain.
+_NO_READ = 0.05
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Noise:
     @classmethod
     def learned(cls, lessons: Sequence["Lesson"]) -> Self:
         """Of items whose channels are of one kind."""
-        if lessons[0] is EXACT:
+        if isinstance(lessons[0].channel, Noiseless):
             return cls(Noiseless, np.zeros(len(lessons)))
         each = [cls.given(it.channel, np.array([it.mean])) for it in lessons]
         rows = [it.parameters for it in each if it.parameters is not None]
@@ -90,6 +92,14 @@ class Lesson:
     mean: float = 1
     """E|z|², which clipping takes below the mean of y."""
 
+    def as_camera(self) -> Self:
+        """The nearest noise of the kind that has all the others as its limits."""
+        settings = {"gain": self.most_gain, "sigma": 1e-9} | vars(self.channel)
+        settings["gain"] = max(settings["gain"], _NO_GAIN * settings["sigma"])
+        settings["sigma"] = max(settings["sigma"], _NO_READ * settings["gain"])
+        most = max(self.most_gain, settings["gain"])
+        return replace(self, channel=CameraNoise(**settings), most_gain=most)
+
 
 EXACT = Lesson(Noiseless())
 
@@ -129,7 +139,7 @@ def _lesson_of(y: Array, real_field: bool, speckled: Callable[[], bool]) -> Less
     # Speckle of N photons is dark one time in N + 1; rounding to a step of 1/N, half as often.
     if gain > 0.01 and np.mean(y == 0) > 0.75 * gain / (1 + gain) and step > 0:
         return Lesson(PoissonNoise(gain))
-    return EXACT
+    return Lesson(Noiseless(), most_gain=step)
 
 
 def is_clipped(y: Array, step: float) -> bool:

@@ -1,7 +1,7 @@
 """Learns a detector's flat background and each pattern's exposure, along with the signal."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +14,8 @@ from unsquare.operators import Operator
 
 _ROUNDS = 15
 _ROUND_PASSES = 300
+OFFSETS = "offsets"
+"""A field that no result keeps: each pattern's background, in the units of a block."""
 
 Solve = Callable[[Block, Array | None, int, float], dict[str, Any]]
 """solve(item, x0, passes spent so far, the most to spend now) gives the fields of a result."""
@@ -51,6 +53,7 @@ def calibrated(
     x0: Array | None,
     known: Array,
     learned: Collection[str],
+    spent: int = 0,
 ) -> dict[str, Any]:
     """Solve one item of y = exposure · |Ax|² + background. ``item`` has been divided by the
     ``known`` exposures, and learned ones have a mean of one.
@@ -79,7 +82,6 @@ def calibrated(
         settings[1:] = _to_mean_one(seen / (light.reshape(y.shape).mean(axis=1) + 1e-30))
 
     tried: list[tuple[Array, Array]] = []
-    spent = 0
     for _ in range(_ROUNDS):
         solved = solve(corrected(settings), x0, spent, _ROUND_PASSES)
         spent = int(solved["passes"][0]) + 1  # With that of the regression.
@@ -90,9 +92,22 @@ def calibrated(
         settings = _extrapolate(tried[-4:])
         if np.abs(tried[-1][1]).max() < 1e-6 + 2e-3 * solved["residual"][0]:
             break
-    found = {"background": settings[0] * item.mean[0]} if background else {}
-    found |= {"exposure": settings[1:]} if exposure else {}
-    return solve(corrected(settings), x0, spent, math.inf) | found
+    found = {"background": settings[:1] * item.mean} if background else {}
+    found |= {"exposure": settings[np.newaxis, 1:]} if exposure else {}
+    offsets = (settings[0] * item.mean[0] / known)[np.newaxis]
+    return solve(corrected(settings), x0, spent, math.inf) | found | {OFFSETS: offsets}
+
+
+def as_calibrated(block: Block, fields: Mapping[str, Any]) -> Block:
+    """With any background and exposures that those fields have learned taken out of y."""
+    if OFFSETS not in fields:
+        return block
+    offsets = fields[OFFSETS][:, :, np.newaxis]
+    y = block.y.reshape(*offsets.shape[:2], -1) - offsets
+    y = (y / np.atleast_3d(fields.get("exposure", 1))).reshape(block.y.shape)
+    valid = np.ones(y.shape, bool) if block.valid is None else block.valid
+    mean = np.maximum(np.mean(y, axis=1, where=valid), 1e-12 * block.mean)
+    return replace(block, y=y * valid, mean=mean)
 
 
 def _regress(

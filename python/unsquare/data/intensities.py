@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,6 +25,17 @@ class Block(Rows):
     valid: Array | None  # None if all are.
     mean: Array  # E|z|² of each.
     saturated: Array | None  # Where y is only a lower bound.
+
+    def without(self, dropped: Array | None, channel: Channel) -> "Block":
+        """With those measurements not valid."""
+        if dropped is None or not dropped.any():
+            return self
+        valid = ~dropped if self.valid is None else self.valid & ~dropped
+        y = np.where(valid, self.y, 0)
+        new = y.sum(axis=1, dtype=float) / np.count_nonzero(valid, axis=1)
+        mean = np.where(new > 0, channel.mean_intensity(new), self.mean)
+        saturated = None if self.saturated is None else self.saturated & valid
+        return replace(self, y=y, valid=valid, mean=mean, saturated=saturated)
 
     def normalised(self, precision: np.dtype[np.floating]) -> Array:
         """A new array of y / E|z|², which any units survive."""
@@ -87,13 +98,22 @@ class Intensities:
             if not np.all((self._exposure > 0) & np.isfinite(self._exposure)):
                 raise ValueError("expected a positive, finite exposure for each pattern")
 
-    def blocks(self, size: int, channel: Channel) -> Iterator[Block]:
-        """Yield the usable items, and note in `unusable` why the others are not."""
+    def blocks(self, size: int, channel: Channel, along: int | None = None) -> Iterator[Block]:
+        """Yield the usable items, and note in `unusable` why the others are not.
+
+        A block is that many items in order, or else all those ``along`` one axis of the batch.
+        """
+        order = np.arange(self.count)
+        if along is not None:
+            order, size = (
+                np.moveaxis(order.reshape(self.batch), along, -1).ravel(),
+                self.batch[along],
+            )
         for first in range(0, self.count, size):
-            block = self._read(np.arange(first, min(first + size, self.count)), channel)
+            block = self._read(order[first : first + size], channel)
             usable = (block.mean > 0) & np.isfinite(block.mean)
             for row in np.flatnonzero(~usable):
-                self.unusable[first + int(row)] = _why_unusable(block, int(row))
+                self.unusable[int(block.items[row])] = _why_unusable(block, int(row))
             if usable.any():
                 yield block if usable.all() else block.take(usable)
         self.require_some_usable()

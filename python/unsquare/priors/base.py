@@ -11,6 +11,11 @@ import numpy as np
 from unsquare._arrays import Array, DType, Shape
 from unsquare.backends import Backend
 
+STALLED = 0.85
+"""A solve has stalled if an iteration leaves this much of the variance. Easy ones never do."""
+# The posterior variance from which the norm of x needs holding.
+_SWINGING = 0.03
+
 
 @dataclass(frozen=True)
 class Signals:
@@ -74,3 +79,14 @@ class Prior(ABC):
         """Of the power of each row, what lies in `subspace`; zero if there is none."""
         project, dots = self.subspace(signals), signals.backend.dots
         return np.zeros(len(x)) if project is None else dots(x, project(x)) / (dots(x, x) + 1e-30)
+
+
+def hold_norm(signals: Signals, x: Array, squares: Array, error: Array) -> None:
+    """In place, for a prior that follows the norm of its input, which strong noise would set swinging.
+
+    A posterior mean has the signal's power less that of its error. ``squares`` are Σ|x|².
+    """
+    pull = (error > _SWINGING / 30) * error**2 / (error**2 + _SWINGING**2)
+    if pull.any():
+        factor = np.sqrt(np.maximum(1 - error, 0.1) * x.shape[1] / np.maximum(squares, 1e-30))
+        signals.backend.combine(x, (1 + pull * (factor - 1), x))

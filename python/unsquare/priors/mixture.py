@@ -8,19 +8,15 @@ import numpy as np
 
 from unsquare._arrays import Array, Shape, working_dtype
 from unsquare.backends import cpu
-from unsquare.priors.base import Denoiser, Prior, Signals
+from unsquare.priors.base import STALLED, Denoiser, Prior, Signals, hold_norm
 from unsquare.priors.blocks import BlockMixture
 from unsquare.priors.canvas import SIDE, Canvas
 from unsquare.priors.spectrum import LearnedSpectrum
 
 # The posterior variance above which blocks show too little to learn from.
 _MURKY = 0.25
-# The posterior variance from which the norm of x needs holding.
-_SWINGING = 0.03
 # The amplitude's divergence is only approximate, so it must win by this share.
 _POLAR_MARGIN = 0.02
-# "auto" waits until an iteration leaves this much of the variance. Exact solves never do.
-_STALLED = 0.85
 # On fewer points the classes cost about as much as they gain.
 _FEWEST_POINTS = 48 * 48
 # A member with less weight is left out of some calls: at first this many, then twice that.
@@ -51,7 +47,7 @@ class Mixture(Prior):
 class WhereItHelps(Mixture):
     """What "auto" stands for on images: the spectrum alone, until that stops making progress."""
 
-    stalled = _STALLED
+    stalled = STALLED
 
     @staticmethod
     def suits(shape: Shape) -> bool:
@@ -105,7 +101,9 @@ class _Blend:
         for i in used:
             for j in used[used >= i]:
                 overlap = self._signals.backend.dots(noises[i], noises[j]) / variance
-                overlaps[:, i, j] = overlaps[:, j, i] = overlap / self._signals.lit_points
+                both = present[:, i] & present[:, j] & np.isfinite(overlap)
+                overlap = np.where(both, overlap / self._signals.lit_points, 0)
+                overlaps[:, i, j] = overlaps[:, j, i] = overlap
         weights = _least_risk(overlaps, members)
         self._tire(items, present & present[:, [_BLOCKS]], weights)
 
@@ -116,20 +114,10 @@ class _Blend:
         error = np.clip((weights * members.error).sum(axis=1) - spread, alpha / 2, alpha)
         reach = 1 + np.minimum((alpha - error) / np.maximum(1 - 2 * alpha + error, 1e-3), 0.5)
         terms = ((-reach * weights[:, i], noises[i]) for i in used)
-        power = self._signals.backend.combine(out, (1, noisy), *terms) / noisy.shape[1]
+        power = self._signals.backend.combine(out, (1, noisy), *terms)
         alpha = 1 - reach * (1 - alpha)
-        self._hold_norm(out, power, alpha * variance, present[:, _BLOCKS])
+        hold_norm(self._signals, out, power, alpha * variance * present[:, _BLOCKS])
         return np.asarray(alpha)
-
-    def _hold_norm(self, x: Array, power: Array, error: Array, blended: Array) -> None:
-        """Classes follow the norm of their input, which under strong noise would then swing.
-
-        A posterior mean has the signal's power less that of its error.
-        """
-        pull = blended * error**2 / (error**2 + _SWINGING**2)
-        if pull.max() > 1e-3:
-            factor = np.sqrt(np.maximum(1 - error, 0.1) / np.maximum(power, 1e-30))
-            self._signals.backend.combine(x, (1 + (pull > 1e-3) * pull * (factor - 1), x))
 
     def _tire(self, items: Array, tried: Array, weights: Array) -> None:
         """Rest the members that were of no use, for longer each time."""
@@ -161,6 +149,9 @@ class _Work:
         noises = [noise[: len(noisy)] for noise in self._noises]
         if members.present[:, _SPECTRUM].any():
             self._signals.backend.combine(noises[_SPECTRUM], (1, noisy), (-1, filtered))
+        for noise, present in zip(noises, members.present.T, strict=True):
+            if present.any():
+                noise[~present] = 0  # Whatever is there has no weight, but may be NaN.
         rows = np.flatnonzero(members.present[:, _BLOCKS])
         blocks = self._blocks.remove(noisy, variance, noises[_BLOCKS], rows, items)
         members.divergence[rows, _BLOCKS] = alpha = blocks.divergence.mean(axis=1) + blocks.learning
@@ -205,7 +196,7 @@ def _least_risk(overlaps: Array, members: _Members) -> Array:
         np.zeros((len(faces), count, size + 1, size + 1)),
         np.ones((len(faces), count, size + 1)),
     )
-    ridge = 1e-6 * np.einsum("rii->r", overlaps)[:, None, None] + 1e-30
+    ridge = 1e-6 * np.einsum("rii->r", overlaps)[:, None, None] + 1e-12
     system[..., :size, :size] = np.where(inside, overlaps + ridge * np.eye(size), np.eye(size))
     system[..., size, :size] = system[..., :size, size] = faces
     target[..., :size] = -alpha * faces

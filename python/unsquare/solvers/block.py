@@ -12,14 +12,16 @@ from unsquare.backends import Backend, column
 from unsquare.channels import Channel, Noiseless, PoissonNoise
 from unsquare.channels.learn import NATIVE, Noise, learned_noise
 from unsquare.data.batch import Report
-from unsquare.data.calibration import calibrated
+from unsquare.data.calibration import OFFSETS, as_calibrated, calibrated
 from unsquare.data.intensities import Block
 from unsquare.data.result import unsolved_fields
 from unsquare.operators import Operator
 from unsquare.operators.light import tamed
 from unsquare.priors import Signals
+from unsquare.priors.colors import Colors
 from unsquare.solvers.budget import Budget
 from unsquare.solvers.call import Call
+from unsquare.solvers.outliers import Fields, Screen
 from unsquare.solvers.problem import Plan, Problem
 from unsquare.solvers.search import search
 from unsquare.solvers.verdict.messages import explain
@@ -35,16 +37,52 @@ def solve_blocks(call: Call) -> dict[str, Any]:
     with batch.showing(call.progress, "reconstruct"):
         report, backend = batch.report if batch.watched else None, A.make_backend(call.threads)
         solver = Solver(A, call.plan, call.channel, call.real, call.max_passes, backend, report)
-        size = 1 if learned else A.block_size(call.threads)
-        for block in intensities.blocks(size, solver.likelihood or Noiseless()):
-            start = None if given is None else given(block.items)
-            if learned:
-                known = intensities.exposures(block.items)[0]
-                fields = calibrated(solver.solve, A, call.threads, block, start, known, learned)
-            else:
-                fields = solver.solve(block, start)
+        size, channel = (
+            1 if learned else A.block_size(call.threads),
+            solver.likelihood or Noiseless(),
+        )
+        for block in intensities.blocks(size, channel, call.color_axis):
+            fields = _screened(call, solver, block, None if given is None else given(block.items))
             batch.record(block.items, **fields)
     return batch.finish(intensities.unusable) | {"field_of_view": A.field_of_view, "operator": A}
+
+
+def _screened(call: Call, solver: "Solver", block: Block, x0: Array | None) -> Fields:
+    """Those of one block, without its hot pixels."""
+    learned, channel = call.detector.learned, solver.likelihood or Noiseless()
+
+    def fit(part: Block, rows: Array, spent: Array) -> Fields:
+        start = None if x0 is None else x0[rows]
+        if learned:
+            return _calibrated(call, solver, part, start, spent)
+        return solver.solve(part, start, spent, call.max_passes - spent.max())
+
+    rows = np.arange(len(block.items))
+    # A user's channel has its own view of outliers, and a named method returns its own fit.
+    if type(channel) in NATIVE and call.plan.method == "auto":
+        most = math.inf if learned else call.max_passes
+        screen = Screen(call.A, channel, call.real, call.threads, most, solver.has_colors, fit)
+        fields, outliers = screen.solve(block)
+    else:
+        fields, outliers = fit(block, rows, 0 * rows), 0 * rows
+    fields.pop(OFFSETS, None)
+    told = zip(fields["message"], fields["passes"].tolist(), outliers.tolist(), strict=True)
+    return fields | {"message": [account.told(*counts) for account, *counts in told]}
+
+
+def _calibrated(
+    call: Call, solver: "Solver", block: Block, x0: Array | None, spent: Array
+) -> Fields:
+    """Each item is calibrated alone. Colours are then solved together."""
+    each, known = [], call.intensities.exposures(block.items)
+    for row in np.arange(len(block.items))[:, np.newaxis]:
+        item, start = block.take(row), None if x0 is None else x0[row]
+        learning = known[row[0]], call.detector.learned, int(spent[row[0]])
+        each.append(calibrated(solver.solve, call.A, call.threads, item, start, *learning))
+    fields = {name: np.concatenate([one[name] for one in each]) for name in each[0]}
+    if len(each) > 1:
+        fields |= solver.solve(as_calibrated(block, fields), x0, fields["passes"])
+    return fields
 
 
 @dataclass(frozen=True)
@@ -63,10 +101,17 @@ class Solver:
         counts = isinstance(self.stated, PoissonNoise)
         return None if counts and self.plan.corrected else self.stated
 
+    @property
+    def has_colors(self) -> bool:
+        return isinstance(self.plan.prior, Colors)
+
     def solve(
-        self, block: Block, x0: Array | None, spent: int = 0, most: float = math.inf
-    ) -> dict[str, Any]:
-        """The fields of a `Result` for each item, which has already ``spent`` some passes."""
+        self, block: Block, x0: Array | None, spent: Array | int = 0, most: float = math.inf
+    ) -> Fields:
+        """The fields of a `Result` for each item, which has already ``spent`` some passes.
+
+        Each is an array. The messages are `Account`s, since more may yet be spent.
+        """
         inner, weights = self.A.conditioned()
         A, count = inner if weights is None else self.A, len(block.items)
         signals = Signals(A.signal_shape, working_dtype(A.dtype, real=self.real), self.backend)
@@ -76,7 +121,7 @@ class Solver:
         if (report := self.report) is not None:
             whole = replace(whole, report=lambda rows, *state: report(block.items[rows], *state))
         if self.likelihood is None:
-            whole, groups = _with_learned_noise(whole)
+            whole, groups = _with_learned_noise(whole, alike=self.has_colors)
         else:
             groups = [(np.arange(count), Noise.given(self.likelihood, whole.mean))]
 
@@ -94,21 +139,28 @@ class Solver:
         dtype = working_dtype(self.A.dtype, real=self.real)
         return {
             "x": whole.in_user_units(np.arange(count), x).astype(dtype, copy=False),
-            "error_estimate": [verdict.error for verdict in verdicts],
-            "residual": [fit.residual for fit in fits],
+            "error_estimate": np.array([verdict.error for verdict in verdicts]),
+            "residual": np.array([fit.residual for fit in fits]),
             "passes": budget.spent,
-            "converged": [verdict.reason is None for verdict in verdicts],
-            "message": list(map(explain, cases, verdicts, budget.spent.tolist())),
+            "converged": np.array([verdict.reason is None for verdict in verdicts]),
+            "message": np.fromiter(map(explain, cases, verdicts), object),
         }
 
 
-def _with_learned_noise(problem: Problem) -> tuple[Problem, list[tuple[Array, Noise]]]:
-    """The problem in units of the mean that its noise implies, and its rows by kind of noise."""
+def _with_learned_noise(
+    problem: Problem, *, alike: bool
+) -> tuple[Problem, list[tuple[Array, Noise]]]:
+    """The problem in units of the mean that its noise implies, and its rows by kind of noise.
+
+    Rows that must be solved together are given noises that are ``alike`` in kind.
+    """
     lessons = learned_noise(
         problem.backend.get(problem.y),
         real_field=problem.real_field,
         speckled=lambda: problem.A.is_random and problem.A.conditioned()[1] is None,
     )
+    if alike and len({type(lesson.channel) for lesson in lessons}) > 1:
+        lessons = [lesson.as_camera() for lesson in lessons]
     if np.any((means := np.array([lesson.mean for lesson in lessons])) != 1):
         problem = replace(
             problem, y=problem.y / column(means, problem.y), mean=problem.mean * means

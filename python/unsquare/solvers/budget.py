@@ -21,7 +21,7 @@ class Budget:
     paying: Array | bool = True  # False for a finished row that only idles in its block.
 
     @classmethod
-    def of(cls, items: int, most: int) -> Self:
+    def of(cls, items: int, most: ArrayLike) -> Self:
         return cls(np.zeros(items, int), np.arange(items), np.full(items, most))
 
     @property

@@ -6,7 +6,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from unsquare._arrays import working_dtype
+from unsquare._arrays import Shape, working_dtype
+from unsquare._options import as_number
 from unsquare.channels import Channel
 from unsquare.data.batch import Batch, Callback
 from unsquare.data.calibration import Calibration
@@ -33,6 +34,8 @@ class Call:
     threads: int
     progress: bool | str
     callback: Callback | None
+    color_axis: int | None = None
+    """Of the batch, and not negative."""
 
     def batch(self, unsolved: Mapping[str, Any]) -> Batch:
         """Room for the results, with those fields beside x."""
@@ -52,3 +55,16 @@ def as_refinements(A: Operator, refine: str | Iterable[str]) -> frozenset[str] |
             f'expected refine to be "auto" or among {A.parameters}, but got {unknown[0]!r}'
         )
     return frozenset(names)
+
+
+def as_color_axis(color_axis: object, batch: Shape) -> int | None:
+    """A negative one counts back from the last axis of the batch."""
+    if color_axis is None:
+        return None
+    axis = as_number(color_axis, "color_axis")
+    if axis not in range(-len(batch), len(batch)):
+        raise ValueError(
+            f"expected color_axis to be one of the axes of y before those of the patterns, "
+            f"which have shape {batch}, but got {color_axis}"
+        )
+    return int(axis) % len(batch)

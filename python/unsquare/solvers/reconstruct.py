@@ -16,8 +16,9 @@ from unsquare.data.intensities import Intensities
 from unsquare.data.result import Result
 from unsquare.operators import OperatorLike, as_operator
 from unsquare.priors import PriorLike, as_prior
+from unsquare.priors.colors import Colors
 from unsquare.solvers.block import solve_blocks
-from unsquare.solvers.call import Call, as_refinements
+from unsquare.solvers.call import Call, as_color_axis, as_refinements
 from unsquare.solvers.lone.solve import is_lone, solve_lone
 from unsquare.solvers.methods import METHOD_NAMES
 from unsquare.solvers.problem import Plan
@@ -35,6 +36,7 @@ def reconstruct(
     real: bool = False,
     noise: Channel | None = None,
     prior: PriorLike = "auto",
+    color_axis: int | None = None,
     valid: ArrayLike | None = None,
     saturation: float | None = None,
     background: ArrayLike | None = None,
@@ -56,10 +58,13 @@ def reconstruct(
         y: The intensities, in any units. Leading axes are a batch.
         real: Whether x is real, which halves the measurements needed.
         noise: The channel that made y. By default the noise is learned from the data.
-        prior: ``"auto"``, ``"flat"``, ``"spectrum"``, ``"nonnegative"``, ``"sparse"``, an object
-            from `unsquare.priors`, or a denoiser ``function(noisy, variance)``.
+        prior: ``"auto"``, ``"flat"``, ``"spectrum"``, ``"mixture"``, ``"nonnegative"``,
+            ``"sparse"``, an object from `unsquare.priors`, or a denoiser
+            ``function(noisy, variance)``.
+        color_axis: The axis of the batch that holds the colours of one picture, which then share
+            a learned prior. A negative one counts back from the last axis of the batch.
         valid: False for measurements to ignore, broadcast against y. NaN, infinity and detectors'
-            marks for gaps are always ignored.
+            marks for gaps are always ignored, and hot pixels are found.
         saturation: Values of y at or above it only bound the intensity from below.
         background: Subtracted from y, against which it broadcasts; ``"auto"`` learns a flat one.
         exposure: One factor on |Ax|² for each pattern; ``"auto"`` learns them.
@@ -87,6 +92,9 @@ def reconstruct(
     intensities = Intensities(A, y, valid, saturation=saturation, **detector.known)
     chosen = as_prior(prior, A.signal_shape, spatial=A.spatial)
     real = as_flag(real, "real") or (chosen is not None and chosen.real)
+    color_axis = as_color_axis(color_axis, intensities.batch)
+    if color_axis is not None and chosen is not None and chosen.learned:
+        chosen = Colors(chosen)
     # Small problems stray from what theory predicts, and their passes are cheap.
     large = A.shape[1] >= LARGE
     tol = _TOLS[A.real_dtype.name] / (1 if large else 6) if tol is None else tol
@@ -105,6 +113,7 @@ def reconstruct(
         threads=workers,
         progress=progress,
         callback=callback,
+        color_axis=color_axis,
     )
     solve = solve_refining if is_refining(call) else solve_lone if is_lone(call) else solve_blocks
     with np.errstate(all="ignore"):

@@ -13,6 +13,7 @@ from unsquare._arrays import Array, clip
 from unsquare.data.rows import Rows
 from unsquare.operators.gram import Beam, Gram
 from unsquare.priors import Denoiser, Prior
+from unsquare.priors.colors import Together
 from unsquare.solvers.methods.base import Step, Steps
 from unsquare.solvers.methods.posterior import Posteriors
 from unsquare.solvers.problem import Problem
@@ -75,6 +76,8 @@ def gvamp(problem: Problem, start: Start, damping: float = 1.0) -> Steps:
         # Otherwise, a longer step than this would make the norm of x oscillate.
         eta = np.where(close, 1, min(damping, 1.6 / problem.noise.kind.stiffness))
         _channel_step(problem, posteriors, s, close)
+        if isinstance(denoise, Together):
+            denoise.own_share = float(np.mean(s.variance / s.r_variance))
         if beam is None:
             s.signal, fitted, x_variance = _signal_step(problem, gram, s, s.data, denoise)
         else:

@@ -1,5 +1,7 @@
 """What a result tells its user: the cause of a failure, and what no intensities can show."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from unsquare._arrays import Array
@@ -25,30 +27,49 @@ _SPIKY = "a few values of y far outshine the rest. If they are hot pixels, mark 
 _AMBIGUOUS = "different signals fit the data equally well{}. Add measurements of another kind."
 
 
-def explain(case: Case, verdict: Verdict, passes: int) -> str:
+@dataclass(frozen=True)
+class Account:
+    """A message, but for the counts that are known only once an item is done with."""
+
+    failure: str | None
+    error: float
+    notes: list[str]
+    missing: int  # Of the measurements, outliers included.
+    total: int
+    remarks: list[str]
+
+    def told(self, passes: int, outliers: int) -> str:
+        success = f"Converged in {passes} passes, to an estimated error of {self.error:.2g}."
+        lines = [success if self.failure is None else f"Not recovered: {self.failure}", *self.notes]
+        if outliers:
+            which = "measurement was" if outliers == 1 else "measurements were"
+            lines.append(f"{outliers} {which} left out as outliers: hot pixels or cosmic rays.")
+        if (invalid := self.missing - outliers) > 0:
+            lines.append(f"{invalid} of {self.total} measurements were left out as not valid.")
+        return " ".join(lines + self.remarks)
+
+
+def explain(case: Case, verdict: Verdict) -> Account:
     problem, row, (n, d) = case.problem, case.row, case.problem.A.shape
-    if verdict.reason is not None:
-        lines = [f"Not recovered: {verdict.reason.words}"]
-    else:
-        lines = [f"Converged in {passes} passes, to an estimated error of {verdict.error:.2g}."]
+    notes, remarks = [], []
+    if verdict.reason is None:
         if verdict.excess > limits.WRONG_MODEL:
-            lines.append(f"That allows for this: {wrong_model(case, verdict)}")
+            notes.append(f"That allows for this: {wrong_model(case, verdict)}")
         if verdict.shown.misread:
-            lines.append("x changes sign from point to point, as it would if centered= were wrong.")
+            notes.append("x changes sign from point to point, as it would if centered= were wrong.")
         if problem.has_conjugates:
-            lines.append("A is real, so the conjugate of x fits the data as well as x does.")
-    if problem.count[row] < n:
-        lines.append(f"{n - problem.count[row]} of {n} measurements were left out as not valid.")
-    if verdict.reason is not None and problem.count[row] < n / 4:
-        lines.append("A detector's mask is the opposite of valid; the command has --bad-pixels.")
+            notes.append("A is real, so the conjugate of x fits the data as well as x does.")
+    elif problem.count[row] < n / 4:
+        remarks.append("A detector's mask is the opposite of valid; the command has --bad-pixels.")
     if problem.saturated is not None and (saturated := problem.saturated_count[row]):
-        lines.append(f"{saturated} measurements are saturated, and were used as lower bounds.")
+        remarks.append(f"{saturated} measurements are saturated, and were used as lower bounds.")
     if (view := problem.A.field_of_view) is not None:
         dark = d - np.count_nonzero(view)
-        lines.append(f"{dark} of {d} unknowns are not lit, or hardly, and not in field_of_view.")
+        remarks.append(f"{dark} of {d} unknowns are not lit, or hardly, and not in field_of_view.")
     if case.taken_as_real:
-        lines.append("x is real and fits exactly: pass real=True if it is known to be real.")
-    return " ".join(lines)
+        remarks.append("x is real and fits exactly: pass real=True if it is known to be real.")
+    failure = verdict.reason and verdict.reason.words
+    return Account(failure, verdict.error, notes, n - problem.count[row], n, remarks)
 
 
 def short(case: Case, state: str) -> str:

@@ -1,0 +1,180 @@
+"""Hot pixels and cosmic rays: the few measurements that a fit to the others cannot explain."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from unsquare._arrays import Array
+from unsquare.backends import column
+from unsquare.channels import Channel
+from unsquare.data.calibration import as_calibrated
+from unsquare.data.intensities import Block
+from unsquare.operators import Operator
+from unsquare.solvers.verdict import limits
+
+_SAMPLE = 2**14
+# Among fewer measurements, nothing says what an ordinary misfit is.
+_FEWEST = 256
+# Of the measurements. More than this are no accidents, but a flaw in the model.
+_MOST = 0.02
+# Speckle exceeds ln n + this many means in one item of a thousand.
+_SPECKLE_TAIL = 7
+# In deviations of the misfit, which noise exceeds once in 10¹¹ values.
+_FAR = 7
+# A misfit below this share of the usual amplitude is rounding, or as harmless.
+_SLIGHT = 1e-3
+# The share of the squared misfit that is worth another solve, if the last converged, and if not.
+_WORTH, _WORTH_AFTER_FAILURE = 0.005, 0.1
+_ROUNDS, _LEAST_PASSES = 5, 30
+
+Fields = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Screen:
+    """Leaves out what looks wrong, solves, and takes back whatever the solution predicts."""
+
+    A: Operator
+    channel: Channel
+    real: bool
+    threads: int
+    max_passes: float
+    together: bool
+    """Whether the items of a block share a prior, and so are solved again as one."""
+    fit: Callable[[Block, Array, Array], Fields]
+    """fit(some items, their rows in the block, the passes that they have spent)"""
+
+    def solve(self, block: Block) -> tuple[Fields, Array]:
+        """The fields of a result, and how many measurements of each item are left out."""
+        everything, spikes = np.arange(len(block.items)), self._spikes(block)
+        if spikes is not None and not self._is_speckle:
+            spikes = None  # They may well be real, so they are doubted only if the solve fails.
+        counts = np.zeros_like(everything) if spikes is None else spikes.sum(axis=1)
+        fields = self.fit(block.without(spikes, self.channel), everything, 0 * counts)
+        rows = np.flatnonzero(
+            ((fields["residual"] > limits.EXACT) | (counts > 0)) & self._can_go_on(fields)
+        )
+        if len(rows) == 0 or self.A.shape[0] < _FEWEST:
+            return fields, counts
+        whole = len(rows) == len(everything)
+        some = fields if whole else {name: values[rows] for name, values in fields.items()}
+        sizes = np.abs(self._misfits(block if whole else block.take(rows), some)[0])
+        fields["passes"][rows] += 1
+        typical = np.sqrt(np.einsum("ij,ij->i", sizes, sizes) / sizes.shape[1])
+        doubtful = (counts[rows] > 0) | ~fields["converged"][rows]
+        rows = rows[doubtful | (sizes.max(axis=1) > (_FAR - 1) * typical)]
+        for group in [everything] * (len(rows) > 0) if self.together else rows[:, np.newaxis]:
+            part, own = block.take(group), {name: values[group] for name, values in fields.items()}
+            out = np.zeros(part.y.shape, bool) if spikes is None else spikes[group]
+            own, out = self._revise(part, group, own, out)
+            counts[group] = out.sum(axis=1)
+            for name, values in own.items():
+                fields[name][group] = values
+        return fields, counts
+
+    def _revise(
+        self, block: Block, rows: Array, fields: Fields, out: Array
+    ) -> tuple[Fields, Array]:
+        """Until what is left out is what the fit refutes. If that never converges, it is undone."""
+        first, first_out = fields, out
+        for turn in range(_ROUNDS):
+            if not self._can_go_on(fields).all():
+                break
+            fields["passes"] += turn > 0
+            found = self._refuted(block, fields, out)
+            if turn == 0 and (spikes := self._spikes(block)) is not None:
+                found |= spikes & ~fields["converged"][:, np.newaxis]
+            if np.array_equal(found, out):
+                break
+            fields, out = (
+                self.fit(block.without(found, self.channel), rows, fields["passes"]),
+                found,
+            )
+        if fields["converged"].sum() <= first["converged"].sum() and not fields["converged"].all():
+            return first | {"passes": fields["passes"]}, first_out
+        return fields, out
+
+    def _can_go_on(self, fields: Fields) -> Array:
+        return np.asarray(fields["passes"] + _LEAST_PASSES <= self.max_passes)
+
+    def _spikes(self, block: Block) -> Array | None:
+        """Values that no speckle reaches, which would mislead the start."""
+        n, real_field = self.A.shape[0], self.real and self.A.is_real
+        reach = (math.log(n) + _SPECKLE_TAIL) * (1 + real_field)
+        rows = np.flatnonzero(block.y.max(axis=1) > reach * block.mean)
+        if len(rows) == 0 or n < _FEWEST:
+            return None
+        spikes = np.zeros(block.y.shape, bool)
+        for row in rows:
+            y = block.y[row] if block.valid is None else block.y[row, block.valid[row]]
+            sample = y[:: len(y) // _SAMPLE | 1].astype(float)
+            # Noise and a background lengthen the tail, so the mean is read off that tail itself.
+            mean = np.quantile(sample, 1 - _MOST) / (5.4 if real_field else 3.9)
+            spikes[row] = (block.y[row] > 1.25 * reach * mean) & (mean > 0)
+        return spikes if spikes.any() else None
+
+    @property
+    def _is_speckle(self) -> bool:
+        return self.A.conditioned()[1] is None and self.A.is_random
+
+    def _misfits(self, block: Block, fields: Fields) -> tuple[Array, Array, Array]:
+        """√y − |Ax|, which is zero where y allows any |Ax|; then y, and |Ax|. E|z|² is one."""
+        block = as_calibrated(block, fields)
+        y, x = block.normalised(self.A.real_dtype), fields["x"]
+        x = x * column(block.mean**-0.5, x)
+        fit = self.A.amplitude_rows(x, self.threads)
+        misfit = np.sqrt(np.maximum(y, 0)) - fit
+        if block.saturated is not None:
+            misfit[block.saturated & (misfit < 0)] = 0
+        return misfit if block.valid is None else misfit * block.valid, y, fit
+
+    def _refuted(self, block: Block, fields: Fields, out: Array) -> Array:
+        """What to leave out next, which is ``out`` itself unless the change is worth a solve."""
+        found = out.copy()
+        for row, (misfit, y, fit) in enumerate(zip(*self._misfits(block, fields), strict=True)):
+            valid = np.ones(len(y), bool) if block.valid is None else block.valid[row]
+            converged = fields["converged"][row]
+            far = _far_from_fit(misfit, y, fit, np.flatnonzero(valid & ~out[row]))
+            if not (converged and self._is_speckle):
+                # Such a fit may be wrong in a few places, so only gross excesses count against y.
+                far &= y > 2 * fit**2
+            kept, worth = misfit[~out[row]], _WORTH if converged else _WORTH_AFTER_FAILURE
+            matters = np.sum(misfit[far & ~out[row]] ** 2) > worth * (kept @ kept)
+            cleared = converged and np.any(out[row] & ~far)
+            if (matters or cleared) and far.sum() <= _MOST * valid.sum():
+                found[row] = far
+        return found
+
+
+def _far_from_fit(misfit: Array, y: Array, fit: Array, trusted: Array) -> Array:
+    """Where the misfit is far beyond that of measurements as bright, in amplitude and in intensity.
+
+    Shot noise is even in the one and read noise in the other, so no noise is far in both.
+    """
+    sample = trusted[:: len(trusted) // _SAMPLE | 1]
+    sample = sample[np.argsort(fit[sample])]
+    # Groups of like brightness, which are smallest at the two ends.
+    ends = [size for size in 64 * 4 ** np.arange(5) if 3 * size <= len(sample)]
+    groups = np.split(sample, [*ends, *(len(sample) - size for size in reversed(ends))])
+    excess = y - fit**2
+    # A tenth of Gaussian values are beyond 1.645 deviations.
+    amplitude, intensity = (
+        np.array([np.quantile(np.abs(values[group]), 0.9) for group in groups]) * _FAR / 1.645
+        for values in (misfit, excess)
+    )
+    # Dark pixels mostly count nothing, which hides what one photon would do to them.
+    amplitude = np.maximum.accumulate(amplitude[::-1])[::-1]
+    photon = np.min(y[sample], where=y[sample] > 0, initial=np.inf)
+    least = max(amplitude[-1], _SLIGHT * math.sqrt(np.mean(fit[sample] ** 2)))
+    at = np.flatnonzero(np.abs(misfit) > least)
+    group = np.searchsorted([fit[group[-1]] for group in groups[:-1]], fit[at])
+    # The few that outshine even the last group, as a zero order does, may be as far out in proportion.
+    brighter = np.maximum(fit[at] / max(np.median(fit[groups[-1]]), 1e-30), 1)
+    far = np.zeros(len(y), bool)
+    far[at] = (np.abs(misfit[at]) > amplitude[group] * brighter) & (
+        np.abs(excess[at]) > np.maximum(intensity[group], _FAR * photon)
+    )
+    return far
