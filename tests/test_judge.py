@@ -283,7 +283,8 @@ def test_hot_pixels_are_named():
     A = us.CodedDiffraction.random(X.shape, 4, seed=0)
     y = us.measure(A, X)
     y[1, 20, 30] = y.sum()
-    assert_refused(us.reconstruct(A, y, max_passes=500), "hot pixels")
+    assert_refused(us.reconstruct(A, y, max_passes=500, method="gvamp"), "hot pixels")
+    assert "1 measurement was left out as" in us.reconstruct(A, y).message
 
 
 def windows():

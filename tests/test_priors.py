@@ -43,7 +43,7 @@ def test_a_denoiser_is_given_the_users_units_and_beats_the_spectrum():
         ratios.append(np.mean((noisy - x) ** 2) / variance)
         return 200 * denoise_tv_chambolle(noisy / 200, weight=0.8 * np.sqrt(variance) / 200)
 
-    learned = us.reconstruct(A, y, real=True, noise=noise)
+    learned = us.reconstruct(A, y, real=True, noise=noise, prior="spectrum")
     result = us.reconstruct(A, y, real=True, noise=noise, prior=total_variation)
     assert_recovered(result, x, 0.9 * us.relative_error(learned.x, x))
     assert ratios[-1] == pytest.approx(1, abs=0.1)

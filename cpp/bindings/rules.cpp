@@ -12,6 +12,7 @@
 #include "unsquare/rules/bands.hpp"
 #include "unsquare/rules/loss.hpp"
 #include "unsquare/rules/message.hpp"
+#include "unsquare/rules/peak.hpp"
 #include "unsquare/rules/start.hpp"
 #include "unsquare/rules/weights.hpp"
 
@@ -75,9 +76,10 @@ BoundRule<T> gradient_rule(const std::string& loss, const Array<T>& packed,
   const Rows<T> y = rows_of(packed);
   const Measurements<T> view = measurements(y, saturated);
   std::unique_ptr<const Rule<T>> rule;
-  if (loss == "amplitude") rule = std::make_unique<Gradient<T, AmplitudeLoss<T>>>(view);
+  if (loss == "amplitude" || loss == "amplitude and peak") rule = std::make_unique<Gradient<T, AmplitudeLoss<T>>>(view);
   if (loss == "intensity") rule = std::make_unique<Gradient<T, IntensityLoss<T>>>(view);
   if (loss == "poisson") rule = std::make_unique<Gradient<T, PoissonLoss<T>>>(view);
+  if (loss == "amplitude and peak") rule = std::make_unique<WithPeak<T>>(std::move(rule));
   if (!rule) throw py::value_error("the core has no loss named " + loss);
   return {std::move(rule), py::make_tuple(packed, saturated), y.length(), y.count()};
 }

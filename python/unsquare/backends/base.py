@@ -65,7 +65,10 @@ class Backend(ABC):
 
     @abstractmethod
     def gradient_rule(self, loss: str, y: Array, saturated: Array | None = None) -> Rule:
-        """z ↦ ∂loss/∂z̄, with the sums of the loss, |z|² and |z|⁴."""
+        """z ↦ ∂loss/∂z̄, with the sums of the loss, |z|² and |z|⁴.
+
+        "amplitude and peak" adds a sum near the 32nd power of the largest misfit.
+        """
 
     @abstractmethod
     def message_rule(

@@ -17,6 +17,9 @@ from unsquare.priors.spectrum import LearnedSpectrum
 _MURKY = 0.25
 # The amplitude's divergence is only approximate, so it must win by this share.
 _POLAR_MARGIN = 0.02
+# The share of a white signal's divergence above which "auto" takes x for one. Under a steep beam
+# the blocks would then learn only that beam, and lose a tenth where it is dim.
+_WHITE = 0.97
 # On fewer points the classes cost about as much as they gain.
 _FEWEST_POINTS = 48 * 48
 # A member with less weight is left out of some calls: at first this many, then twice that.
@@ -86,6 +89,8 @@ class _Blend:
             alpha[rows] = self._spectrum(noisy[rows], variance[rows], part, items[rows])
             out[rows] = part
         slow = variance >= self._stalled * self._earlier[items]
+        if self._stalled and self._signals.beam is not None:
+            slow &= alpha * (1 + variance) < _WHITE
         self._on[items] |= slow & (variance * alpha < _MURKY)
         self._earlier[items] = variance
         self._asleep[items] -= 1

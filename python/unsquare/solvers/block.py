@@ -21,7 +21,7 @@ from unsquare.priors import Signals
 from unsquare.priors.colors import Colors
 from unsquare.solvers.budget import Budget
 from unsquare.solvers.call import Call
-from unsquare.solvers.outliers import Fields, Screen
+from unsquare.solvers.outliers import PEAK, Fields, Screen
 from unsquare.solvers.problem import Plan, Problem
 from unsquare.solvers.search import search
 from unsquare.solvers.verdict.messages import explain
@@ -65,7 +65,7 @@ def _screened(call: Call, solver: "Solver", block: Block, x0: Array | None) -> F
         fields, outliers = screen.solve(block)
     else:
         fields, outliers = fit(block, rows, 0 * rows), 0 * rows
-    fields.pop(OFFSETS, None)
+    fields = {name: values for name, values in fields.items() if name not in (OFFSETS, PEAK)}
     told = zip(fields["message"], fields["passes"].tolist(), outliers.tolist(), strict=True)
     return fields | {"message": [account.told(*counts) for account, *counts in told]}
 
@@ -141,7 +141,8 @@ class Solver:
             "x": whole.in_user_units(np.arange(count), x).astype(dtype, copy=False),
             "error_estimate": np.array([verdict.error for verdict in verdicts]),
             "residual": np.array([fit.residual for fit in fits]),
-            "passes": budget.spent,
+            "passes": budget.counts,
+            PEAK: np.array([fit.peak for fit in fits]),
             "converged": np.array([verdict.reason is None for verdict in verdicts]),
             "message": np.fromiter(map(explain, cases, verdicts), object),
         }

@@ -35,7 +35,7 @@ class Call:
     progress: bool | str
     callback: Callback | None
     color_axis: int | None = None
-    """Of the batch, and not negative."""
+    """Of the batch."""
 
     def batch(self, unsolved: Mapping[str, Any]) -> Batch:
         """Room for the results, with those fields beside x."""
@@ -58,13 +58,12 @@ def as_refinements(A: Operator, refine: str | Iterable[str]) -> frozenset[str] |
 
 
 def as_color_axis(color_axis: object, batch: Shape) -> int | None:
-    """A negative one counts back from the last axis of the batch."""
     if color_axis is None:
         return None
     axis = as_number(color_axis, "color_axis")
-    if axis not in range(-len(batch), len(batch)):
+    if axis not in range(len(batch)):
         raise ValueError(
-            f"expected color_axis to be one of the axes of y before those of the patterns, "
+            f"expected color_axis to count, from zero, one of the axes of y before the patterns, "
             f"which have shape {batch}, but got {color_axis}"
         )
-    return int(axis) % len(batch)
+    return int(axis)

@@ -31,6 +31,8 @@ _WORTH, _WORTH_AFTER_FAILURE = 0.005, 0.1
 _ROUNDS, _LEAST_PASSES = 5, 30
 
 Fields = dict[str, Any]
+PEAK = "peak"
+"""A field that no result keeps: the largest misfit, over their root mean square."""
 
 
 @dataclass(frozen=True)
@@ -50,22 +52,16 @@ class Screen:
     def solve(self, block: Block) -> tuple[Fields, Array]:
         """The fields of a result, and how many measurements of each item are left out."""
         everything, spikes = np.arange(len(block.items)), self._spikes(block)
+        spiky = spikes is not None and spikes.any(axis=1)
         if spikes is not None and not self._is_speckle:
             spikes = None  # They may well be real, so they are doubted only if the solve fails.
         counts = np.zeros_like(everything) if spikes is None else spikes.sum(axis=1)
         fields = self.fit(block.without(spikes, self.channel), everything, 0 * counts)
-        rows = np.flatnonzero(
-            ((fields["residual"] > limits.EXACT) | (counts > 0)) & self._can_go_on(fields)
+        peaked = (fields[PEAK] > _FAR - 1) & (fields["residual"] > limits.EXACT)
+        doubtful = (peaked | (counts > 0) | (spiky & ~fields["converged"])) & self._can_go_on(
+            fields
         )
-        if len(rows) == 0 or self.A.shape[0] < _FEWEST:
-            return fields, counts
-        whole = len(rows) == len(everything)
-        some = fields if whole else {name: values[rows] for name, values in fields.items()}
-        sizes = np.abs(self._misfits(block if whole else block.take(rows), some)[0])
-        fields["passes"][rows] += 1
-        typical = np.sqrt(np.einsum("ij,ij->i", sizes, sizes) / sizes.shape[1])
-        doubtful = (counts[rows] > 0) | ~fields["converged"][rows]
-        rows = rows[doubtful | (sizes.max(axis=1) > (_FAR - 1) * typical)]
+        rows = np.flatnonzero(doubtful & (self.A.shape[0] >= _FEWEST))
         for group in [everything] * (len(rows) > 0) if self.together else rows[:, np.newaxis]:
             part, own = block.take(group), {name: values[group] for name, values in fields.items()}
             out = np.zeros(part.y.shape, bool) if spikes is None else spikes[group]
@@ -83,7 +79,7 @@ class Screen:
         for turn in range(_ROUNDS):
             if not self._can_go_on(fields).all():
                 break
-            fields["passes"] += turn > 0
+            fields["passes"] += 1
             found = self._refuted(block, fields, out)
             if turn == 0 and (spikes := self._spikes(block)) is not None:
                 found |= spikes & ~fields["converged"][:, np.newaxis]

@@ -62,7 +62,7 @@ def reconstruct(
             ``"sparse"``, an object from `unsquare.priors`, or a denoiser
             ``function(noisy, variance)``.
         color_axis: The axis of the batch that holds the colours of one picture, which then share
-            a learned prior. A negative one counts back from the last axis of the batch.
+            a learned prior.
         valid: False for measurements to ignore, broadcast against y. NaN, infinity and detectors'
             marks for gaps are always ignored, and hot pixels are found.
         saturation: Values of y at or above it only bound the intensity from below.

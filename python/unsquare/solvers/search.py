@@ -14,6 +14,7 @@ from unsquare.channels import Noiseless
 from unsquare.solvers import forms, starts
 from unsquare.solvers.methods import METHODS
 from unsquare.solvers.methods.base import Descent, Method, run
+from unsquare.solvers.methods.denoised import denoised
 from unsquare.solvers.methods.gvamp import gvamp
 from unsquare.solvers.problem import Problem
 from unsquare.solvers.verdict import limits, standing
@@ -82,7 +83,19 @@ def _follow_up(case: Case) -> Verdict:
         verdict = judge(case)
         if verdict.reason is None or verdict.reason.final:
             break
-    return verdict
+    return _with_prior(case, verdict)
+
+
+def _with_prior(case: Case, verdict: Verdict) -> Verdict:
+    """A fit that message passing has not improved on is at least denoised."""
+    problem, best = case.problem, verdict.best
+    bare = not (verdict.reason or verdict.shown.informed or best.exact)
+    if not (bare and problem.plan.method == "auto" and problem.plan.prior and case.has_passes):
+        return verdict
+    method = partial(denoised, error=min(best.error, verdict.error), variance=best.variance)
+    start = partial(starts.exact_start, x=best.x)
+    (case.denoised,) = Attempt(problem, start, best.origin, method).make(problem)
+    return judge(case)
 
 
 Opening = Iterator[tuple[list[Case], Problem, Attempt]]

@@ -13,6 +13,7 @@ from unsquare._arrays import Array, batch_shape
 from unsquare._extras import require
 from unsquare.data.result import Result
 from unsquare.operators import OperatorLike, as_operator
+from unsquare.solvers.call import as_color_axis
 from unsquare.stacks.chunks import ChunkSolver, item_shapes
 from unsquare.stacks.scans.solver import OWN_VIEW, ScanChunkSolver, chunk_solver
 
@@ -65,6 +66,9 @@ def _reconstruct_lazily(A: OperatorLike, y: Any, **options: Any) -> LazyResult:
         y = y.reshape(shape)
     batch = batch_shape(y, shape, "y")
     options |= {"y": y, "threads": options.get("threads") or 1}
+    # A picture's colours must lie in one chunk.
+    colors = as_color_axis(options.pop("color_axis", None), batch)
+    chunks = tuple(-1 if axis == colors else y.chunks[axis] for axis in range(len(batch)))
     outer = [f"batch{axis}" for axis in range(len(batch))]
     names, blocks = [], []
     for name, item in item_shapes(A).items():
@@ -72,13 +76,13 @@ def _reconstruct_lazily(A: OperatorLike, y: Any, **options: Any) -> LazyResult:
         if isinstance(value, da.Array) or np.ndim(value) > len(item):  # type: ignore[arg-type]
             spread = da.broadcast_to(da.asarray(options.pop(name)), batch + item)
             names.append(name)
-            blocks.append(spread.rechunk(y.chunks[: len(batch)] + (-1,) * len(item)))
+            blocks.append(spread.rechunk(chunks + (-1,) * len(item)))
             blocks.append([*outer, *(f"{name}{axis}" for axis in range(len(item)))])
     solver = chunk_solver(A, options)
     # One node of the graph, so a worker fetches and factorises it once.
     resident = dask.delayed(solver, traverse=False)
     records = da.blockwise(
-        functools.partial(_solve_block, names, len(batch)),
+        functools.partial(_solve_block, names, len(batch), colors),
         outer,
         resident,
         None,
@@ -108,9 +112,18 @@ def _operators(solver: ScanChunkSolver, records: Array) -> Array:
     return operators
 
 
-def _solve_block(names: list[str], batch_ndim: int, solver: ChunkSolver, *blocks: Array) -> Array:
+def _solve_block(
+    names: list[str], batch_ndim: int, colors: int | None, solver: ChunkSolver, *blocks: Array
+) -> Array:
     batch = blocks[0].shape[:batch_ndim]
     if 0 in batch:
         return np.zeros(batch, solver.dtype)
-    rows = (block.reshape(-1, *block.shape[batch_ndim:]) for block in blocks)
-    return solver.solve(**dict(zip(names, rows, strict=True))).reshape(batch)
+    if colors is None:
+        rows = (block.reshape(-1, *block.shape[batch_ndim:]) for block in blocks)
+        return solver.solve(**dict(zip(names, rows, strict=True))).reshape(batch)
+    records = np.zeros(batch, solver.dtype)
+    for place in np.ndindex(batch[:colors] + batch[colors + 1 :]):
+        picture = (*place[:colors], slice(None), *place[colors:])
+        arrays = {name: block[picture] for name, block in zip(names, blocks, strict=True)}
+        records[picture] = solver.solve(**arrays, color_axis=0)
+    return records

@@ -31,6 +31,7 @@ class Candidate:
     informed: bool  # It comes from message passing, which has used the prior and the channel.
     settled: bool
     residual: float
+    peak: float  # The largest misfit, over their root mean square.
     exact: bool
     close: bool  # The residual is under half of what chance gives.
     evidence: float  # How unlikely so good a fit is by chance, in nats for each unknown.
@@ -63,6 +64,7 @@ class Case:
     candidates: list[Candidate] = field(default_factory=list)
     readings: dict[str, Candidate] = field(default_factory=dict)  # Fits to `forms.READINGS`.
     rivalled: Array | None = None  # The x whose look-alikes have been tried.
+    denoised: Candidate | None = None  # The best fit, once the prior has been applied to it.
     taken_as_real: bool = False
 
     def add(self, c: Candidate) -> None:

@@ -19,7 +19,7 @@ _SAMPLE = 256
 def examine(problem: Problem, form: Problem, step: Step, marks: dict[str, Any]) -> list[Candidate]:
     """``step`` comes from a ``form`` of the problem, and the candidates are the problem's own."""
     x, prior, gradient = step.x, problem.plan.prior, np.empty_like(step.x)
-    loss, power, fourth = form.gradient(x, gradient)
+    loss, power, fourth, peak = _misfit(form, x, gradient)
     if (lost := ~np.isfinite(fourth)).any():
         x[lost], loss[lost], power[lost], fourth[lost] = 0, form.moments[0][lost], 0, 0
     residual = np.sqrt(loss / form.moments[0])
@@ -59,6 +59,7 @@ def examine(problem: Problem, form: Problem, step: Step, marks: dict[str, Any]) 
         "informed": informed,
         "settled": (step.settled | (exact & ~covered)) & ~lost,
         "residual": residual,
+        "peak": peak,
         "exact": exact,
         "close": residual < chance / 2,
         "evidence": evidence,
@@ -84,7 +85,7 @@ def examine(problem: Problem, form: Problem, step: Step, marks: dict[str, Any]) 
     }
     if form is not problem:
         problem.backend.combine(x, (form.units / problem.units, x))
-        whole = problem.gradient(x, gradient)[0]
+        whole, _, _, fields["peak"] = _misfit(problem, x, gradient)
         fields["residual"] = np.sqrt(whole / problem.moments[0])
         fields["held_out"] = overfit(problem, form, whole, loss) * kept
         fields["exact"] = exact & (fields["residual"] < 3 * limits.EXACT)
@@ -96,6 +97,12 @@ def examine(problem: Problem, form: Problem, step: Step, marks: dict[str, Any]) 
         Candidate(x[row : row + 1], **dict(zip(columns, values, strict=True)))
         for row, values in enumerate(zip(*columns.values(), strict=True))
     ]
+
+
+def _misfit(problem: Problem, x: Array, gradient: Array) -> tuple[Array, Array, Array, Array]:
+    """`Problem.gradient`, and about the largest misfit over their root mean square."""
+    loss, power, fourth, peak = problem.gradient(x, gradient, "amplitude and peak")
+    return loss, power, fourth, (peak * problem.count) ** (1 / 32) / np.sqrt(loss)
 
 
 def _points(problem: Problem, x: Array) -> Array:

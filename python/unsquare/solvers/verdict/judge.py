@@ -31,6 +31,8 @@ def judge(case: Case) -> Verdict:
     # An estimate assumes a true fit, unless it is that of message passing with a model that holds.
     if verdict.reason and not (verdict.reason.bounded and standing.is_modelled(case, best)):
         verdict.error = float(np.fmax(verdict.error, 1))
+    if case.denoised is not None:
+        _prefer_denoised(case, verdict, case.denoised)
     if case.taken_as_real:  # A small imaginary part would show only to second order.
         verdict.error = max(verdict.error, math.sqrt(best.residual))
     verdict.error = min(verdict.error, 2**0.5)
@@ -62,8 +64,7 @@ def _by_measurement(case: Case, verdict: Verdict, spread: Spread) -> None:
     verdict.error, last = measured, case.candidates[-1]
     # If message passing has done better, it differs from least squares by a part of the latter's
     # error, and fits no worse than the truth would.
-    fits = last.residual < limits.NEAR * math.sqrt(best.variance / case.problem.parts)
-    if last.informed and last.settled and fits:
+    if last.informed and last.settled and _fits_as_truth(case, last, best):
         distance, own = case.distance(last.x, best.x), last.error * max(measured / best.error, 1)
         if distance < measured:
             least = math.sqrt(measured**2 - distance**2) / limits.WEAK
@@ -75,6 +76,19 @@ def _by_measurement(case: Case, verdict: Verdict, spread: Spread) -> None:
     # Noise averages over all the intensities that each unknown has. Nothing else need.
     unaveraged = measured * math.sqrt(1 + max(best.spare, 0) / best.fitted)
     _add_systematic(verdict, best.systematic, unaveraged)
+
+
+def _prefer_denoised(case: Case, verdict: Verdict, c: Candidate) -> None:
+    """Unless it has moved by more than the error, or fits worse than the truth would."""
+    moved = case.distance(c.x, verdict.best.x)
+    if moved < verdict.error and _fits_as_truth(case, c, verdict.best):
+        # What was taken away is error, as far as the denoiser's own account bears that out.
+        gained = min(moved**2, max(min(verdict.best.error, verdict.error) ** 2 - c.error**2, 0))
+        verdict.shown, verdict.error = c, math.sqrt(verdict.error**2 - gained / limits.WEAK**2)
+
+
+def _fits_as_truth(case: Case, c: Candidate, best: Candidate) -> bool:
+    return c.residual < limits.NEAR * math.sqrt(best.variance / case.problem.parts)
 
 
 def _second_order(case: Case, shown: Candidate, error: float) -> float:
