@@ -65,7 +65,10 @@ class Backend(ABC):
 
     @abstractmethod
     def gradient_rule(self, loss: str, y: Array, saturated: Array | None = None) -> Rule:
-        """z ↦ ∂loss/∂z̄, with the sums of the loss, |z|² and |z|⁴."""
+        """z ↦ ∂loss/∂z̄, with the sums of the loss, |z|² and |z|⁴.
+
+        "amplitude and peak" adds a sum near the 32nd power of the largest misfit.
+        """
 
     @abstractmethod
     def message_rule(
@@ -76,8 +79,12 @@ class Backend(ABC):
         steps: Array,
         real: bool,
         saturated: Array | None,
+        parameters: Array | None = None,
     ) -> Rule:
-        """The measurements' half of an iteration of message passing."""
+        """The measurements' half of an iteration of message passing.
+
+        ``parameters`` has a row for each item, if the channel needs more than a level of noise.
+        """
 
 
 def column(values: ArrayLike, like: Array) -> Array:

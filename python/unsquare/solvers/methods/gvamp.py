@@ -13,8 +13,9 @@ from unsquare._arrays import Array, clip
 from unsquare.data.rows import Rows
 from unsquare.operators.gram import Beam, Gram
 from unsquare.priors import Denoiser, Prior
+from unsquare.priors.colors import Together
 from unsquare.solvers.methods.base import Step, Steps
-from unsquare.solvers.methods.posterior import posterior_pass
+from unsquare.solvers.methods.posterior import Posteriors
 from unsquare.solvers.problem import Problem
 from unsquare.solvers.starts import Start
 
@@ -22,6 +23,9 @@ from unsquare.solvers.starts import Start
 _WINDOW = 8
 # Below this variance the errors evolve linearly, and only that of the norm of x needs damping.
 _CLOSE = 0.03
+# Behind uneven masks and too few of them, a full step of an adaptive prior's message lets slow
+# errors of phase grow by a fifth an iteration.
+_PRIOR_SHARE = 0.8
 
 
 @dataclass
@@ -67,11 +71,13 @@ def gvamp(problem: Problem, start: Start, damping: float = 1.0) -> Steps:
     # Bounds in place of measurements, and priors that ask for damping, have other unstable modes.
     wary = (problem.saturated_count > 0) | (damping < 1)
     s = _begin(problem, start.x, start.variance, wary, has_field=not whitened)
-    close = np.zeros(len(problem), bool)
+    close, posteriors = np.zeros(len(problem), bool), Posteriors(problem)
     while True:
         # Otherwise, a longer step than this would make the norm of x oscillate.
         eta = np.where(close, 1, min(damping, 1.6 / problem.noise.kind.stiffness))
-        _channel_step(problem, s, close)
+        _channel_step(problem, posteriors, s, close)
+        if isinstance(denoise, Together):
+            denoise.own_share = float(np.mean(s.variance / s.r_variance))
         if beam is None:
             s.signal, fitted, x_variance = _signal_step(problem, gram, s, s.data, denoise)
         else:
@@ -85,6 +91,7 @@ def gvamp(problem: Problem, start: Start, damping: float = 1.0) -> Steps:
         left = yield Step(s.x, settled, error, s.freedom, s.r_variance, s.excess, 1 / s.precision)
         if left is not None:
             problem, s = left[0], s.take(left[1])
+            posteriors.keep(*left)
         close = _is_close(s)
 
 
@@ -124,12 +131,12 @@ def _is_close(s: State) -> Array:
     return np.asarray(near & ~s.wary)
 
 
-def _channel_step(problem: Problem, s: State, close: Array) -> None:
+def _channel_step(problem: Problem, posteriors: Posteriors, s: State, close: Array) -> None:
     """The one pass of an iteration: make ω, take the posterior, and apply the adjoint to r."""
     n = problem.A.shape[0]
     total = np.minimum(s.variance + s.excess, 1)
     step = [s.push, s.keep, s.keep_gain, s.reach, total]
-    sums = posterior_pass(problem, s.message, s.signal, s.data, step)
+    sums = posteriors.run_pass(s.message, s.signal, s.data, step)
     fall, moved, outward = sums / (n * total)
 
     # For a true variance, 1 − α is also `moved`, the mean of |ẑ − ω|² over that variance. Half of
@@ -151,6 +158,22 @@ def _channel_step(problem: Problem, s: State, close: Array) -> None:
     s.excess = seen * (np.maximum(1 - s.variance / seen, 0) + np.minimum(s.excess / total, 1)) / 2
     s.variance = seen - s.excess
     s.r_variance = seen * alpha * s.reach + s.excess
+    if problem.noise.most is not None:
+        _revise_gain(
+            posteriors.level, problem.noise.most, s, np.minimum(seen / total, 1), problem.parts
+        )
+
+
+def _revise_gain(gain: Array, most: Array, s: State, misfit: Array, parts: int) -> None:
+    """In place: the fit shows a learned gain better than the dark values did, up to their limit.
+
+    ``misfit`` is below one if the noise is less than was assumed.
+    """
+    worth = parts / 4  # The variance of noise on z that a unit of gain stands for.
+    gain *= misfit ** (worth * gain / (worth * gain + s.variance))
+    taken = np.clip(worth * (most - gain), 0, s.excess / 2) * (s.variance < worth * most)
+    gain += taken / worth
+    s.excess -= taken
 
 
 def _signal_step(
@@ -194,10 +217,21 @@ def _signal_step(
         added = np.maximum(1 / variance - s.precision, 1e-9)
         noisy = np.empty_like(s.x)
         problem.backend.combine(noisy, (1 / (variance * added), s.x), (-1 / added, s.field))
+        old = s.precision
         apply(denoise, noisy, added)
-        problem.backend.combine(s.field, (s.precision + added, s.x), (-added, noisy))
+        new, share = s.precision, _prior_share(problem)
+        s.precision = (share / np.sqrt(new) + (1 - share) / np.sqrt(old)) ** -2
+        weight, kept = share * s.precision / new, (1 - share) * s.precision / old
+        terms = (weight * (new + added), s.x), (-weight * added, noisy), (kept, s.field)
+        problem.backend.combine(s.field, *terms[: 2 + kept.any()])
         variance = fit()
     return s.x, gram.lit_share - s.precision * variance, variance
+
+
+def _prior_share(problem: Problem) -> Array:
+    """How much of the prior's new message to take."""
+    prior = problem.plan.prior
+    return np.where(problem.is_tall | (prior is None or not prior.adaptive), 1, _PRIOR_SHARE)
 
 
 def _step_under_beam(

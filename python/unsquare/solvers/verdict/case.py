@@ -1,6 +1,6 @@
 """All that is known of one item: what the search gathers, and the judge reads."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -31,6 +31,7 @@ class Candidate:
     informed: bool  # It comes from message passing, which has used the prior and the channel.
     settled: bool
     residual: float
+    peak: float  # The largest misfit, over their root mean square.
     exact: bool
     close: bool  # The residual is under half of what chance gives.
     evidence: float  # How unlikely so good a fit is by chance, in nats for each unknown.
@@ -63,6 +64,7 @@ class Case:
     candidates: list[Candidate] = field(default_factory=list)
     readings: dict[str, Candidate] = field(default_factory=dict)  # Fits to `forms.READINGS`.
     rivalled: Array | None = None  # The x whose look-alikes have been tried.
+    denoised: Candidate | None = None  # The best fit, once the prior has been applied to it.
     taken_as_real: bool = False
 
     def add(self, c: Candidate) -> None:
@@ -82,7 +84,12 @@ class Case:
     def detector(self) -> Detector:
         problem, y = self.problem, self.problem.backend.get(self.problem.y[self.row])
         stated, corrected = problem.noise.stated, problem.plan.corrected
-        return Detector.of(y, problem.mean[self.row], stated, corrected=corrected)
+        found = Detector.of(y, problem.mean[self.row], stated, corrected=corrected)
+        if (most := problem.noise.most) is None or stated is not None:
+            return found
+        # An offset that is a little out hides a camera's gain, so there may be more noise than shows.
+        read = problem.noise.read(self.row)
+        return replace(found, shot=max(most[self.row], found.shot), read=read, known=not read)
 
     @property
     def redundancy(self) -> float:

@@ -19,7 +19,7 @@ _SAMPLE = 256
 def examine(problem: Problem, form: Problem, step: Step, marks: dict[str, Any]) -> list[Candidate]:
     """``step`` comes from a ``form`` of the problem, and the candidates are the problem's own."""
     x, prior, gradient = step.x, problem.plan.prior, np.empty_like(step.x)
-    loss, power, fourth = form.gradient(x, gradient)
+    loss, power, fourth, peak = _misfit(form, x, gradient)
     if (lost := ~np.isfinite(fourth)).any():
         x[lost], loss[lost], power[lost], fourth[lost] = 0, form.moments[0][lost], 0, 0
     residual = np.sqrt(loss / form.moments[0])
@@ -53,12 +53,13 @@ def examine(problem: Problem, form: Problem, step: Step, marks: dict[str, Any]) 
     background = 1 - np.sqrt(np.maximum(form.contrast, 0) / (contrast + 1e-15))
     shortfall = np.abs(np.sqrt(power) - 1) - scatter / 6
     confined = suspect & informed & (prior is not None and prior.confining)
-    compact = informed & _is_compact(form, x)
+    compact = informed & _is_compact(form, x, step.error)
     placed = covered & ~compact  # Theory leaves no doubt of where it lies.
     fields = {
         "informed": informed,
         "settled": (step.settled | (exact & ~covered)) & ~lost,
         "residual": residual,
+        "peak": peak,
         "exact": exact,
         "close": residual < chance / 2,
         "evidence": evidence,
@@ -84,7 +85,7 @@ def examine(problem: Problem, form: Problem, step: Step, marks: dict[str, Any]) 
     }
     if form is not problem:
         problem.backend.combine(x, (form.units / problem.units, x))
-        whole = problem.gradient(x, gradient)[0]
+        whole, _, _, fields["peak"] = _misfit(problem, x, gradient)
         fields["residual"] = np.sqrt(whole / problem.moments[0])
         fields["held_out"] = overfit(problem, form, whole, loss) * kept
         fields["exact"] = exact & (fields["residual"] < 3 * limits.EXACT)
@@ -98,6 +99,12 @@ def examine(problem: Problem, form: Problem, step: Step, marks: dict[str, Any]) 
     ]
 
 
+def _misfit(problem: Problem, x: Array, gradient: Array) -> tuple[Array, Array, Array, Array]:
+    """`Problem.gradient`, and about the largest misfit over their root mean square."""
+    loss, power, fourth, peak = problem.gradient(x, gradient, "amplitude and peak")
+    return loss, power, fourth, (peak * problem.count) ** (1 / 32) / np.sqrt(loss)
+
+
 def _points(problem: Problem, x: Array) -> Array:
     """A sample shows whether ordinary points hold the power, which saves counting."""
     if (view := problem.A.field_of_view) is not None:
@@ -107,12 +114,15 @@ def _points(problem: Problem, x: Array) -> Array:
     return points
 
 
-def _is_compact(problem: Problem, x: Array) -> Array | bool:
+def _is_compact(problem: Problem, x: Array, error: Array) -> Array | bool:
     prior = problem.plan.prior
     if not (prior and prior.adaptive) or problem.is_tall.all():
         return False
     lit = x if problem.A.relative_light is None else problem.gram.whiten(problem.times_gram(x))
-    return np.asarray(~problem.is_tall & (_ordinary_share(problem, lit) < limits.COMPACT))
+    # Masks of uneven modulus leave x partly empty too, which one exact, complex pattern feels.
+    speckled = problem.gram.diagonal and not problem.gram.smooth and problem.oversampling < 1.5
+    empty = _ordinary_share(problem, lit) < limits.COMPACT
+    return np.asarray(~problem.is_tall & (empty | (speckled & (error < limits.COMPACT_ERROR[0]))))
 
 
 def _ordinary_share(problem: Problem, x: Array) -> Array:
