@@ -294,13 +294,12 @@ def test_a_glob_is_in_natural_order_and_a_mixed_folder_is_refused():
         read_array("f/frame*.png")
 
 
-def test_only_grey_pictures_are_read():
+def test_a_picture_is_grey_unless_its_colours_differ():
     grey = Image.fromarray((STACK[0] // 256).astype(np.uint8))
     grey.convert("RGB").save("grey.png")
     np.testing.assert_array_equal(read_array("grey.png"), STACK[0] // 256)
     Image.new("RGB", (4, 4), "red").save("red.png")
-    with pytest.raises(FileError, match="colour"):
-        read_array("red.png")
+    np.testing.assert_array_equal(read_array("red.png"), np.tile([255, 0, 0], (4, 4, 1)))
 
 
 @pytest.mark.parametrize("name", ["a.npz", "a:b.h5", "a.mat"])

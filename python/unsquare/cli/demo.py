@@ -14,10 +14,9 @@ from pathlib import Path
 import numpy as np
 
 import unsquare as us
-from unsquare._arrays import Array
 from unsquare._resources import require_memory
 from unsquare.cli.options import COUNT, SEED
-from unsquare.output.figures import check_figure, new_figure, save_figure
+from unsquare.output.figures import as_picture, check_figure, new_figure, save_figure
 from unsquare.photos import read_photo, sample_photo
 from unsquare.preprocess import Preprocess
 
@@ -74,7 +73,7 @@ def run(arguments: argparse.Namespace) -> int:
         start = time.perf_counter()
         with warnings.catch_warnings(action="ignore", category=us.ConvergenceWarning):
             finished = us.reconstruct(
-                operator, patterns, real=True, progress=sys.stderr.isatty() and name
+                operator, patterns, real=True, color_axis=0, progress=sys.stderr.isatty() and name
             )
         seconds = time.perf_counter() - start
         error = us.relative_error(finished.x, photo)
@@ -88,15 +87,9 @@ def run(arguments: argparse.Namespace) -> int:
     columns = len(panels) // 2
     figure = new_figure((5 * columns, 2 * (5 * np.clip(height / width, 0.3, 1.5) + 0.35)))
     for axes, (title, planes) in zip(figure.subplots(2, columns).flat, panels.items(), strict=True):
-        axes.imshow(_as_picture(planes))
+        axes.imshow(as_picture(planes))
         axes.set_title(title)
         axes.set_axis_off()
     save_figure(figure, output, dpi=100)
     print(f"Saved {output}")
     return 0
-
-
-def _as_picture(planes: Array) -> Array:
-    rgb = np.broadcast_to(planes, (3, *planes.shape[1:]))
-    levels: Array = np.round(255 * np.clip(rgb, 0, 1)).astype(np.uint8)
-    return np.moveaxis(levels, 0, -1)

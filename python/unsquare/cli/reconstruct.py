@@ -72,6 +72,7 @@ def _add_inputs(parser: argparse.ArgumentParser) -> None:
         help="the zero frequency is in the middle; default: as stored, or the smooth reading",
     )
     add("--stack-axis", type=int, metavar="N", help="default: last in MATLAB files, else first")
+    add("--color-axis", type=int, metavar="N", help="holds colours; default: as a picture says")
     add("--mask-slowest", action="store_true", help="all items' first patterns come first")
     add("--padded", action="store_true", help="the patterns are larger than the masks")
     add("--ndim", type=int, choices=[1, 2, 3], help="axes of x; default: a 2-D array is one mask")

@@ -129,6 +129,8 @@ def _coded(
             noise = us.PoissonNoise(float(y.mean(dtype=np.float64)) / arguments.photons)
             y = us.measure(A, x, noise, seed=rng)
     arrays = {"intensities": y, "masks": A.masks, "centered": np.array(A.centered), "truth": x}
+    if len(x) == 3 and x.ndim == 3 and is_photo(Path(arguments.image)):
+        arrays["color_axis"] = np.array(0)
     return arrays | ({"gain": np.array(noise.gain)} if noise else {}), y.shape
 
 

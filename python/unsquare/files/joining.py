@@ -25,7 +25,7 @@ def joined(count: int, part: Callable[[int, ExitStack], Stored], *, stack: bool)
         first = first or one
         if _kind(one) != _kind(first):
             raise FileError(f"{one.label}: is {_kind(one)}, but {first.label} is {_kind(first)}")
-        lengths.append(one.shape[0] if len(one.shape) > 2 else 1)
+        lengths.append(one.shape[0] if _has_pages(one) else 1)
         paths |= dict.fromkeys(one.paths)
         first = replace(first, live=first.live or one.live, hollow=first.hollow or one.hollow)
     assert first is not None
@@ -50,13 +50,21 @@ def joined(count: int, part: Callable[[int, ExitStack], Stored], *, stack: bool)
             return np.concatenate(blocks)
 
         whole = Stored((int(starts[-1]), *shape), first.dtype, fetch, paths=tuple(paths))
-        return replace(whole, live=first.live, hollow=first.hollow)
+        moved = len(whole.shape) - len(first.shape)
+        colors = first.colors and replace(first.colors, axis=first.colors.axis + moved)
+        # Channels that were run together are mere frames.
+        colors = colors if colors and colors.axis else None
+        return replace(whole, colors=colors, live=first.live, hollow=first.hollow)
 
-    frames = run(lengths, first.shape[len(first.shape) > 2 :])
-    if not stack or len(set(lengths)) > 1 or len(first.shape) < 3:
+    frames = run(lengths, first.shape[_has_pages(first) :])
+    if not stack or len(set(lengths)) > 1 or not _has_pages(first):
         return frames
     return replace(run([1] * count, first.shape), pages=frames if len(first.shape) == 3 else None)
 
 
+def _has_pages(one: Stored) -> bool:
+    return len(one.shape) > 2 + bool(one.colors and one.colors.certain)
+
+
 def _kind(one: Stored) -> str:
-    return f"{sized(one.shape[len(one.shape) > 2 :])} of {one.dtype.newbyteorder('=')}"
+    return f"{sized(one.shape[_has_pages(one) :])} of {one.dtype.newbyteorder('=')}"

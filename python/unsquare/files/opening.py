@@ -36,6 +36,7 @@ READERS: dict[str, Callable[[Path, ExitStack], Contents]] = {
     ".edf": open_edf,
     **dict.fromkeys([".csv", ".tsv", ".txt"], open_csv),
 }
+_GREY = "masks", "matrix", "support", "probe"
 # Where NeXus, Eiger and CXI files keep these.
 _USUAL = {
     **dict.fromkeys(
@@ -138,9 +139,11 @@ def _open(path: Path, contents: Contents, name: str, role: str) -> Stored:
         raise FileError(f"{label}: holds {stored.dtype}, not numbers")
     if 0 in stored.shape:
         raise FileError(f"{label}: is empty")
+    if stored.colors and stored.colors.certain and role in _GREY:
+        raise FileError(f"{label}: is in colour, but {role} must be grey")
     if stored.hollow and role != "intensities":
         raise FileError(f"{label}: declares frames that were never written")
-    if stored.unmarked and role not in ("intensities", "dark", "array"):
+    if stored.unmarked and role not in ("intensities", "dark", "flat", "array"):
         stored = replace(stored, fetch=stored.unmarked)  # Only a detector's frames have gaps.
 
     def sibling(role: str) -> Stored | None:

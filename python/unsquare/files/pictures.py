@@ -4,6 +4,7 @@ import copy
 import re
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from unsquare._arrays import Array, DType, Shape
 from unsquare._extras import require
 from unsquare.data.gaps import gap_value
 from unsquare.files.stored import (
+    Colors,
     Contents,
     Index,
     Stored,
@@ -23,7 +25,7 @@ from unsquare.files.stored import (
 
 
 def open_picture(path: Path, resources: ExitStack) -> Contents:
-    """Grey levels as they are stored, and every frame of an animation."""
+    """Levels as they are stored, and every frame of an animation."""
     kind = path.suffix[1:].capitalize()
     # Image.open would warn of a large picture, whether or not it fits.
     open_image = getattr(require(f"PIL.{kind}ImagePlugin", "files"), f"{kind}ImageFile")
@@ -39,12 +41,25 @@ def open_picture(path: Path, resources: ExitStack) -> Contents:
     image = resources.enter_context(open_image(path))
     stretch = {"L;2": 85, "L;4": 17}.get(packing, 1)  # Pillow takes these up to 255.
 
-    def frame(number: int) -> Array:
+    def colours(number: int) -> Array:
         image.seek(frames[number])
-        levels = np.asarray(image) if grey else only_grey(np.asarray(image.convert("RGBA")))
-        return np.asarray(levels // dtype.type(stretch))
+        return np.asarray(image.convert("RGBA"))[..., :3]
 
-    return {"": lambda: _frames(len(frames), frame, shape, dtype)}
+    def frame(number: int) -> Array:
+        if not grey:
+            return only_grey(colours(number))
+        image.seek(frames[number])
+        return np.asarray(np.asarray(image) // dtype.type(stretch))
+
+    def opener() -> Stored:
+        # A palette only colours the display, and a run in colour may begin with a black frame.
+        tried = {0, len(frames) // 2, len(frames) - 1} if image.mode in ("RGB", "RGBA") else ()
+        if not any(np.ptp(colours(number), axis=-1).any() for number in tried):
+            return _frames(len(frames), frame, shape, dtype)
+        stored = _frames(len(frames), colours, (*shape, 3), dtype)
+        return replace(stored, colors=Colors(len(stored.shape) - 1, 3))
+
+    return {"": opener}
 
 
 def only_grey(colours: Array) -> Array:

@@ -65,6 +65,16 @@ def one_line(error: Exception) -> str:
 
 
 @dataclass(frozen=True)
+class Colors:
+    """The first so many along that axis. Any after them are transparency."""
+
+    axis: int
+    count: int
+    certain: bool = True
+    """False for a hyperstack's channels, which is also what some programs call any frames."""
+
+
+@dataclass(frozen=True)
 class Stored:
     """The axes are in the order in which the program that wrote the file shows them."""
 
@@ -77,6 +87,7 @@ class Stored:
     """Its name within the file."""
     paths: tuple[Path, ...] = ()
     """Every file that holds a part of the array."""
+    colors: Colors | None = None
     matlab: bool = False
     live: bool = False
     """A SWMR writer may still append to it."""

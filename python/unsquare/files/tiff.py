@@ -16,6 +16,7 @@ from unsquare._extras import require
 from unsquare.files.joining import joined
 from unsquare.files.pictures import only_grey
 from unsquare.files.stored import (
+    Colors,
     Contents,
     Index,
     Stored,
@@ -26,7 +27,7 @@ from unsquare.files.stored import (
 )
 
 _MEMORY_FOR_EACH_PAGE = 256
-_WHITE_IS_ZERO, _BLACK_IS_ZERO, _PALETTE = 0, 1, 3
+_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _PALETTE, _YCBCR = 0, 1, 2, 3, 6
 
 
 def open_tiff(path: Path, resources: ExitStack, *, alone: bool = False) -> Contents:
@@ -88,14 +89,23 @@ def _count(series: Any) -> int:
 
 def _series(path: Path, series: Any) -> Stored:
     if series.dataoffset is None or series.is_multifile:
-        return _pages(list(series), series.shape)
+        return _with_channels(_pages(list(series), series.shape), series)
     require_length(path.stat().st_size, series.dataoffset + series.nbytes)
     key, dtype = series.keyframe, series.dtype.newbyteorder(series.parent.byteorder)
     if key.photometric == _BLACK_IS_ZERO and _turn(key) == 1 and key.samplesperpixel == 1:
-        return Stored(series.shape, dtype, mapped(path, series.dataoffset, series.shape, dtype))
+        fetch = mapped(path, series.dataoffset, series.shape, dtype)
+        return _with_channels(Stored(series.shape, dtype, fetch), series)
     count = _count(series)
     rows = mapped(path, series.dataoffset, (count, *key.shape), dtype)
-    return _pictures(count, lambda i: (rows((slice(i, i + 1),))[0], key), key, series.shape)
+    stored = _pictures(count, lambda i: (rows((slice(i, i + 1),))[0], key), key, series.shape)
+    return _with_channels(stored, series)
+
+
+def _with_channels(stored: Stored, series: Any) -> Stored:
+    if stored.colors or "C" not in series.axes or len(stored.shape) != len(series.axes):
+        return stored
+    axis = series.axes.index("C")
+    return replace(stored, colors=Colors(axis, stored.shape[axis], certain=False))
 
 
 def _pages(pages: Sequence[Any], shape: Shape) -> Stored:
@@ -144,7 +154,9 @@ def _pictures(
         parts = [_picture(*read(int(i)), grey).reshape(frame)[index[split:]] for i in wanted.flat]
         return np.stack(parts).reshape(wanted.shape + parts[0].shape)
 
-    return Stored((*shape[:split], *frame), dtype, fetch)
+    rgb = samples and not grey and key.photometric in (_RGB, _YCBCR) and len(frame) == 3
+    colors = Colors(split + key.axes.index("S"), 3) if rgb else None
+    return Stored((*shape[:split], *frame), dtype, fetch, colors=colors)
 
 
 def _turn(page: Any) -> int:

@@ -4,6 +4,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from unsquare._arrays import Array
 from unsquare._extras import require
 from unsquare.files.stored import FileError
 from unsquare.output.safety import atomically, check_output
@@ -28,3 +31,10 @@ def save_figure(figure: Any, path: Path, *, dpi: int) -> None:
 
 def _format(path: Path) -> str:
     return path.suffix[1:].lower() or "png"
+
+
+def as_picture(planes: Array) -> Array:
+    """One plane or three, from zero to one, as rows of pixels of 8-bit red, green and blue."""
+    rgb = np.broadcast_to(planes, (3, *planes.shape[1:]))
+    levels: Array = np.round(255 * np.clip(rgb, 0, 1)).astype(np.uint8)
+    return np.moveaxis(levels, 0, -1)

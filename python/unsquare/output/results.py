@@ -13,6 +13,7 @@ from unsquare._arrays import Array, DType, Shape
 from unsquare._extras import require
 from unsquare.files.npy import write_header
 from unsquare.files.stored import FileError, blaming, require_room, sized
+from unsquare.output.figures import as_picture
 from unsquare.output.safety import reserve
 
 FORMAT = "unsquare result"
@@ -37,6 +38,8 @@ class Results:
     inputs: Mapping[str, Any]
     shared: Mapping[str, Array]
     """The arrays that serve every item."""
+    colors: int
+    """If more than one, the batch's last axis holds the colours of a picture."""
 
     @property
     def x_shape(self) -> Shape:
@@ -93,6 +96,8 @@ def _write_hdf5(path: Path, results: Results) -> None:
         file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION, version=__version__)
         if (centered := results.settings["centered"]) is not None:
             file.attrs["centered"] = centered
+        if results.colors > 1:
+            file.attrs["color_axis"] = len(results.batch) - 1
         file.update({**texts, **results.shared})
         datasets = {}
         for name in results.dtype.names or ():
@@ -133,11 +138,13 @@ def _write_npy(path: Path, results: Results) -> None:
 
 def _write_tiff(path: Path, results: Results) -> None:
     field = results.dtype["x"]
+    rgb = results.colors == 3 and field.ndim == 2 and field.base.kind == "f"
     offset, _ = require("tifffile", "files").imwrite(
         path,
         shape=(1, *field.shape) if len(results.x_shape) == 1 else results.x_shape,
         dtype=field.base,
-        photometric="minisblack",
+        photometric="rgb" if rgb else "minisblack",
+        planarconfig="separate" if rgb else None,
         bigtiff=math.prod(results.batch) * (field.itemsize + 1024) > 2**31,
         returnoffset=True,
     )
@@ -147,14 +154,21 @@ def _write_tiff(path: Path, results: Results) -> None:
 
 
 def _write_png(path: Path, results: Results) -> None:
-    """A row for each item: the amplitude in grey, and the phase as hue with zero at cyan."""
+    """A row for each picture: the amplitude, and the phase as hue with zero at cyan."""
     pillow = require("PIL.Image", "files")
-    x = np.concatenate([image for chunk in results.chunks for image in chunk["x"]])
-    amplitude, full = np.abs(x), np.ones(x.shape)
-    grey = np.dstack([0 * full, 0 * full, amplitude / (amplitude.max() or 1)])
-    hue = np.dstack([np.angle(x) / (2 * np.pi) + 0.5, full, amplitude > 0])
-    levels = np.round(255 * np.hstack([grey, hue])).astype(np.uint8)
-    pillow.frombytes("HSV", levels.shape[1::-1], levels.tobytes()).convert("RGB").save(path, "PNG")
+    x = np.concatenate([chunk["x"] for chunk in results.chunks])
+    planes = 3 if results.colors == 3 else 1
+    x = np.concatenate(x.reshape(-1, planes, *x.shape[1:]), axis=1)
+    total = x.sum(axis=0)
+    hue = np.dstack([np.angle(total) / (2 * np.pi) + 0.5, np.ones(total.shape), total != 0])
+    phase = pillow.frombytes(
+        "HSV", total.shape[::-1], np.round(255 * hue).astype(np.uint8).tobytes()
+    )
+    pillow.fromarray(
+        np.hstack(
+            [as_picture(np.abs(x) / (np.abs(x).max() or 1)), np.asarray(phase.convert("RGB"))]
+        )
+    ).save(path, "PNG")
 
 
 _WRITERS: dict[str, tuple[Writer, str]] = {

@@ -5,7 +5,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,8 @@ class ChunkSolver:
 
     A: Operator
     options: Mapping[str, Any]
+    colors: int = field(default=1, kw_only=True)
+    """So many items in a row are one picture."""
 
     @property
     def dtype(self) -> DType:
@@ -52,6 +54,22 @@ class ChunkSolver:
 
     def solve(self, y: Array, **own: Any) -> Array:
         """A record for each item of ``y``, even if none is usable. ``own`` adds to the options."""
+        if self.colors == 1:
+            return self._solve_together(y, own)
+        shapes = item_shapes(self.A)
+        each = [name for name in own.keys() & shapes if np.ndim(own[name]) > len(shapes[name])]
+        pictures = (slice(first, first + self.colors) for first in range(0, len(y), self.colors))
+        return np.concatenate(
+            [
+                self._solve_together(
+                    y[rows], own | {name: own[name][rows] for name in each} | {"color_axis": 0}
+                )
+                for rows in pictures
+            ],
+            dtype=self.dtype,
+        )
+
+    def _solve_together(self, y: Array, own: dict[str, Any]) -> Array:
         options = {**self.options, **own}
         records = np.zeros(len(y), self.dtype)
         try:
@@ -87,11 +105,11 @@ class ChunkSolver:
     def solve_in_turn(self, arrays: Mapping[str, Array], x0: Array | None) -> Array:
         """Start each item from the last one that converged, which is ``x0`` at first."""
         records = np.zeros(len(arrays["y"]), self.dtype)
-        for row in range(len(records)):
-            item = {name: values[row : row + 1] for name, values in arrays.items()}
-            records[row : row + 1] = self.solve(**item | ({} if x0 is None else {"x0": x0}))
-            if records["converged"][row]:
-                x0 = records["x"][row]
+        for first in range(0, len(records), self.colors):
+            rows = slice(first, first + self.colors)
+            item = {name: values[rows] for name, values in arrays.items()}
+            records[rows] = self.solve(**item | ({} if x0 is None else {"x0": x0}))
+            x0 = last_converged(records[rows], x0)
         return records
 
     def _unusable(self, y: Array, options: Mapping[str, Any]) -> list[str]:
@@ -109,3 +127,8 @@ class RefiningSolver(ChunkSolver, ABC):
     @abstractmethod
     def holding(self, record: Any) -> "RefiningSolver":
         """The solver that keeps what one item has learned of it."""
+
+
+def last_converged(records: Array | Mapping[str, Array], otherwise: Array | None) -> Array | None:
+    rows = records["converged"].nonzero()[0]
+    return records["x"][rows[-1]] if len(rows) else otherwise

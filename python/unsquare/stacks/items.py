@@ -99,19 +99,19 @@ class Items:
         *,
         scan: bool = False,
     ) -> None:
-        pages, mask_axis = frames.stored.pages, 0 if mask_slowest else 1
-        if pages and frames.stack_axes == (0, 1) and n_masks not in (1, frames.counts[mask_axis]):
+        pages, by_mask = frames.stored.pages, 0 if mask_slowest else 1
+        if pages and frames.stack_axes == (0, 1) and n_masks not in (1, frames.counts[by_mask]):
             frames = Frames(pages, (0,))  # A camera starts a new file wherever one is full.
         self.frames, self.item_shape = frames, item_shape
         self._n_masks, self._mask_slowest = n_masks, mask_slowest
         counts, masks = frames.counts, f"{n_masks} {'positions' if scan else 'masks'}"
-        self._mask_axis: int | None = None
+        self.mask_axis: int | None = None
         if len(item_shape) == 1 and not frames.stored.matlab:
             self.batch: Shape = counts
         elif n_masks == 1 and math.prod(counts) == 1:
             self.batch = counts[:-1]
         elif len(counts) > 1 and counts[axis := 0 if mask_slowest else len(counts) - 1] == n_masks:
-            self._mask_axis = axis
+            self.mask_axis = axis
             self.batch = counts[:axis] + counts[axis + 1 :]
         elif n_masks == 1:
             self.batch = counts
@@ -146,9 +146,9 @@ class Items:
     ) -> Array:
         """Consecutive items along the batch's last axis, with the masks after them."""
         parts = [*(slice(i, i + 1) for i in outer), slice(first, stop)]
-        if self._mask_axis == 0:
+        if self.mask_axis == 0:
             return np.moveaxis(self.frames.read(slice(None), *parts), 0, len(parts))
-        if self._mask_axis is not None or self._n_masks == 1:
+        if self.mask_axis is not None or self._n_masks == 1:
             return self.frames.read(*parts)
         if self._mask_slowest:
             starts = range(0, self.count * self._n_masks, self.count)

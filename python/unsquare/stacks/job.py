@@ -16,11 +16,11 @@ from unsquare.files.stored import FileError
 from unsquare.output.failures import failures_path, write_failures
 from unsquare.output.results import Fields, Results, Writer, holds_verdicts
 from unsquare.output.safety import atomically
-from unsquare.stacks.chunks import ChunkSolver, RefiningSolver
+from unsquare.stacks.chunks import ChunkSolver, RefiningSolver, last_converged
 from unsquare.stacks.fingerprint import checksum
 from unsquare.stacks.inputs import Inputs
 from unsquare.stacks.journal import Journal
-from unsquare.stacks.local import Chunk, last_converged, solve_locally
+from unsquare.stacks.local import Chunk, solve_locally
 
 # About a tenth of a second's work, and ten megabytes.
 _CHUNK_VALUES = 2**21
@@ -36,6 +36,7 @@ def plan_chunks(inputs: Inputs, solver: ChunkSolver, journal: Journal, asked: in
     size = min(asked or block * max(1, wanted // block), count)
     if inputs.optics.share_probe or (inputs.scan is not None and asked is None):
         size = 1  # A scan takes seconds, and an item that refines is solved on its own anyway.
+    size += -size % solver.colors
     record = solver.dtype.itemsize
     item = A.shape[0] * inputs.patterns.frames.stored.dtype.itemsize + 2 * record
     require_memory(size * item, f"a chunk of {size:,} items (see --chunk-size)")
@@ -143,7 +144,14 @@ class Job:
         batch = self._inputs.patterns.batch
         size = self._journal.size() + sum(values.nbytes for values in shared.values())
         results = Results(
-            batch, dtype, chunks(), size, header["settings"], header["inputs"], shared
+            batch,
+            dtype,
+            chunks(),
+            size,
+            header["settings"],
+            header["inputs"],
+            shared,
+            self._inputs.colors,
         )
         with atomically(output, self._journal.folder) as scratch:
             writer(scratch, results)

@@ -13,6 +13,8 @@ class Layout:
     """The patterns, a dark image and the saturation are |Ax|, and are squared."""
     stack_axis: int | None = None
     """By default the last in MATLAB files, and the first elsewhere."""
+    color_axis: int | None = None
+    """That of the stored patterns which holds colours; by default as a picture's file says."""
     mask_slowest: bool = False
     """The patterns hold every item's first mask, then every item's second."""
     phase_masks: bool = False

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from unsquare._arrays import Array
-from unsquare.output.results import Fields
-from unsquare.stacks.chunks import ChunkSolver
+from unsquare.stacks.chunks import ChunkSolver, last_converged
 
 
 @dataclass(frozen=True)
@@ -40,8 +39,3 @@ def solve_locally(
             saving = helpers.submit(save, chunk.first, chunk.checksum, records)
         if saving is not None:
             saving.result()
-
-
-def last_converged(records: Array | Fields, otherwise: Array | None) -> Array | None:
-    rows = records["converged"].nonzero()[0]
-    return records["x"][rows[-1]] if len(rows) else otherwise

@@ -11,7 +11,7 @@ from unsquare.data.batch import Iterate
 from unsquare.data.calibration import is_auto
 from unsquare.data.intensities import Intensities
 from unsquare.measurement import measure
-from unsquare.output.figures import new_figure, save_figure
+from unsquare.output.figures import as_picture, new_figure, save_figure
 from unsquare.stacks.chunks import ChunkSolver
 
 
@@ -23,17 +23,18 @@ def draw(
     residuals: Array,
     converged: Array,
 ) -> None:
-    """Item ``number`` is solved again, to follow its iterations."""
-    record = solver.solve(**item)[0]
-    A = solver.operator(record) or solver.A
-    measured = _amplitudes(solver, item, record)
+    """The picture that has item ``number`` is solved again, to follow its iterations."""
+    records, row = solver.solve(**item), number % solver.colors
+    A, record = solver.operator(records[row]) or solver.A, records[row]
+    measured = _amplitudes(solver, item, record, row)
     history = []
 
     def misfit(x: Array) -> Array:
         return np.asarray((np.sqrt(measure(A, x)) - measured) / np.sqrt(np.nanmean(measured**2)))
 
     def watch(iterate: Iterate) -> None:
-        history.append((iterate.passes, np.sqrt(np.nanmean(misfit(iterate.x) ** 2))))
+        if iterate.item == (row,):
+            history.append((iterate.passes, np.sqrt(np.nanmean(misfit(iterate.x) ** 2))))
 
     solver.solve(**item, callback=watch)
     x = record["x"]
@@ -48,6 +49,9 @@ def draw(
         show(image, x, "x", cmap="gray")
         phase.hist(x.ravel(), 64)
         phase.set(title="Values of x", ylabel="Points")
+    if solver.colors == 3 and x.ndim == 2:
+        image.images[0].colorbar.remove()
+        image.imshow(as_picture(np.abs(records["x"]) / (np.abs(records["x"]).max() or 1)))
     first = (0,) * (len(A.measurement_shape) > 1)
     error = misfit(x)
     limit = np.nanmax(np.abs(error)) or 1
@@ -81,7 +85,7 @@ def draw_every_item(stack: Any, residuals: Array, converged: Array) -> None:
     stack.legend()
 
 
-def _amplitudes(solver: ChunkSolver, item: dict[str, Array], record: Any) -> Array:
+def _amplitudes(solver: ChunkSolver, item: dict[str, Array], record: Any, row: int) -> Array:
     """√y after the detector's corrections, with NaN where y is not used."""
     given = {**solver.options, **item}
     background, exposure = (
@@ -96,7 +100,7 @@ def _amplitudes(solver: ChunkSolver, item: dict[str, Array], record: Any) -> Arr
         background=background,
         exposure=exposure,
     )
-    block = next(intensities.blocks(1, Noiseless()))
+    block = next(block for block in intensities.blocks(1, Noiseless()) if block.items[0] == row)
     y = np.where(True if block.valid is None else block.valid, np.maximum(block.y, 0), np.nan)
     return np.asarray(np.sqrt(y)).reshape(solver.A.measurement_shape)
 

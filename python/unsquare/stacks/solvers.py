@@ -11,10 +11,12 @@ from unsquare.stacks.chunks import ChunkSolver
 from unsquare.stacks.scans.solver import ScanChunkSolver
 
 
-def chunk_solver(A: Operator, options: Mapping[str, Any], *, guess: bool = False) -> ChunkSolver:
+def chunk_solver(
+    A: Operator, options: Mapping[str, Any], *, guess: bool = False, colors: int = 1
+) -> ChunkSolver:
     if isinstance(A, Windowed):
         return ScanChunkSolver(A, options, guess)
     responds = isinstance(A, CodedDiffraction) and as_refinements(A, options.get("refine", "auto"))
     if isinstance(A, NearField | CodedDiffraction) and (responds or isinstance(A, NearField)):
         return BenchChunkSolver(A, options)
-    return ChunkSolver(A, options)
+    return ChunkSolver(A, options, colors=colors)

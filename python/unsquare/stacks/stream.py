@@ -135,23 +135,25 @@ def reconstruct_files(
         inputs = Inputs(
             patterns,
             layout,
+            optics,
             resources,
             masks=masks,
             matrix=matrix,
             operator=operator,
             positions=positions,
             probe=probe,
-            optics=optics,
         )
         names = as_refinements(inputs.A, options["refine"])
         options["refine"] = "auto" if names is None else sorted(names)
-        options = inputs.add_arrays(
+        options = inputs.companions.add(
             options, dark=dark, bad_pixels=bad_pixels, flat=flat, support=support
         )
         if optics.share_probe and not isinstance(chunk_solver(inputs.A, options), RefiningSolver):
             raise ValueError("--share-probe applies only to a scan, a bench or a refined response")
         count, batch = inputs.patterns.count, inputs.patterns.batch
-        writer = choose_writer(output, count, inputs.A.signal_shape)
+        writer = choose_writer(
+            output, count // (3 if inputs.colors == 3 else 1), inputs.A.signal_shape
+        )
         _check_targets(inputs, output, plot, replace=force or resume)
 
         # An operator of the user's own stays as it is, with its centring stated or not.
@@ -168,7 +170,7 @@ def reconstruct_files(
             if plot is not None:
                 check_output(Path(plot), [], replace=force)
             header["chunk_size"] = plan_chunks(
-                inputs, chunk_solver(inputs.A, options), journal, chunk_size
+                inputs, chunk_solver(inputs.A, options, colors=inputs.colors), journal, chunk_size
             )
             header["replaces"] = stamp(output) if force else None
             if centering == "decided":
@@ -178,7 +180,9 @@ def reconstruct_files(
         A = inputs.A
         if restate and has_far_field(A):
             A = with_centering(A, bool(centered))
-        solver = chunk_solver(A, options, guess=inputs.scan is not None and inputs.scan.guessed)
+        solver = chunk_solver(
+            A, options, guess=inputs.scan is not None and inputs.scan.guessed, colors=inputs.colors
+        )
 
         job = None
         if finished:
@@ -224,7 +228,8 @@ def _draw(
     residuals: Array,
     converged: Array,
 ) -> None:
-    span, scan = range(number, number + 1), inputs.scan
+    first, scan = number - number % solver.colors, inputs.scan
+    span = range(first, first + solver.colors)
     if scan is None or not isinstance(solver, ScanChunkSolver):
         draw(path, solver, inputs.read(span), number, residuals, converged)
         return
@@ -235,7 +240,9 @@ def _draw(
 def _with_defaults(options: dict[str, Any]) -> dict[str, Any]:
     """Every argument of `reconstruct`, so that a default and its value are the same setting."""
     parameters = inspect.signature(reconstruct).parameters
-    names = [name for name in parameters if name not in ("A", "y", "progress", "callback")]
+    names = [
+        name for name in parameters if name not in ("A", "y", "color_axis", "progress", "callback")
+    ]
     if unknown := options.keys() - set(names):
         raise TypeError(f"reconstruct_files() got an unexpected argument {min(unknown)!r}")
     return {name: options.get(name, parameters[name].default) for name in names}
