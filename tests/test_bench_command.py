@@ -184,7 +184,7 @@ def test_a_far_field_that_notes_its_distance_stays_one():
         ("--distance 2mm", "needs --wavelength and --pixel"),
         ("--distance 2mm --wavelength -633nm --pixel 4um", "--wavelength"),
         ("--distance 2mm --wavelength 633nm --pixel 4", "one unit"),
-        ("--distance 2mm --wavelength 633 --pixel 4um", "one unit"),
+        ("--distance 2mm --wavelength 633 --pixel 4", "a unit on --wavelength"),
         (f"{PLANES} --centered", "far-field"),
         (f"{PLANES} --phase-masks", "--phase-masks applies only to masks"),
         (f"{PLANES} --flip rows", "--flip applies only to a scan"),

@@ -325,3 +325,57 @@ def test_the_measured_cell():
     assert result.residual <= 0.043
     change = np.abs(result.x / np.median(np.abs(result.x)) / np.sign(result.x[~cell].sum()) - 1)
     assert np.median(change[cell]) > 5 * np.median(change[~cell])
+
+
+@pytest.mark.parametrize("in_every_frame", [False, True])
+@pytest.mark.parametrize("A", [HOLOGRAMS, BENCH])
+def test_hot_pixels_are_left_out_and_counted(A, in_every_frame):
+    y, x = data() if A.masks is None else data(6e-3, MASKS)
+    hot = np.random.default_rng(0).random(y.shape[in_every_frame:]) < 0.001
+    clean, result = (us.reconstruct(A, values) for values in (y, np.where(hot, 3e5, y)))
+    assert_found(result, x, 1.1 * error(clean, x))
+    assert (
+        f"{np.broadcast_to(hot, y.shape).sum()} measurements were left out as hot" in result.message
+    )
+    assert "hot" not in clean.message
+
+
+@pytest.mark.parametrize("turns", [0.3, 1, 3])
+@pytest.mark.parametrize("A", [HOLOGRAMS, BENCH])
+def test_a_wedge_in_the_sample_is_not_taken_for_shifts(A, turns):
+    rows, columns = np.ogrid[-1 : 1 : SHAPE[0] * 1j, -1 : 1 : SHAPE[1] * 1j]
+    wedge = X * np.exp(-((rows**2 + columns**2) ** 2) * 4 + 1j * np.pi * turns * columns)
+    y, x = data(x=wedge) if A.masks is None else data(6e-3, MASKS, x=wedge)
+    result = us.reconstruct(A, y)
+    assert error(result, x) < min(0.03, 2 * result.error_estimate)
+    assert result.operator is A
+
+
+def test_mirrors_under_a_beam_need_no_response():
+    beam = np.exp(-np.add.outer(*(np.linspace(-1, 1, side) ** 2 for side in SHAPE)))
+    masks = ((PHASES > np.pi) * beam).astype(np.complex64)
+    y, x = data(6e-3, masks)
+    result = us.reconstruct(A := BENCH.replace(masks=masks), y)
+    assert_found(result, x, 0.02)
+    assert result.operator is A
+
+
+def test_one_mask_for_all_planes_holds_the_first_distance():
+    y, x = data(true := DISTANCES * [1, 1.02, 0.98, 1.02], MASKS[0])
+    result = us.reconstruct(us.NearField(SHAPE, space(DISTANCES), masks=MASKS[0]), y)
+    assert result.operator.distances[0] == true[0]
+    assert not result.converged or error(result, x) < 2 * result.error_estimate
+
+
+@pytest.mark.parametrize(
+    ("unit", "order"), [(1e3, [0, 1, 2, 3]), (1, [1, 0, 2, 3]), (1, [3, 2, 1, 0])]
+)
+def test_holograms_in_another_unit_or_order_are_refused(unit, order):
+    with pytest.warns(us.ConvergenceWarning):
+        us.reconstruct(us.NearField(SHAPE, space(unit * DISTANCES)), data()[0][order])
+
+
+def test_a_blank_frame_is_left_out():
+    y, x = data(6e-3, MASKS)
+    y[3] = 0
+    assert_found(us.reconstruct(BENCH, y), x, 0.006)

@@ -86,7 +86,12 @@ class NearField(Instrument):
         if len(self.shifts) != count or np.any(np.abs(self.shifts) > grid):
             raise ValueError(f"expected shifts within the grid for each of the {count} patterns")
         self.parameters = ("distance", "positions", "exposure", "background")
-        self.parameters += ("response",) * (given is not None)
+        self.is_coded = self.masks is not None and any(
+            (one != self.masks[0]).any() for one in self.masks
+        )
+        """Whether the patterns differ by their masks. One mask for all is as good as a part of x."""
+        if self.is_coded:
+            self.parameters += ("response",)
 
     def arguments(self) -> dict[str, Any]:
         names = "propagation", "masks", "pattern_shape", "binning", "shifts", "dtype"
@@ -108,7 +113,7 @@ class NearField(Instrument):
     @property
     def spread(self) -> float:
         """`FreeSpace.spread` between the planes that differ most. Masks count as a plane."""
-        span = np.ptp(self.distances) if self.masks is None else np.abs(self.distances).max()
+        span = np.abs(self.distances).max() if self.is_coded else np.ptp(self.distances)
         return float(self.propagation.spread(span))
 
     @property

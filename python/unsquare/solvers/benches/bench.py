@@ -27,6 +27,8 @@ class Fit:
     x: Array
     table: Array
     """A row of distance, shifts and exposure for each frame."""
+    lit: Array
+    """The frames whose exposures have a mean of one."""
     background: float = 0.0
     response: Response | None = None
     learned: frozenset[str] = frozenset()
@@ -41,7 +43,9 @@ class Fit:
     @property
     def power(self) -> float:
         """What the exposures and the response have taken over from |x|²."""
-        return float(self.table[:, EXPOSURE].mean()) * (self.response.power if self.response else 1)
+        return float(self.table[self.lit, EXPOSURE].mean()) * (
+            self.response.power if self.response else 1
+        )
 
     def learning(self, *names: str) -> Self:
         return replace(self, learned=self.learned | {*names})
@@ -66,6 +70,10 @@ class Bench:
     backend: Backend
     meter: Meter
     rng: np.random.Generator
+    lit: Array
+    """For each frame, whether it has light."""
+    hot: int = 0
+    """How many measurements have been left out as hot pixels."""
 
     @cached_property
     def count(self) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 
 from unsquare._arrays import Array
 from unsquare.backends import cpu
-from unsquare.operators.near_field import EXPOSURE
+from unsquare.operators.near_field import DISTANCE, EXPOSURE, SHIFT
 from unsquare.solvers.benches import limits, metric
 from unsquare.solvers.benches.bench import BY_BACKGROUND, BY_TABLE, TABLE_STIFFNESS, Bench, Fit
 from unsquare.solvers.benches.descent import IN_TABLE
@@ -61,6 +61,25 @@ def freed(
     if modulator and waves is not None and "response" in fit.learned:
         return replace(fit, response=modulator.placed(fit.response, fit.x, waves, fit.noise))
     return fit
+
+
+def untilted(bench: Bench, fit: Fit, given: Fit) -> Fit:
+    """A ramp of phase in x moves each pattern in proportion to its distance. So that part of the
+    shifts is given to x. Both fits are at the sample."""
+    assert bench.near is not None
+    space, moves = bench.near.propagation, (fit.table - given.table)[bench.lit, SHIFT]
+    spreads = space.spread(fit.table[bench.lit, DISTANCE] * space.wavelength)
+    # If the first frame is held, x moves to make up for its share.
+    first = 0 if bench.near.is_coded else spreads[0]
+    slopes = (spreads - first) @ moves / (np.sum((spreads - first) ** 2) + 1e-30)
+    x, slopes = fit.x, slopes * (not bench.real)
+    for axis, (n, slope) in enumerate(zip(x.shape, slopes, strict=True)):
+        back, ramp = (
+            np.expand_dims(np.exp(2j * np.pi * slope * at), 1 - axis)
+            for at in (first * np.fft.fftfreq(n), np.arange(n))
+        )
+        x = np.fft.ifft(np.fft.fft(x, axis=axis) * back, axis=axis) * ramp
+    return replace(fit, x=np.ascontiguousarray(x, fit.x.dtype))
 
 
 def without(bench: Bench, fit: Fit, name: str, given: Array) -> Fit:

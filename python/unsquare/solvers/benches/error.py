@@ -48,7 +48,7 @@ def shaken(misfit: Misfit) -> Bench:
     np.square(y, out=y)
     if bench.saturated is not None:
         np.copyto(y, bench.whole, where=bench.saturated > 0)
-    return replace(bench, whole=y, y=y + 0 * bench.y)
+    return replace(bench, whole=y, y=np.where(np.isnan(bench.y), bench.y, y))
 
 
 def kicked(bench: Bench, fit: Fit) -> Fit:
@@ -82,7 +82,14 @@ def distance(fit: Fit, other: Fit, view: Array) -> float:
 
 
 def _difference(fit: Fit, other: Fit, view: Array) -> Array:
-    """Over the view and relative to the first, after the best global phase."""
+    """Over the view and relative to the first, after the best phase that no pattern shows."""
     a, b = (one.x[view] * math.sqrt(one.power) for one in (fit, other))
+    if "positions" in fit.learned:  # They trade with a ramp.
+        for at in np.nonzero(view):
+            turns, at = b * a.conj(), at - np.average(at, weights=np.abs(a) ** 2 + 1e-30)
+            turns *= np.sign(turns.sum()).conj()
+            b = b * np.exp(
+                -1j * at * np.sum(at * turns.imag) / (np.sum(at**2 * np.abs(turns)) + 1e-30)
+            )
     b *= np.sign(np.sum(a * b.conj()))
     return np.asarray((b - a) / math.sqrt(np.sum(np.abs(a) ** 2) + 1e-30))

@@ -3,7 +3,25 @@
 "The simulations" are the study `bench_errors` of the benchmarks.
 """
 
+# The search
+
+STAGES = 6, 10, 15, 20, 30
+"""In steps. The metric is renewed after each, and changes most at first."""
+FIRST_LOOK, TRIAL, LONGEST = 50, 110, 400
+"""In steps: before the data or the start are doubted; for another start; and at most."""
+MOST_TRIES = 3
+"""Of screening, unwinding or refitting. The simulations gain nothing by more."""
+KEPT_BACK = 0.4
+"""Of the passes, to measure the error."""
+LOOSE = 10
+"""How much less settled a refit may be."""
+EXACT = 20
+"""A misfit may be so much less than the error that it leaves."""
+
 # The fit
+
+BLANK = 0.02
+"""Of the light that most frames have. A frame with less was not exposed."""
 
 FEW_PHOTONS = 0.01
 """Of the mean, for one photon. With fewer than a hundred, Poisson's loss beats the amplitudes'."""
@@ -21,6 +39,8 @@ SETTLED = 0.002
 """A fit has settled when four steps gain this share of the noise that its unknowns take up."""
 AMPLE = 3.5
 """Measurements for each point of x. With more, most fits settle in two stages with no smoothing."""
+HOT, MOST_HOT = 7, 0.02
+"""Deviations that noise never reaches; and the share of pixels beyond which they are no accidents."""
 
 # What is refined
 
@@ -65,17 +85,24 @@ LOPSIDED = 2
 """The squared error over the held misfit, where four holograms that are well apart give one."""
 KEPT = 0.15
 """Of the kick. If a refit keeps more, the truth may be as far as any sample is from a clear one."""
-WIDENING = 1.1, 1.25
+WIDENING, SCANT_WIDENING = 1.1, 1.25
 """A refit errs either way. If the camera crops or the data are scant, its smooth x is also easier
 to find than the truth was. These leave nearly all the simulations' errors under twice the estimate."""
 WRONG_MODEL = 2.5
 """In squares, what a misfit that is no noise adds to the error that a refit shows."""
-ASTRAY = 0.25, 0.15
-"""Of the longest distance, if the fit is then as good as the noise, and if not. Measured stages
-are out by up to a tenth."""
+ASTRAY = 0.12
+"""Of the longest distance. Measured stages are out by up to a tenth, and frames in the wrong order
+fit a wrong x with more."""
+FAR_TOO_FAR = 100
+"""Widths of the grid. If light spreads further and the fit is poor, a unit is wrong."""
 LEAST_SPREAD = 4
 """In points. With less, the patterns show a phase far less than they show the modulus."""
 LARGEST_ERROR = 0.35
 """Beyond this a refit no longer shows how far the truth is."""
+DOUBTFUL, LARGEST_DOUBTFUL_ERROR = 0.1, 0.15
+"""If more than the first goes unpredicted, the fit may be a local minimum, which the second is
+too large to rule out."""
 WRAPPED = 1e-3
 """The share of the light on the camera that may come round the grid without a word."""
+SPIKE = 3
+"""Times the 99th percentile of the intensities. Speckle passes that once in a million."""

@@ -78,13 +78,13 @@ def _coherence(wave: Array) -> Array:
 def groups(bench: Bench, name: str) -> Array:
     """A row for each unknown of that name, true where it lies in the table."""
     assert bench.near is not None
-    count, masked = bench.near.pattern_count, bench.near.masks is not None
+    count = bench.near.pattern_count
     columns = {"distance": [DISTANCE], "positions": range(4)[SHIFT], "exposure": [EXPOSURE]}[name]
-    frames = np.eye(count, dtype=bool)
+    frames = np.eye(count, dtype=bool)[bench.lit]
     if name == "distance" and np.size(bench.near.propagation.distance) == 1:
         frames = np.ones((1, count), bool)
-    # With no masks, the first frame defines where x is. It always defines its size.
-    if name == "exposure" or not masked:
+    # With no code, the first frame defines where x is. It always defines its size.
+    if name == "exposure" or not bench.near.is_coded:
         frames = frames[1:]
     found = [np.outer(row, np.arange(4) == column) for column in columns for row in frames]
     return np.reshape(found, (-1, count * 4)).astype(float)

@@ -56,14 +56,14 @@ class Misfit:
         fitted = self._deviances(some[y[some] == y[some]])
         return max(self.held / (float(fitted.mean()) + 1e-30), 1) ** 0.25 if len(fitted) else 1
 
-    def gain_over(self, other: "Misfit", *, surely: bool = False) -> float:
-        """The share by which the held misfit is lower; ``surely``, less two standard errors."""
+    def gain_over(self, other: "Misfit") -> float:
+        """The share by which the held misfit is lower."""
+        return 1 - self.held / (other.held + 1e-30)
+
+    def surely_beats(self, other: "Misfit") -> bool:
+        """By two standard errors."""
         falls = other.deviances - self.deviances
-        if not len(falls):
-            return 0
-        return float(falls.mean() - 2 * surely * falls.std() / math.sqrt(len(falls))) / (
-            other.held + 1e-30
-        )
+        return bool(falls.mean() > 2 * falls.std() / math.sqrt(len(falls)))
 
     @cached_property
     def _frames(self) -> tuple[Array, Array]:

@@ -29,13 +29,16 @@ def registered(bench: Bench, start: Fit, best: Fit, names: frozenset[str]) -> Fi
     rough = start
     if A.masks is None:
         fields = np.zeros((A.pattern_count, *A.signal_shape), A.dtype)
-        fields[0][A.camera] = (seen[0] - seen[0].mean()).repeat(A.binning, 0).repeat(A.binning, 1)
+        first = int(np.argmax(bench.lit))
+        fields[first][A.camera] = (
+            (seen[first] - seen[first].mean()).repeat(A.binning, 0).repeat(A.binning, 1)
+        )
         A.native.backward(
             (x := np.empty_like(start.x)).reshape(1, -1),
             fields.reshape(len(fields), -1),
             bench.backend.threads,
         )
-        rough = replace(start, x=x + seen[0].mean())
+        rough = replace(start, x=x + seen[first].mean())
     measured = _spectra(seen).conj()
     # How far a frame may have moved, in the order of a correlation.
     moves = np.stack(

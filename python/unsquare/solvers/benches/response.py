@@ -54,8 +54,10 @@ def responding(A: Masked, summary: Array) -> Masked:
     """With the masks that a `Response.summary` makes of its own."""
     assert A.masks is not None
     wrap, stated = None if summary[0].real < 0 else int(summary[0].real), A.masks
-    carriers, shown, _ = Modulator(stated.reshape(len(stated), -1), None).read(stated, wrap)
-    refined = A.replace(masks=carriers * chebval(shown, summary[1:].astype(A.dtype)))
+    carriers, shown, _ = Modulator(stated.reshape(len(stated), -1), None).read(wrap)
+    refined = A.replace(
+        masks=(carriers * chebval(shown, summary[1:].astype(A.dtype))).reshape(stated.shape)
+    )
     refined.response = summary
     return cast(Masked, refined)
 
@@ -73,36 +75,64 @@ class Modulator:
         )
 
     @cached_property
-    def _levels(self) -> Array | None:
-        """The masks' values, if there are no more than the polynomial has terms."""
-        levels = np.unique(self.masks.ravel()[self._sample])
-        return levels if len(levels) <= TERMS and np.isin(self.masks, levels).all() else None
+    def _levels(self) -> tuple[Array, bool] | None:
+        """The masks' values if they are few; and whether those are shares of a common beam."""
+        for beamed in False, True:
+            levels = np.unique(
+                self._shares(self._sampled, self._sample % self.masks.shape[1], beamed)
+            )
+            if (
+                len(levels) <= TERMS
+                and np.isin(self._shares(self.masks, ..., beamed), levels).all()
+            ):
+                return levels, beamed
+        return None
+
+    @cached_property
+    def _beam(self) -> Array:
+        return np.asarray(np.abs(self.masks).max(axis=0))
+
+    @cached_property
+    def _sampled(self) -> Array:
+        return np.asarray(self.masks.ravel()[self._sample])
+
+    def _shares(self, values: Array, points: Any, beamed: bool) -> Array:
+        return np.asarray(np.round(values / (self._beam[points] + 1e-30), 4)) if beamed else values
 
     @cached_property
     def _is_phase(self) -> bool:
-        values = self.masks.ravel()[self._sample]
-        return self._levels is None and bool(np.any(np.abs(np.angle(values)) > 1e-4))
+        return bool(np.any(np.abs(np.angle(self._sampled)) > 1e-4)) and self._levels is None
 
-    def read(self, values: Array, wrap: int | None) -> tuple[Array, Array, Array]:
-        """The carriers, what is shown, and the weights that give those values back."""
+    @cached_property
+    def is_readable(self) -> bool:
+        """Grey levels times an uneven beam do not say what was shown."""
+        if self._is_phase or self._levels is not None:
+            return True
+        eighths = [part.mean() for part in np.array_split(np.abs(self.masks).mean(axis=0), 8)]
+        return bool(min(eighths) > 0.8 * max(eighths))
+
+    def read(self, wrap: int | None, *, sampled: bool = False) -> tuple[Array, Array, Array]:
+        """The carriers, what is shown, and the weights that give the masks back."""
+        values, points = (
+            (self._sampled, self._sample % self.masks.shape[1]) if sampled else (self.masks, ...)
+        )
         real, weights = values.real.dtype, np.array(NO_RESPONSE, complex)
-        if (levels := self._levels) is not None:
-            nodes = chebpts1(len(levels))
-            weights[: len(levels)] = np.linalg.solve(chebvander(nodes, len(levels) - 1), levels)
+        if wrap is not None:
             return (
-                np.ones_like(values),
-                nodes.astype(real)[np.searchsorted(levels, values)],
+                values,
+                (_steps(values) - np.uint16(wrap)).astype(real) * (2 / _ANGLES) - 1,
                 weights,
             )
-        if wrap is None:
-            most = float(np.abs(self.masks).max())
-            weights[:2] = most / 2
+        if self._levels is None:
+            weights[:2] = (most := float(self._beam.max())) / 2
             return np.ones_like(values), np.abs(values) * (2 / most) - 1, weights
-        steps = (_steps(values) - np.uint16(wrap)).astype(real)
-        return values, steps * (2 / _ANGLES) - 1, weights
+        (levels, beamed), nodes = self._levels, chebpts1(len(self._levels[0]))
+        weights[: len(levels)] = np.linalg.solve(chebvander(nodes, len(levels) - 1), levels)
+        shown = nodes.astype(real)[np.searchsorted(levels, self._shares(values, points, beamed))]
+        return np.ones_like(values) * (self._beam[points] if beamed else 1), shown, weights
 
     def _response(self, wrap: int | None, misfit: float) -> Response:
-        carriers, shown, weights = self.read(self.masks, wrap)
+        carriers, shown, weights = self.read(wrap)
         terms = chebvander(
             np.unique(
                 np.quantile(shown.ravel()[self._sample], np.linspace(0, 1, 65), method="nearest")
@@ -118,7 +148,7 @@ class Modulator:
         Also returns x times the carriers, and what is shown, at the sampled points.
         """
         at = self._sample
-        carriers, shown, weights = self.read(self.masks.ravel()[at], wrap)
+        carriers, shown, weights = self.read(wrap, sampled=True)
         lit = carriers * x.ravel()[at % x.size]
         products = _products(lit, shown) * (self.masks.size / len(at) / 2)
         values, vectors = np.linalg.eigh(products)

@@ -11,21 +11,12 @@ from unsquare.priors import Prior
 from unsquare.solvers.benches import changes, error, limits
 from unsquare.solvers.benches.bench import Bench, Fit
 from unsquare.solvers.benches.descent import descend
+from unsquare.solvers.benches.hot_pixels import screened, without_spikes
 from unsquare.solvers.benches.misfit import Misfit
 from unsquare.solvers.benches.planes import at_camera, at_sample
 from unsquare.solvers.benches.prior import Rounds
 from unsquare.solvers.benches.register import registered
 from unsquare.solvers.benches.vortices import unwound
-
-# In steps. The metric is renewed after each stage, and changes most at first.
-_STAGES = 6, 10, 15, 20, 30
-_LONGEST = 400
-_FIRST_LOOK = 50
-_TRIAL = 110
-_MOST_UNWINDINGS = 4
-_MOST_REFITS = 3
-_EXACT = 20  # A misfit may be so much less than the error that it leaves.
-_LOOSE = 10  # How much less settled a refit may be.
 
 
 @dataclass(frozen=True)
@@ -62,13 +53,13 @@ class Evidence:
 
 def search(bench: Bench, start: Fit, request: Request) -> Evidence:
     steps = Search(bench, request)
-    with bench.meter.keeping(0.4 * bench.meter.most * bool(len(bench.held))):
+    with bench.meter.keeping(limits.KEPT_BACK * bench.meter.most if len(bench.held) else 0):
         plain = steps.calibrate(start)
         found = steps.informed(plain)
     # A prior leaves more misfit where x is plain, which would pass for a fault.
     if plain.misfit.held > request.tol**2:
         found.systematic, found.rim = plain.misfit.systematic, plain.misfit.blocks.rim
-    found.fit = at_sample(bench, found.fit)
+    bench, found.fit = found.misfit.bench, at_sample(bench, found.fit)
     if found.settled and len(bench.held) and found.misfit.unpredicted < limits.UNPREDICTED:
         bench.meter.report = None  # A refit is no estimate of x.
         found.spread = _measured(found, request)
@@ -82,9 +73,9 @@ def _measured(found: Evidence, request: Request) -> error.Spread:
     prior = request.prior if request.insists or bench.near.spread >= limits.LEAST_SPREAD else None
     request = replace(request, required=frozenset(), prior=prior, insists=True)
     while True:
-        before, again = bench.meter.spent, Search(error.shaken(found.misfit), request, _LOOSE)
+        before, again = bench.meter.spent, Search(error.shaken(found.misfit), request, limits.LOOSE)
         kicked = error.kicked(
-            bench, replace(found.fit, smoothness=found.fit.smoothness * bool(prior))
+            bench, replace(found.fit, smoothness=found.fit.smoothness if prior else 0)
         )
         other = again.settle(at_camera(bench, kicked))
         other = again.informed(other) if found.variance else other
@@ -95,7 +86,7 @@ def _measured(found: Evidence, request: Request) -> error.Spread:
         lopsided = max(limits.LOPSIDED * found.misfit.held, request.tol**2) < mean.squared < 1
         if (
             not lopsided
-            or len(spreads) == _MOST_REFITS
+            or len(spreads) == limits.MOST_TRIES
             or not bench.meter.allows(1.5 * (bench.meter.spent - before))
         ):
             return mean
@@ -110,45 +101,79 @@ class Search:
 
     def calibrate(self, start: Fit) -> Evidence:
         """The least squares of x and the bench."""
-        bench, request = self.bench, self.request
-        found = self.settle(given := at_camera(bench, start), request.optional, _FIRST_LOOK)
-        if len(bench.held) and found.misfit.is_suspect(request.tol):
-            allowed = (request.optional | request.required) & {"distance", "positions"}
-            if (other := registered(bench, start, found.fit, allowed)) is not None:
-                freer = replace(request, required=request.required | allowed)
-                found = Search(bench, freer)._tried(found, other)
-        if not found.settled:
-            found = self.settle(found.fit, request.optional)
-        for _ in range(_MOST_UNWINDINGS * bool(len(bench.held) and bench.near and not bench.real)):
-            last, fit = found.fit, at_sample(bench, found.fit)
-            if found.misfit.held > request.tol**2 and found.misfit.unpredicted < 1:
-                x = unwound(fit.x, request.view)
-                found = (
-                    found
-                    if x is None
-                    else self._tried(found, replace(fit, x=x, noise=10 * fit.noise))
-                )
+        found = self._first_look(start)
+        judged = len(self.bench.held) > 0
+        if judged and found.misfit.is_suspect(self.request.tol):
+            found = self._registered(found, start)
+        found = self._finished(found)
+        if judged and self.bench.near is not None and not self.bench.real:
+            found = self._unwound(found)
+        return self._pruned(found, start) if judged else found
+
+    def _first_look(self, start: Fit) -> Evidence:
+        """It begins again without any hot pixels, and the search goes on without them."""
+        measured, given, optional = self.bench, at_camera(self.bench, start), self.request.optional
+        if measured.near is None or not measured.meter.allows(3 * limits.TRIAL):
+            return self.settle(given, optional, limits.FIRST_LOOK)
+        self.bench = without_spikes(measured)
+        found = self.settle(given, optional, limits.FIRST_LOOK)
+        for _ in range(limits.MOST_TRIES):
+            affordable = measured.meter.allows(2 * limits.TRIAL)
+            if not affordable or (cleaner := screened(measured, found.misfit)) is None:
+                break
+            self.bench = cleaner
+            found = self.settle(given, optional, limits.FIRST_LOOK)
+        return found
+
+    def _registered(self, found: Evidence, start: Fit) -> Evidence:
+        request = self.request
+        allowed = (request.optional | request.required) & {"distance", "positions"}
+        bench = self.bench
+        if (other := registered(bench, start, found.fit, allowed | {"positions"})) is None:
+            return found
+        if "positions" not in allowed:  # Then only a tilt of the beam can have moved them.
+            other = changes.without(
+                bench, changes.untilted(bench, other, start), "positions", start.table
+            )
+        return Search(self.bench, replace(request, required=request.required | allowed))._tried(
+            found, other
+        )
+
+    def _finished(self, found: Evidence) -> Evidence:
+        """What is still moving after the longest descent shows in the error."""
+        if found.settled:
+            return found
+        longer = self.settle(found.fit, self.request.optional)
+        return replace(
+            longer,
+            rival=found.rival,
+            settled=longer.settled or self.bench.meter.allows(limits.TRIAL),
+        )
+
+    def _unwound(self, found: Evidence) -> Evidence:
+        for _ in range(limits.MOST_TRIES):
+            last, fit = found.fit, at_sample(self.bench, found.fit)
+            hopeful = found.misfit.held > self.request.tol**2 and found.misfit.unpredicted < 1
+            if hopeful and (x := unwound(fit.x, self.request.view)) is not None:
+                found = self._tried(found, replace(fit, x=x, noise=10 * fit.noise))
             if found.fit is last:
                 break
-            if not found.settled:
-                found = replace(self.settle(found.fit, request.optional), rival=found.rival)
-        return self._pruned(found, given) if len(bench.held) else found
+            found = self._finished(found)
+        return found
 
     def _tried(self, first: Evidence, start: Fit) -> Evidence:
         """The better of that and a fit from another start."""
-        if not self.bench.meter.allows(_TRIAL):
+        bench = self.bench
+        if not bench.meter.allows(limits.TRIAL):
             return first
-        second = self.settle(at_camera(self.bench, start), self.request.optional, _TRIAL)
-        return self._better(first, second)
-
-    def _better(self, first: Evidence, second: Evidence) -> Evidence:
-        """Few held pixels lie near a local fault, so unless they are sure the others decide."""
-        bench, best, other = self.bench, first, second
-        gains = (
-            a.misfit.gain_over(b.misfit, surely=True) for a, b in ((second, first), (first, second))
+        second = self.settle(at_camera(bench, start), self.request.optional, limits.TRIAL)
+        # Few held pixels lie near a local fault, so unless they are sure the others decide.
+        lower = second.fit.noise < first.fit.noise and not first.misfit.surely_beats(second.misfit)
+        best, other = (
+            (second, first)
+            if lower or second.misfit.surely_beats(first.misfit)
+            else (first, second)
         )
-        if next(gains) > 0 or (next(gains) <= 0 and second.fit.noise < first.fit.noise):
-            best, other = second, first
         margin = limits.RIVAL * best.misfit.systematic + limits.DECISIVE / bench.count
         if other.fit.noise < (1 + margin) * best.fit.noise:
             own, rival = (at_sample(bench, one.fit) for one in (best, other))
@@ -156,18 +181,21 @@ class Search:
         return best
 
     def settle(
-        self, fit: Fit, optional: frozenset[str] = frozenset(), most: int = _LONGEST
+        self, fit: Fit, optional: frozenset[str] = frozenset(), most: int = limits.LONGEST
     ) -> Evidence:
         """Descend in stages. After each, take on what promises to help."""
-        bench, request, exact = self.bench, self.request, (self.request.tol / _EXACT) ** 2
-        for stage, steps in enumerate(itertools.chain(_STAGES, itertools.repeat(_STAGES[-1]))):
+        bench, request, exact = self.bench, self.request, (self.request.tol / limits.EXACT) ** 2
+        ample = bench.count > limits.AMPLE * bench.light.size
+        for stage, steps in enumerate(
+            itertools.chain(limits.STAGES, itertools.repeat(limits.STAGES[-1]))
+        ):
             before = fit
             fit, settled = descend(bench, fit, steps, self._least_fall * max(fit.noise, exact))
             if fit.noise < exact:
                 return Evidence(fit, True, Misfit(bench, fit))
             settled, before = settled and fit.noise > before.noise / 2, fit
             # A descent that is slow is fitting noise, or what the data leave open.
-            slow = not settled and stage > (bench.count > limits.AMPLE * bench.light.size)
+            slow = not settled and stage >= (2 if ample else 1)
             if request.prior and (slow or (stage and fit.smoothness)):
                 fit = changes.smoothed(bench, fit)
             fit = changes.freed(bench, fit, request.required, optional, settled=settled)
@@ -199,15 +227,20 @@ class Search:
             return plain
         return replace(best, settled=ended, contradicted=request.prior.confining and gain < -1)
 
-    def _pruned(self, found: Evidence, given: Fit) -> Evidence:
+    def _pruned(self, found: Evidence, start: Fit) -> Evidence:
         """What was stated stands, unless refining it predicts the held pixels better."""
-        bench = self.bench
+        bench, given = self.bench, at_camera(self.bench, start).table
         for name in sorted(found.fit.learned - self.request.required):
-            plainer = changes.without(bench, found.fit, name, given.table)
-            plainer = descend(bench, plainer, _STAGES[0], self._least_fall * plainer.noise)[0]
-            if plainer.noise > limits.LOST * found.fit.noise + self.request.tol**2:
+            fit = found.fit
+            if name == "positions":
+                fit = at_camera(bench, changes.untilted(bench, at_sample(bench, fit), start))
+            least = self._least_fall * fit.noise
+            plainer = descend(
+                bench, changes.without(bench, fit, name, given), limits.STAGES[0], least
+            )[0]
+            if plainer.noise > limits.LOST * fit.noise + self.request.tol**2:
                 continue
-            other = self.settle(plainer, most=_TRIAL)
-            if found.misfit.gain_over(other.misfit, surely=True) <= 0:
-                found = replace(other, rival=found.rival)
+            other = self.settle(plainer, most=limits.TRIAL)
+            if not found.misfit.surely_beats(other.misfit):
+                found = replace(other, rival=found.rival, settled=found.settled)
         return found

@@ -1,6 +1,7 @@
 """A bench's patterns, from the user's units to the solver's and back."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from unsquare.channels.detector import Detector
 from unsquare.data.batch import Batch, fix_phase, unit_rows
 from unsquare.data.intensities import Block
 from unsquare.data.result import unsolved_fields
-from unsquare.operators import CodedDiffraction, NearField
+from unsquare.operators import CodedDiffraction, NearField, Operator
 from unsquare.operators.near_field import DISTANCE, EXPOSURE, SHIFT
 from unsquare.solvers.benches import limits
 from unsquare.solvers.benches.bench import Bench, Fit
@@ -22,11 +23,26 @@ from unsquare.solvers.benches.misfit import hold_out
 from unsquare.solvers.benches.planes import at_sample
 from unsquare.solvers.benches.response import Modulator, responding
 from unsquare.solvers.benches.search import Request, Search, search
-from unsquare.solvers.block import Solver
+from unsquare.solvers.block import Solver, _screened
 from unsquare.solvers.call import Call
 from unsquare.solvers.joint import Meter
 
 _ROUGH_PASSES = 150
+
+
+def solve_block(call, batch, item, x0, spent):  # TEMPORARY
+    call = replace(call, max_passes=max(call.max_passes - spent, 1))
+    solver = Solver(
+        call.A,
+        call.plan,
+        call.channel,
+        call.real,
+        call.max_passes,
+        call.A.make_backend(call.threads),
+        None,
+    )
+    fields = _screened(call, solver, item, x0)
+    return fields | {"passes": fields["passes"] + spent}
 
 
 def solve_bench(call: Call) -> dict[str, Any]:
@@ -54,6 +70,16 @@ def solve_bench(call: Call) -> dict[str, Any]:
     )
 
 
+def _drop_blank(frames: Array) -> Array:
+    """Put NaN in those that have next to no light, and return which have some."""
+    levels = np.nanmean(
+        np.c_[frames[:, :: frames.shape[1] // 4096 | 1], np.zeros(len(frames))], axis=1
+    )
+    lit = levels >= limits.BLANK * np.quantile(levels, 0.75)
+    frames[~lit] = np.nan
+    return np.asarray(lit)
+
+
 class _BenchSolver:
     def __init__(
         self, call: Call, batch: Batch, grid: Any, table: Array, masks: Array | None, light: Array
@@ -79,6 +105,11 @@ class _BenchSolver:
         y, saturated = item.normalised(call.A.real_dtype), None
         if item.valid is not None:
             y[~item.valid] = np.nan
+        lit = (
+            _drop_blank(y.reshape(call.A.pattern_count, -1))
+            if near
+            else np.ones(len(self.table), bool)
+        )
         if item.saturated is not None and item.saturated.any():
             saturated = engine.pack(item.saturated.astype(y.dtype), 0, threads)
         detector = Detector.of(y[0], item.mean[0], call.channel, corrected=call.plan.corrected)
@@ -99,6 +130,7 @@ class _BenchSolver:
             Cpu(threads),
             meter,
             rng,
+            lit,
         )
         if self.batch.watched:
             meter.report = lambda passes, fit: self.batch.report(
@@ -109,7 +141,7 @@ class _BenchSolver:
     def start(self, bench: Bench, x: Array) -> Fit:
         """With as much light as the patterns have."""
         x = x.reshape(self.light.shape).astype(self.call.A.dtype)
-        light = np.abs(x[self.view]) ** 2 * self.light[self.view]
+        light = np.abs(x[self.view]) ** 2 * self.light[self.view] * bench.lit.mean()
         pixels = (
             self.call.A.shape[0]
             if bench.near is None
@@ -119,10 +151,21 @@ class _BenchSolver:
             x * math.sqrt(pixels / (light.sum(dtype=float) + 1e-300)),
             self.table,
             noise=bench.detector.spread,
+            lit=bench.lit,
         )
 
     def request(self, item: Block) -> Request:
         call, (optional, required) = self.call, self.call.unknowns
+        if (
+            self.modulator is not None
+            and "response" in optional | required
+            and not self.modulator.is_readable
+        ):
+            if "response" in required:
+                raise ValueError(
+                    "the response needs masks that say what was shown, not grey levels times a beam"
+                )
+            optional -= {"response"}
         return Request(
             optional,
             required,
@@ -140,20 +183,11 @@ class _BenchSolver:
         return x
 
     def as_stated(
-        self, A: Any, item: Block, x0: Array | None, spent: int, most: float
+        self, A: Operator, item: Block, x0: Array | None, spent: int, most: float
     ) -> dict[str, Any]:
         """By the general search, which holds the instrument as it is."""
-        call, report = self.call, self.batch.report if self.batch.watched else None
-        solver = Solver(
-            A,
-            call.plan,
-            call.channel,
-            call.real,
-            call.max_passes - spent,
-            A.make_backend(call.threads),
-            report,
-        )
-        return solver.solve(item, x0, spent, most) | {"operator": A}
+        call = replace(self.call, A=A, max_passes=int(min(spent + most, self.call.max_passes)))
+        return solve_block(call, self.batch, item, x0, spent) | {"operator": A}
 
 
 class _NearSolver(_BenchSolver):
@@ -161,7 +195,7 @@ class _NearSolver(_BenchSolver):
         A = call.A
         assert isinstance(A, NearField)
         self.A = A
-        super().__init__(call, batch, A.grid, A.table, A.masks, A.passed)
+        super().__init__(call, batch, A.grid, A.table, A.masks if A.is_coded else None, A.passed)
 
     def solve(self, item: Block, x0: Array | None) -> dict[str, Any]:
         A, call, bench = self.A, self.call, self.bench(item, self.A.native, self.A)
@@ -173,21 +207,15 @@ class _NearSolver(_BenchSolver):
         converged, error, message = judge(A, found, passes)
         # Masks that mix well enough let message passing do with the fewest patterns.
         left = call.max_passes - passes
-        if (
-            not converged
-            and A.masks is not None
-            and A.binning == 1
-            and left > _ROUGH_PASSES
-            and A.is_random
-        ):
+        if not converged and A.is_coded and A.binning == 1 and left > _ROUGH_PASSES and A.is_random:
             fields = self.as_stated(A, item, None, passes, left)
             if fields["converged"][0]:
                 return fields
             passes = int(fields["passes"][0])
-        exposure = fit.table[:, EXPOSURE] * call.intensities.exposures(item.items)[0]
+        exposure = fit.table[:, EXPOSURE] * call.intensities.exposures(item.items)[0] * bench.lit
         learned = {
             "background": fit.background * item.mean[0],
-            "exposure": exposure / exposure.mean(),
+            "exposure": exposure / exposure[bench.lit].mean(),
         }
         return {name: learned[name] for name in learned.keys() & fit.learned} | {
             "x": self.in_user_units(item, fit),

@@ -24,7 +24,7 @@ class BenchSetup:
 
     def remedy(self, message: str) -> str | None:
         """What to try on the command line after that verdict."""
-        if not (self.reading and message.startswith("Not recovered") and "enlarge" in message):
+        if not (self.reading and "fit badly at their edges" in message):
             return None
         A, seen = self.A, min(self.A.field_shape[1:])
         reach = A.propagation.spread(np.abs(A.distances).max()) / 4
@@ -81,7 +81,7 @@ def from_distances(
     items = find_items(patterns, layout, A.measurement_shape, count, owner)
     near, far = (_in_words(z) for z in (A.distances.min(), A.distances.max()))
     reading = (
-        f"Read {count} {'holograms' if masks is None else 'masked patterns'} of {sized(pixels)} "
+        f"Read {count} {'hologram' if masks is None else 'masked pattern'}{'s' * (count > 1)} of {sized(pixels)} "
         f"an item, at {near if near == far else f'{near} to {far}'} in light of "
         f"{_in_words(space.wavelength)}. x has {sized(shape)} pixels of {_in_words(space.pixel)}."
     )
@@ -104,6 +104,8 @@ def _space(patterns: Stored, optics: Optics, binning: int) -> FreeSpace:
     lengths = {"wavelength": wavelength_of(patterns, optics), "pixel": pixel}
     if missing := [flag(name) for name, value in lengths.items() if value is None]:
         raise FileError(f"{patterns.label}: a distance also needs {' and '.join(missing)}")
+    if float(lengths["wavelength"]) > 0.1:  # type: ignore[arg-type]
+        raise ValueError("expected a unit on --wavelength, as in 633nm: a bare number is in metres")
     return FreeSpace(distances, **{name: float(value) for name, value in lengths.items()})  # type: ignore[arg-type]
 
 
