@@ -71,7 +71,7 @@ def error(x, truth):
 
 TROUBLES = (
     "none", "exact", "gaps", "dim", "beamstop", "undersampled", "extended", "noise", "centred",
-    "background", "incoherent", "read noise", "hot pixels", "symmetric",
+    "background", "incoherent", "read noise", "hot pixels", "symmetric", "soft",
 )  # fmt: skip
 
 
@@ -85,6 +85,8 @@ def drawn(trouble, seed, axes=2):
         x = x + rng.uniform(0.1, 1) * np.abs(ndimage.gaussian_filter(rng.normal(0, 9, shape), 2))
     if trouble == "symmetric":  # Or nearly, which invites a mixture of the twins.
         x = x + rng.uniform(0.5, 1) * np.flip(x).conj()
+    if trouble == "soft":  # A support then says little.
+        x = ndimage.gaussian_filter(x, rng.uniform(1, 2.5) / (axes - 1))
     y = pattern(x)
     if trouble == "incoherent":
         y = ndimage.gaussian_filter(y, rng.uniform(0.4, 0.9), mode="wrap")

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+from tests import particles
 
 import unsquare as us
-from tests import particles
 from unsquare.backends import cpu
 from unsquare.solvers.lone.schedule import Leg, Values
 
@@ -21,7 +21,7 @@ from ..signals import Shape, label
 
 PHOTONS = {2: 1e8, 3: 1e9}
 MOST_STEPS = {2: 2000, 3: 600}
-SETTINGS = {2: Settings(0.7, 0.05), 3: Settings(0.7, 0.1)}
+SETTINGS = {2: Settings(0.9, 0.03), 3: Settings(0.7, 0.1)}
 """The best of beta in (0.7, 0.9) and share in (0.03, 0.05, 0.1, 0.15)."""
 NEAR_LOWEST = 1.1
 
@@ -91,7 +91,7 @@ def finished_images(run: Run, shape: Shape) -> Row:
 def hio_reaches(
     hio: Hio, settings: Settings, steps: int, x: np.ndarray, error: float
 ) -> tuple[float, float]:
-    """The seconds to that error or to near its lowest, and that. The truth tells it when to stop."""
+    """The seconds to that error or to near its lowest, and that. The truth says when to stop."""
     course, seconds, start = [], 0.0, time.perf_counter()
     for finished in itertools.islice(hio.legs(settings, 0), steps // LEG):
         stepped = time.perf_counter()

@@ -29,8 +29,7 @@ Array<double> run(const Reflections<T>& self, Array<std::complex<T>> iterates, A
   const size_t points = self.points();
   const size_t count = iterates.size() / points;
   if (std::cmp_not_equal(iterates.size(), count * points) || supports.size() != iterates.size() ||
-      table.ndim() != 2 ||
-      table.shape(1) * sizeof(double) != sizeof(Leg)) {
+      table.ndim() != 2 || table.shape(1) * sizeof(double) != sizeof(Leg)) {
     throw py::value_error("expected two arrays with a signal for each start, and some legs");
   }
   const std::span legs(reinterpret_cast<const Leg*>(table.data()), table.shape(0));
@@ -57,8 +56,7 @@ void bind_reflections_in(py::module_& module) {
   // A converted copy would take an output's place.
   const auto exact = [](const char* name) { return py::arg(name).noconvert(); };
   precision_class<T, Reflections<T>>(module, "Reflections")
-      .def("run", run<T>, exact("iterates"), exact("supports"), exact("legs"),
-           py::arg("threads"));
+      .def("run", run<T>, exact("iterates"), exact("supports"), exact("legs"), py::arg("threads"));
   module.def("reflections", reflections<T>, exact("least"), exact("most"), exact("allowed"));
 }
 

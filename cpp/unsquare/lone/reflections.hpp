@@ -28,8 +28,8 @@ class Reflections {
  public:
   // One start, in the user's order.
   struct State {
-    T* iterate;   // u, interleaved.
-    T* support;   // s.
+    T* iterate;  // u, interleaved.
+    T* support;  // s.
   };
 
   // Any intensity between `least` and `most` fits. No support leaves `allowed`.
@@ -45,7 +45,7 @@ class Reflections {
   size_t points_;
   std::unique_ptr<const Layout<T>> layout_;
   Buffer<Pack<T>> ones_;
-  Buffer<Pack<T>> bounds_;  // The least in the real parts, and the most in the imaginary ones.
+  Buffer<Pack<T>> bounds_;      // The least in the real parts, and the most in the imaginary ones.
   Buffer<Vec<T>> frequencies_;  // Squared, in radians for each point.
   Buffer<Vec<T>> allowed_;
 };

@@ -1,7 +1,8 @@
 """How far out the mean of some starts may be."""
 
+import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +13,7 @@ from unsquare.solvers.lone.pattern import Pattern
 from unsquare.solvers.lone.places import aligned, asymmetry, frequencies, power, resized, spans
 from unsquare.solvers.lone.schedule import Values
 from unsquare.solvers.lone.starts import Starts
+from unsquare.solvers.verdict.rings import RINGS, ring_numbers
 
 _MOST_GAPS = 300
 
@@ -24,34 +26,49 @@ class Fit:
     values: Values
     spectra: list[Array]
     """Of all the starts, the best first."""
-    agreeing: list[Array]
-    """Those that make the mean."""
+    ratios: Array
+    """The score of each other one, over the best one's."""
+    distances: Array
+    slips: Array
     support: Array
     """The best one's."""
-    slip: float
-    """The spread that comes of their lying in different places between the points."""
     firm: bool
     """Whether the support was kept to the bright part of the object."""
+    apart: float = 0
+    """The spread that the fits of other rounds show, if they explain the data as well."""
 
     @classmethod
     def of(cls, pattern: Pattern, values: Values, starts: Starts, *, firm: bool) -> "Fit":
-        order, found = np.argsort(starts.misfits), starts.spectra()
+        scores, found = starts.scores(0.5), starts.spectra()
+        order = np.argsort(scores)
         best = found[order[0]]
         others, distances, slips = zip(*(aligned(found[i], best) for i in order[1:]), strict=True)
-        # One that fits as well counts wherever it lies: the data do not choose between them.
-        rivals = starts.misfits[order[1:]] <= limits.RIVAL * starts.misfits[order[0]]
-        kept = rivals | (np.array(distances) <= limits.NEAR * min(distances))
-        agreeing = [best, *(z for z, keep in zip(others, kept, strict=True) if keep)]
-        slip = math.sqrt(np.mean(np.square(slips)[kept]) / 2)
-        return cls(
-            pattern,
-            values,
-            [best, *others],
-            agreeing,
-            starts.supports[order[0]],
-            slip * (not firm),
-            firm,
-        )
+        ratios = scores[order[1:]] / scores[order[0]]
+        measures = ratios, np.array(distances), np.array(slips)
+        return cls(pattern, values, [best, *others], *measures, starts.supports[order[0]], firm)
+
+    @cached_property
+    def _kept(self) -> Array:
+        """One that fits as well counts wherever it lies: the data do not choose between them."""
+        near = self.distances <= limits.NEAR * self.distances.min()
+        return np.asarray(near | (self.ratios <= limits.RIVAL))
+
+    @cached_property
+    def agreeing(self) -> list[Array]:
+        """The spectra that make the mean."""
+        return list(itertools.compress(self.spectra, [True, *self._kept]))
+
+    @property
+    def slip(self) -> float:
+        """The spread that comes of their lying in different places between the points."""
+        return 0 if self.firm else math.sqrt(np.mean(self.slips[self._kept] ** 2) / 2)
+
+    def beside(self, others: list["Fit"]) -> "Fit":
+        """The best of many fits may have starts that agree by luck."""
+        most = limits.RIVAL * self._misfits[0]
+        rivals = [it for it in others if it._misfits[0] <= most and not it.is_stagnant]
+        distances = [aligned(it.mean, self.mean).distance for it in rivals]
+        return replace(self, apart=float(np.median(distances)) / math.sqrt(2)) if rivals else self
 
     @cached_property
     def mean(self) -> Array:
@@ -65,7 +82,7 @@ class Fit:
     def spread(self) -> float:
         """Of one start about the mean of many."""
         total = sum(power(z - self.mean) for z in self.agreeing)
-        return math.sqrt(total / (len(self.agreeing) - 1) / self.size)
+        return max(math.sqrt(total / (len(self.agreeing) - 1) / self.size), self.apart)
 
     @cached_property
     def redundancy(self) -> float:
@@ -126,16 +143,32 @@ class Fit:
         """What the starts share, since they fit the same noisy data."""
         unknowns = float(self.support.sum()) * (2 if self.values == Values.COMPLEX else 1)
         spare = max(int(np.count_nonzero(self.pattern.exact)) - unknowns, 1)
-        return limits.NOISE_GAIN * self.misfit * math.sqrt(unknowns / spare)
+        scatter = limits.NOISE_GAIN * self.misfit * math.sqrt(unknowns / spare)
+        return math.hypot(scatter, limits.DIM_BIAS * self.misfit**2)
 
     @property
     def blind(self) -> float:
         """Changes that show only in the second order, so that starts may share them: a blur along
         with a shift, and half of all the changes to an object that is its own twin."""
-        apart = asymmetry(resized(self.mean, self.pattern.coarse_shape))
+        apart = asymmetry(resized(self.mean, self.pattern.coarse_shape()))
         symmetric = limits.BLIND_SYMMETRIC * (1 - apart / limits.SYMMETRIC)
-        signed = limits.BLIND * (self.values != Values.NONNEGATIVE)
-        return max(symmetric, signed) * math.sqrt(self.misfit)
+        return max(symmetric, limits.BLIND[self.values]) * math.sqrt(self.misfit)
+
+    @property
+    def soft(self) -> float:
+        """Soft edges fix neither the place between the points, nor much else of a blur."""
+        rings = ring_numbers(self.mean.shape)
+        counts = np.bincount(rings, minlength=RINGS + 1)
+        powers = np.bincount(rings, np.abs(self.mean.ravel()) ** 2, RINGS + 1) / self.size
+        edge = min(int(np.searchsorted(powers.cumsum(), 0.99)) + 1, RINGS // 2)
+        inner, outer = (
+            powers[band].sum() / max(counts[band].sum(), 1)
+            for band in (slice(2 * edge // 3, edge + 1), slice(4 * edge // 3, 2 * edge + 1))
+        )
+        if not inner > limits.SOFT * outer:
+            return 0
+        slope = math.pi / RINGS * math.sqrt(powers @ (np.arange(RINGS + 1) + 0.5) ** 2)
+        return math.hypot(slope / math.sqrt(12), limits.BLIND_SOFT * math.sqrt(self.misfit))
 
     @cached_property
     def hidden(self) -> float:
@@ -172,5 +205,8 @@ class Fit:
 
     @cached_property
     def error(self) -> float:
-        error = math.hypot(self.doubt, self.hidden, self.blind)
+        # Starts that never settle lie along a valley, and the schedule takes all to one end of it.
+        ratio = self.spread / (limits.VALLEY * math.hypot(self.noise, self.excess / 2) + 1e-300)
+        unsettled = self.unsettled * min(max(ratio, 1), limits.VALLEY_GAIN)
+        error = math.hypot(unsettled, self.noise, self.hidden, self.blind, self.soft)
         return error if error < 1 else 1.0

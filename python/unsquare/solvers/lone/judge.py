@@ -71,7 +71,7 @@ def _objections(case: Case) -> Iterator[str]:
         yield (
             f"x fills {fit.support.mean():.0%} of its array, which leaves {fit.redundancy:.2g} "
             f"intensities for each unknown. {_COMPACT}"
-        )
+        ) + " Or the beamstop hides too much." * bool(fit.looseness.max() > limits.LOOSE)
     if refused:
         yield from _causes(case)
 
@@ -87,8 +87,8 @@ def _causes(case: Case) -> Iterator[str]:
     if case.values != Values.COMPLEX and (_looks_centred(case) or not pattern.is_symmetric):
         where = f", and {_where(case)}" * bool(case.centre.any())
         yield (
-            f"x is said to be real, but the pattern is not symmetric about its zero frequency{where}"
-            ". Centre the pattern, or let x be complex."
+            "x is said to be real, but the pattern is not symmetric about its zero frequency"
+            f"{where}. Centre the pattern, or let x be complex."
         )
     if fit.looseness.max() > limits.LOOSE:
         yield (
@@ -112,7 +112,7 @@ def _causes(case: Case) -> Iterator[str]:
     yield (
         f"the starts do not agree: they differ by {min(fit.spread, 1):.2g}. They may be stuck in "
         "mixtures of the object and its twin, where a Support, a prior or another seed would help; "
-        f"or y is noise. {_COMPACT}"
+        f"or y has a background, or is noise. {_COMPACT}"
     )
 
 

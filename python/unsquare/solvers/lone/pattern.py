@@ -72,17 +72,24 @@ class Pattern:
 
     @cached_property
     def whole(self) -> Grid:
-        return self._grid(self.y, self.valid, self.exact)
+        return self._grid(self.y, self.exact)
 
     def tapered(self, shape: Shape) -> Grid:
         """The middle of the pattern, faded out so that its object is blurred but still compact."""
         if shape not in self._grids:
-            y, valid, exact = (resized(a, shape) for a in (self.y, self.valid, self.exact))
+            y, exact = resized(self.y, shape), resized(self.exact, shape)
             fade = outer([np.cos(frequencies(n) / 2) ** 2 for n in shape], y.dtype)
-            self._grids[shape] = self._grid(y * fade, valid, exact)
+            self._grids[shape] = self._grid(y * fade, exact)
         return self._grids[shape]
 
-    def _grid(self, y: Array, valid: Array, exact: Array) -> Grid:
+    def split(self, rng: np.random.Generator) -> list[Grid]:
+        """Two patterns with independent noise, as if each had half of the photons."""
+        shot, read = float(self.detector.shot), float(self.detector.read)
+        noise = np.sqrt(shot * self.amplitudes**2 + read**2) * self.exact
+        noise[rng.random(self.shape, np.float32) < 0.5] *= -1
+        return [self._grid(self.y + sign * noise, self.exact) for sign in (1, -1)]
+
+    def _grid(self, y: Array, exact: Array) -> Grid:
         allowed = np.ones(y.shape, y.dtype)
         if self.allowed is not None and y.shape == self.shape:
             allowed = self.allowed.astype(y.dtype)
@@ -114,10 +121,10 @@ class Pattern:
             shares.append((np.searchsorted(total, limits.WITHIN * total[-1]) + 1) / length)
         return np.asarray(np.minimum(shares, 0.5))
 
-    @cached_property
-    def coarse_shape(self) -> Shape:
+    def coarse_shape(self, detail: float = 1) -> Shape:
         """In which the object has just enough points for a start to find it."""
-        wanted = np.maximum(limits.COARSE_POINTS[self.y.ndim] / self.extent, limits.LEAST_SIDE)
+        points, least = limits.COARSE_POINTS[self.y.ndim], limits.LEAST_SIDE[self.y.ndim]
+        wanted = detail * np.maximum(points / self.extent, least)
         step = 16 if self.y.ndim == 2 else 8  # Which keeps the lanes of a vector full.
         return tuple(
             min(length, step * scipy.fft.next_fast_len(round(side / step), real=True))
@@ -127,7 +134,7 @@ class Pattern:
     @cached_property
     def is_symmetric(self) -> bool:
         """Whether it looks the same turned half round, as a real object's does (Friedel's law)."""
-        a, exact = (resized(v, self.coarse_shape) for v in (self.amplitudes, self.exact))
+        a, exact = (resized(v, self.coarse_shape()) for v in (self.amplitudes, self.exact))
         mates, both = turned(a), turned(exact) & exact
         for axis, length in enumerate(a.shape):  # The lowest frequency of a part has no mate.
             np.moveaxis(both, axis, 0)[length // 2] &= length % 2 == 1

@@ -79,7 +79,7 @@ _WIDENING = (
     Annealing(12, 1.0, (0.55, 0.65), (0.1, 0.016), 1.5, 0.4),
 )
 _SHARPENING = (
-    Annealing(9, 0.85, (0.45, 0.3), (0.03, 0.002), 1.9, 0.7),
+    Annealing(9, 0.9, (0.22, 0.15), (0.02, 0.002), 1.9, 0.7),
     Annealing(12, 1.1, (0.15, 0.35), (0.075, 0.005), 2.0, 0.4),
 )
 _POLISH = (
@@ -143,7 +143,7 @@ def refitting(values: Values) -> list[Leg]:
 
 
 def _wrapping(like: Leg) -> list[Leg]:
-    """Finds the support of the start itself, and cuts it to that, which fills in new frequencies."""
+    """Cuts a start to its own support, which fills in the frequencies that it lacks."""
     blind = Leg(1, values=like.values, floor=_BLIND)
     return [blind._replace(blur=like.blur, share=like.share), blind]
 

@@ -10,20 +10,21 @@ from unsquare._arrays import Array
 from unsquare.solvers.lone import limits, schedule
 from unsquare.solvers.lone.error import Fit
 from unsquare.solvers.lone.pattern import Grid, Pattern
-from unsquare.solvers.lone.places import aligned, shifted, to_image, to_spectrum
+from unsquare.solvers.lone.places import aligned, resized, shifted, to_image, to_spectrum
 from unsquare.solvers.lone.schedule import Leg, Manner, Values
 from unsquare.solvers.lone.starts import Runner, Starts
 
 
 class Round(NamedTuple):
     values: Values
-    count: int
+    starts: int
     length: float
     """As a multiple of the usual passes."""
     manner: Manner = Manner.USUAL
-    coarse: bool = True
-    lumps: bool = True
-    """Whether the starts are small lumps, or fill the support that was given."""
+    detail: float = 1
+    """A factor on the sides of the part of the pattern that it takes."""
+    lump: float = 0.5
+    """The radius of a start over the object's extent. Zero fills the support that was given."""
 
     @property
     def firm(self) -> bool:
@@ -44,7 +45,7 @@ class Search:
         fits: list[Fit] = []
         rounds = list(self._rounds())
         for number, plan in enumerate(rounds, 1):
-            if plan.firm and any(fit.error < limits.FIRM_ERROR for fit in fits):
+            if plan.firm and any(fit.doubt < limits.FIRM_ERROR for fit in fits):
                 continue
             if explaining := [fit.values for fit in fits if fit.is_explained]:
                 plan = plan._replace(values=max(explaining))  # Nothing wider is called for.
@@ -59,10 +60,11 @@ class Search:
                 fits.append(fit)
             if last:
                 break
-        return min(fits, key=lambda fit: fit.error)
+        best, *others = sorted(fits, key=lambda fit: fit.doubt)
+        return best.beside(others)
 
     def image(self, fit: Fit) -> Array:
-        """The mean. Starts fit flaws of the data in different ways, so it may need fitting again."""
+        """The mean. Starts fit flawed data in different ways, so it may need fitting again."""
         legs = schedule.refitting(fit.values)
         if fit.excess > limits.FLAWED and self.runner.left >= sum(leg.passes for leg in legs):
             mean = Starts.at([fit.mean], self.pattern.shape)
@@ -75,6 +77,21 @@ class Search:
             x[x.real < 0] = 0
         return np.asarray(x)
 
+    def halves(self, fit: Fit) -> list[Array]:
+        """Two spectra whose detail is their own. In dim light, starts that fit the same photons
+        agree on more than is there, so two go on with half of the photons each."""
+        pattern, parts = self.pattern, (fit.agreeing[::2], fit.agreeing[1::2])
+        found = [sum(part[1:], part[0]) for part in parts]
+        dim = pattern.quantum and fit.misfit > limits.DIM and fit.is_explained
+        if not dim or self.runner.left < 3 * self._usual:
+            return found
+        legs = schedule.finishing(self._usual, fit.values, 2 * pattern.quantum, 1)
+        for number, grid in enumerate(pattern.split(self.rng)):
+            start = Starts.at([fit.agreeing[number]], pattern.shape)
+            self.runner.run(start, grid, legs)
+            found[number] = aligned(start.spectra()[0], fit.mean).spectrum
+        return found
+
     @property
     def _usual(self) -> float:
         return limits.FINISHING[self.pattern.y.ndim]
@@ -85,30 +102,28 @@ class Search:
         real = stated != Values.COMPLEX or self.pattern.is_symmetric
         first = Values.NONNEGATIVE if real else stated
         second = max(stated, Values.REAL) if real else stated
-        held = Round(first, 4, 2, Manner.HELD, coarse=False, lumps=False)
-        yield Round(first, 4, 1, lumps=not given)
+        held = Round(first, 4, 2, Manner.HELD, lump=0)
+        yield Round(first, 4, 1, lump=0 if given else 0.5)
         yield from [held] * given
         yield Round(second, 6, 2, Manner.USUAL if real else Manner.FAINT)
-        yield Round(first, 4, 1, Manner.FIRM)
-        yield Round(first, 8, 3, Manner.FAINT if real else Manner.USUAL)
+        yield Round(first, 8, 1, Manner.FIRM)
+        yield Round(first, 8, 3, detail=1.3, lump=0.8)
         yield from [held._replace(values=stated, length=4)] * given
-        yield Round(stated, 8, 4)
-        yield Round(first, 6, 4, Manner.FAINT, coarse=False)
+        yield Round(stated, 6, 3, detail=1.3)
+        yield Round(first, 6, 4, Manner.FAINT, detail=2, lump=0.7)
 
     def _find(self, plan: Round) -> tuple[list[Array], list[float]]:
-        """The spectra of the best starts, in one place, and how far the others are from the first."""
+        """The spectra of the best starts, in one place, and their distances from the first."""
         pattern = self.pattern
-        shape = pattern.coarse_shape if plan.coarse else pattern.shape
-        grid = pattern.whole if plan.manner == Manner.HELD else pattern.tapered(shape)
-        radii = pattern.extent / 2 if plan.lumps else None
-        starts = Starts.random(plan.count, grid, radii, self.rng)
+        held = plan.manner == Manner.HELD
+        grid = pattern.whole if held else pattern.tapered(pattern.coarse_shape(plan.detail))
+        shape, radii = grid.allowed.shape, pattern.extent * plan.lump if plan.lump else None
+        starts = Starts.random(plan.starts, grid, radii, self.rng)
         usual = limits.FINDING[len(shape)] * (1 if plan.values == Values.NONNEGATIVE else 2)
-        passes = min(plan.length * usual, self.runner.left / (2 * plan.count * grid.cost))
+        passes = min(plan.length * usual, self.runner.left / (2 * plan.starts * grid.cost))
         legs = schedule.finding(passes, plan.values, plan.manner)
         self._run(starts, grid, legs, plan)
-        # A wider support fits anything better.
-        areas = starts.supports.reshape(plan.count, -1).sum(axis=1)
-        order = np.argsort(starts.misfits * areas**2)[: limits.FINISHED]
+        order = np.argsort(starts.scores(2))[: limits.FINISHED]
         best = to_spectrum(starts.iterates[order[0]])
         others = [aligned(to_spectrum(starts.iterates[i]), best) for i in order[1:]]
         spectra, point = [best, *(it.spectrum for it in others)], np.divide(shape, pattern.shape)
@@ -150,10 +165,23 @@ class Search:
             stuck = not best.doubt < limits.GAIN * before
             if stuck or plan.firm or self._is_settled(fit) or runner.left < len(spectra) * passes:
                 return best
-            spectra = self._jogged(fit.spectra, min(limits.JOG * fit.doubt, limits.LONGEST_JOG))
+            spectra = self._jogged(
+                self._rescued(fit), min(limits.JOG * fit.doubt, limits.LONGEST_JOG)
+            )
             # A misfit that is no noise may be that of a faint part, which the support cuts off.
-            tightness = min(1 if fit.is_explained else tightness / 6, fit.spread / limits.LOOSENING)
+            cut = not fit.is_explained and fit.excess > limits.CUT_OFF * fit.spread
+            tightness = min(tightness / 6 if cut else 1, fit.spread / limits.LOOSENING)
             tightness = max(tightness, 1e-12)
+
+    def _rescued(self, fit: Fit) -> list[Array]:
+        """Starts that are plainly stuck begin again from the outline of one that plainly is not."""
+        best, shape = fit.spectra[0], self.pattern.shape
+        worse = limits.STUCK if fit.is_explained else limits.STUCK_IF_EXACT
+        stuck = (fit.ratios > worse) & (fit.distances > limits.AGREED)
+        if not stuck.any():
+            return fit.spectra
+        outline = resized(resized(best, tuple(n // 2 for n in self.pattern.coarse_shape())), shape)
+        return [best, *(outline if s else z for s, z in zip(stuck, fit.spectra[1:], strict=True))]
 
     def _run(self, starts: Starts, grid: Grid, legs: list[Leg], plan: Round) -> None:
         self.runner.run(starts, grid, schedule.firmly(legs) if plan.firm else legs)
@@ -164,8 +192,10 @@ class Search:
 
     def _is_enough(self, fit: Fit, earlier: list[Fit]) -> bool:
         """It is also enough that two rounds agree, since then the data are at fault."""
+        if fit.doubt > limits.LARGEST_ERROR:
+            return False
         return fit.unsettled <= max(self.tol, limits.GOOD, limits.ENOUGH * fit.noise) or any(
-            aligned(other.mean, fit.mean).distance < min(fit.error, other.error)
+            aligned(other.mean, fit.mean).distance < min(fit.doubt, other.doubt)
             for other in earlier
             if not (fit.is_stagnant or other.is_stagnant)
         )

@@ -57,7 +57,7 @@ def solve_lone(call: Call) -> dict[str, Any]:
     A, intensities = call.A, call.intensities
     assert isinstance(A, CodedDiffraction)
     require_memory(
-        (120 + 8 * min(call.threads, 8)) * A.shape[0] * A.real_dtype.itemsize, "the starts"
+        (64 + 8 * min(call.threads, 8)) * A.shape[0] * A.real_dtype.itemsize, "the starts"
     )
     rings = {"resolution": math.nan, "agreement": np.full(RINGS, math.nan)}
     batch, allowed = call.batch(unsolved_fields((), 1) | rings), _allowed(A, call)
@@ -114,11 +114,11 @@ class Item:
             start *= math.sqrt(pattern.light / (power(start[pattern.valid]) or 1))
         search = Search(pattern, self._values, runner, rng, call.plan.tol)
         fit = search.best(start)
-        image, passes = search.image(fit), math.ceil(runner.spent)
+        image, halves = search.image(fit), search.halves(fit)
+        passes = math.ceil(runner.spent)
         converged, message = judge(
             Case(fit, self._values, self._centre, self.A.centering_stated, passes, runner.is_short)
         )
-        halves = (sum(half[1:], half[0]) for half in (fit.agreeing[::2], fit.agreeing[1::2]))
         first, second = (half[np.newaxis] for half in halves)
         agreement, resolution = ring_correlation(first, second, float(fit.support.mean()))
         return {
@@ -188,9 +188,9 @@ class Item:
         unit = math.sqrt(self.block.mean[0]) * A.unit_scale
         x = (x.real if self.call.real else x) * np.float64(unit)
         x = np.maximum(x, 0) if self._values == Values.NONNEGATIVE else x
-        x = x.astype(working_dtype(A.dtype, real=self.call.real))
-        fix_phase(x)
-        return x
+        rows: Array = x.astype(working_dtype(A.dtype, real=self.call.real))
+        fix_phase(rows)
+        return rows
 
 
 def _rolled(values: Array, by: Array) -> Array:

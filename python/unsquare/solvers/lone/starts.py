@@ -51,6 +51,12 @@ class Starts:
         iterates = supports * rng.random(supports.shape, np.float32) + 0j
         return cls(iterates, supports, np.full(count, math.inf))
 
+    def scores(self, power: float) -> Array:
+        """The misfits times a power of the supports' areas, since a wider one fits anything."""
+        return np.asarray(
+            self.misfits * self.supports.reshape(len(self.misfits), -1).sum(axis=1) ** power
+        )
+
     def spectra(self) -> list[Array]:
         return [to_spectrum(u) for u in self.iterates]
 

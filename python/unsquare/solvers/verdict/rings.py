@@ -9,7 +9,7 @@ from unsquare._arrays import Array, Shape
 
 RINGS = 32
 _FEWEST_POINTS = 9
-"""A ring with no more independent points than this can hardly fall below anything but one."""
+"""With fewer independent points in a ring, the half-bit curve would ask for all but one."""
 
 
 @functools.lru_cache(maxsize=1)
@@ -35,8 +35,8 @@ def ring_correlation(first: Array, second: Array, share: float) -> tuple[Array, 
 
     powers = np.sqrt(totals(first, first) * totals(second, second))
     agreement = np.where(powers > 0, totals(first, second) / (powers + 1e-300), math.nan)
-    points = np.bincount(rings, minlength=RINGS + 1)[:RINGS] * len(first) * share / 2
-    root = np.sqrt(np.maximum(points, 1))
+    points = np.bincount(rings, minlength=RINGS + 1)[:RINGS] * len(first) / 2
+    root = np.sqrt(np.maximum(points * share, _FEWEST_POINTS))
     needed = (0.2071 + 1.9102 / root) / (1.2071 + 0.9102 / root)
     failing = np.flatnonzero((agreement < needed) & (points > _FEWEST_POINTS))
     return agreement, RINGS / max(failing[0], 0.5) if len(failing) else 1.0
