@@ -106,7 +106,7 @@ def hio_reaches(
 def verdicts(trouble: str, counts: list[tuple[int, int]]) -> Row:
     ratios, tried, start = [], 0, time.perf_counter()
     for axes, count in counts:
-        for seed in range(100, 100 + count):
+        for seed in range(200, 200 + count):
             x, y, valid = particles.drawn(trouble, seed, axes)
             result = us.reconstruct(us.CodedDiffraction.plain(y.shape), y, valid=valid)
             tried += 1

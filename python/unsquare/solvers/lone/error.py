@@ -149,10 +149,13 @@ class Fit:
     @property
     def blind(self) -> float:
         """Changes that show only in the second order, so that starts may share them: a blur along
-        with a shift, and half of all the changes to an object that is its own twin."""
+        with a shift, half of all the changes to an object that is its own twin, and the loss of a
+        faint part."""
         apart = asymmetry(resized(self.mean, self.pattern.coarse_shape()))
         symmetric = limits.BLIND_SYMMETRIC * (1 - apart / limits.SYMMETRIC)
-        return max(symmetric, limits.BLIND[self.values]) * math.sqrt(self.misfit)
+        blind = max(symmetric, limits.BLIND[self.values]) * math.sqrt(self.misfit)
+        cut = bool(self.pattern.quantum) and not self.is_explained
+        return max(blind, cut * min(limits.CUT_GAIN * self.excess, limits.CUT_ERROR))
 
     @property
     def soft(self) -> float:
@@ -174,7 +177,8 @@ class Fit:
     def hidden(self) -> float:
         """Likewise in the gaps, where noise and flaws grow by the looseness of each mode."""
         noise = self.misfit**2 * self.looseness.sum() / self.support.size
-        return math.sqrt(limits.NOISE_GAIN**2 * noise + self.excess**2 * self.looseness.max())
+        flaws = (self.excess**2 + max(self.spread - self.noise, 0) ** 2 / 2) * self.looseness.max()
+        return math.sqrt(limits.NOISE_GAIN**2 * noise + flaws)
 
     @property
     def flaw(self) -> float:

@@ -64,14 +64,16 @@ def _objections(case: Case) -> Iterator[str]:
         yield CENTRED
     if fit.is_point:
         yield "the pattern is flat, as that of a single point is. It may be only noise."
-    refused = fit.is_stagnant or fit.error > limits.LARGEST_ERROR
+    # That x is real or not negative may be only a guess, which a flawed fit does not bear out.
+    guessed = fit.values != case.values and fit.excess > limits.FLAWED
+    refused = fit.is_stagnant or guessed or fit.error > limits.LARGEST_ERROR
     if case.short and refused:
         yield f"the starts had not come together after {case.passes} passes. Raise max_passes."
     if fit.redundancy < limits.REDUNDANCY:
         yield (
             f"x fills {fit.support.mean():.0%} of its array, which leaves {fit.redundancy:.2g} "
             f"intensities for each unknown. {_COMPACT}"
-        ) + " Or the beamstop hides too much." * bool(fit.looseness.max() > limits.LOOSE)
+        ) + " Or the beamstop hides too much." * _hides_modes(fit)
     if refused:
         yield from _causes(case)
 
@@ -90,11 +92,10 @@ def _causes(case: Case) -> Iterator[str]:
             "x is said to be real, but the pattern is not symmetric about its zero frequency"
             f"{where}. Centre the pattern, or let x be complex."
         )
-    if fit.looseness.max() > limits.LOOSE:
+    if _hides_modes(fit):
         yield (
-            f"the beamstop or the gaps hide {np.count_nonzero(fit.looseness > limits.LOOSE / 10)} "
-            "modes of an object this large, which the other pixels hardly show. Use a smaller "
-            f"beamstop, or give a tight Support. {_COMPACT}"
+            "the beamstop or the gaps hide modes of an object this large, which the other pixels "
+            f"hardly show. Use a smaller beamstop, or give a tight Support. {_COMPACT}"
         )
     photons = pattern.light / pattern.quantum if pattern.quantum else math.inf
     if photons < limits.FEW_PHOTONS * fit.support.sum():
@@ -113,6 +114,15 @@ def _causes(case: Case) -> Iterator[str]:
         f"the starts do not agree: they differ by {min(fit.spread, 1):.2g}. They may be stuck in "
         "mixtures of the object and its twin, where a Support, a prior or another seed would help; "
         f"or y has a background, or is noise. {_COMPACT}"
+    )
+
+
+def _hides_modes(fit: Fit) -> bool:
+    """A failed fit's support may be far too small, so the pattern is asked as well."""
+    gaps, extent = fit.pattern.gaps, fit.pattern.extent
+    central = np.count_nonzero(((gaps * extent) ** 2).sum(axis=1) < limits.CENTRAL**2)
+    return bool(
+        fit.looseness.max() > limits.LOOSE or central * extent.prod() > limits.LOST_SPECKLES
     )
 
 

@@ -71,8 +71,10 @@ stay at 4 times the noise or more, and were 2 to 4 times as far out as their spr
 BLIND = 0.08, 0.16, 0
 """Times the root of the misfit, for complex, real and non-negative objects. Starts on real ones
 that change sign have agreed while 0.1 to 0.3 of it out."""
-SOFT, BLIND_SOFT = 50, 0.7
-"""The outer pattern falls by 8 to 35 times in an octave for sharp edges, and by 60 or more for
+CUT_GAIN, CUT_ERROR = 15, 0.06
+"""Starts that all lacked a faint part were 0.066 out, with 0.0024 of misfit beyond the noise."""
+SOFT, BLIND_SOFT = 35, 0.7
+"""The outer pattern falls by 8 to 35 times in an octave for sharp edges, and by 40 or more for
 soft ones. Those were 0.2 to 1.4 of that root out, apart from their place."""
 SYMMETRIC, BLIND_SYMMETRIC = 0.25, 0.8
 """The same for an object that is its own twin, up to 1.3; none shows at this distance from it."""
@@ -86,6 +88,8 @@ REDUNDANCY = 1.2
 FLAT = 0.97
 """The squared mean of the amplitudes over their mean square. It is π/4 for speckle."""
 LOOSE = 300
-"""These two only name a cause. Particles behind a beamstop were found up to a looseness of 170."""
+"""These only name a cause. Particles behind a beamstop were found up to a looseness of 170."""
+CENTRAL, LOST_SPECKLES = 2, 6
+"""Within this many speckles of the centre, a beamstop of the central one's size hides about two."""
 FEW_PHOTONS = 100
 """For each point of the support."""

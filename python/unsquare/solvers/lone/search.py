@@ -188,7 +188,7 @@ class Search:
 
     def _is_settled(self, fit: Fit) -> bool:
         near = limits.NEARLY_SETTLED if fit.unsettled < limits.GOOD else limits.SETTLED
-        return fit.unsettled <= max(self.tol, near * fit.noise)
+        return fit.unsettled <= max(self.tol, near * fit.noise * fit.is_explained)
 
     def _is_enough(self, fit: Fit, earlier: list[Fit]) -> bool:
         """It is also enough that two rounds agree, since then the data are at fault."""
