@@ -13,6 +13,8 @@ import unsquare as us
 from particles import beamstop, drawn, error, particle, pattern, registered
 from unsquare.backends import cpu
 from unsquare.solvers.lone import places
+from unsquare.solvers.lone.error import Fit
+from unsquare.solvers.lone.pattern import Pattern
 from unsquare.solvers.lone.schedule import Leg, Values
 from unsquare.solvers.verdict.rings import RINGS, ring_correlation
 
@@ -42,6 +44,7 @@ def assert_found(result, x, most=0.05):
 def assert_refused(result, words):
     assert not result.converged
     assert words in result.message
+    assert result.error_estimate == 1
 
 
 def gaussian(rng, shape):
@@ -129,6 +132,16 @@ def test_the_resolution_is_where_agreement_ends(shape):
     assert resolution == 2
     np.testing.assert_allclose(agreement[2 : RINGS // 2], 1)
     assert np.abs(agreement[RINGS // 2 :]).max() < 0.15
+
+
+def test_the_looseness_of_hidden_modes_is_that_of_the_matrix():
+    rng, shape = np.random.default_rng(0), (12, 15)
+    inside, exact = rng.random(shape) < 0.4, beamstop(shape, 2) & (rng.random(shape) < 0.9)
+    seen = Pattern(1.0 * exact, exact, exact, None, None)
+    fit = Fit(seen, Values.COMPLEX, [inside + 0j] * 2, *np.ones((3, 1)), inside, firm=False)
+    columns = fft.fft2(np.eye(inside.size).reshape(-1, *shape)[inside.ravel()], norm="ortho")
+    shares = np.linalg.svd(columns[:, ~exact], compute_uv=False) ** 2
+    np.testing.assert_allclose(fit.looseness[::-1], shares / (1 - shares))
 
 
 # The search

@@ -121,7 +121,7 @@ class Fit:
         """For each mode within the support, its power in the gaps over that on the detector.
 
         These are λ / (1 − λ) for the eigenvalues of the support's transform between pairs of
-        missing pixels (Thibault et al., 2006). A small object needs only every few pixels.
+        missing pixels. A small object needs only every few pixels.
         """
         pattern, shape, inside = self.pattern, np.array(self.pattern.shape), self.support > 0.5
         steps = np.maximum(0.8 / spans(inside), 1).astype(int)
@@ -131,10 +131,10 @@ class Fit:
             return np.zeros(1)
         table, lags = inside.astype(self.mean.dtype), []
         for n, places in zip(pattern.shape, gaps.T, strict=True):
-            reach = np.ptp(places)
-            waves = np.exp(-1j * np.outer(frequencies(n), np.arange(-reach, reach + 1)))
+            distinct, which = np.unique((places[:, np.newaxis] - places) % n, return_inverse=True)
+            waves = np.exp(-1j * np.outer(frequencies(n), distinct))
             table = np.tensordot(table, waves.astype(table.dtype), (0, 0))
-            lags.append(places[:, np.newaxis] - places + reach)
+            lags.append(which.reshape(len(gaps), -1))
         shares = np.linalg.eigvalsh(table[*lags] * (steps.prod() / shape.prod())).clip(0, 1 - 1e-6)
         return np.asarray(shares / (1 - shares))
 
@@ -175,7 +175,7 @@ class Fit:
 
     @cached_property
     def hidden(self) -> float:
-        """Likewise in the gaps, where noise and flaws grow by the looseness of each mode."""
+        """What they share in the gaps, where noise and flaws grow by each mode's looseness."""
         noise = self.misfit**2 * self.looseness.sum() / self.support.size
         flaws = (self.excess**2 + max(self.spread - self.noise, 0) ** 2 / 2) * self.looseness.max()
         return math.sqrt(limits.NOISE_GAIN**2 * noise + flaws)

@@ -124,7 +124,7 @@ class Item:
         return {
             "x": self._in_user_units(self._shown(image, origin, x0)),
             "converged": converged,
-            "error_estimate": fit.error,
+            "error_estimate": fit.error if converged else 1.0,
             "residual": math.sqrt(
                 power(pattern.misfit(np.abs(to_spectrum(image)))) / pattern.light
             ),
