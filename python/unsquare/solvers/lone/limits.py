@@ -22,6 +22,8 @@ FINDING = {2: 300, 3: 100}
 """Steps of a first start, or twice that if x may be negative. They find nine particles in ten."""
 FINISHING = {2: 200, 3: 45}
 """Steps of a first cycle on the whole pattern, after which half the particles are done."""
+TIGHT = 2.5
+"""Times the box of the object's extent. In a wider support, small starts beat full ones."""
 FINISHED = 4
 ALIKE_STARTS = 0.25
 """Starts that are lost lie 0.3 to 0.6 apart, and are not worth finishing."""

@@ -98,12 +98,14 @@ class Search:
 
     def _rounds(self) -> Iterator[Round]:
         """A symmetric pattern's object is real, and mostly not negative, which is far easier."""
-        stated, given = self.values, self.pattern.allowed is not None
+        stated, allowed = self.values, self.pattern.allowed
+        given = allowed is not None
+        tight = allowed is not None and allowed.mean() < limits.TIGHT * self.pattern.extent.prod()
         real = stated != Values.COMPLEX or self.pattern.is_symmetric
         first = Values.NONNEGATIVE if real else stated
         second = max(stated, Values.REAL) if real else stated
         held = Round(first, 4, 2, Manner.HELD, lump=0)
-        yield Round(first, 4, 1, lump=0 if given else 0.5)
+        yield Round(first, 4, 1, lump=0 if tight else 0.5)
         yield from [held] * given
         yield Round(second, 6, 2, Manner.USUAL if real else Manner.FAINT)
         yield Round(first, 8, 1, Manner.FIRM)
