@@ -118,7 +118,7 @@ class Diagonalised(Gram):
 
     @cached_property
     def beam(self) -> Beam | None:
-        if self._shape is None:
+        if self._shape is None or not (self.smooth or _has_regions(self._values, self._shape)):
             return None
         from scipy.ndimage import grey_closing, uniform_filter
 
@@ -130,11 +130,11 @@ class Diagonalised(Gram):
         inside = (
             light > 0 if self.smooth or light.all() else grey_closing(light > 0, _BEAM_SPAN // 2)
         )
-        slow = np.maximum(blurred(light), 0) / np.maximum(blurred(1.0 * inside), 1e-9) * inside
-        if slow.std() < _EVEN and not self.smooth:
-            return None
-        fine = np.divide(light, slow, out=np.ones_like(light), where=slow > 0)
-        # Far out in a smooth beam's tail a mean is no guide, but nothing is seen there.
+        slow, fine, share = 1.0 * inside, light, np.maximum(blurred(1.0 * inside), 1e-9)
+        # One mean lags behind a steep beam, so what it leaves is averaged again.
+        for _ in range(3):
+            slow *= np.maximum(blurred(fine * inside), 0) / share
+            fine = np.divide(light, slow, out=np.ones_like(light), where=slow > 0)
         if np.average((fine - 1) ** 2, weights=slow) < _EVEN**2:
             return Beam(self, Identity(), np.sqrt(self._values))
         detail = Diagonalised(fine.ravel(), None, precision, counted=inside.ravel())
@@ -231,6 +231,16 @@ def of_light(light: Array, shape: Shape, precision: DType) -> Gram:
     steps = np.diff(light.reshape(shape).squeeze())
     smooth = bool(np.mean(steps**2) < 0.5 * light.var())
     return Diagonalised(light.astype(np.float64), None, precision, smooth=smooth, shape=shape)
+
+
+def _has_regions(light: Array, shape: Shape) -> bool:
+    """Whether its means over patches of about 400 points differ."""
+    means, long = light.reshape(shape), sum(size > _BEAM_SPAN for size in shape)
+    for axis, size in enumerate(shape):
+        starts = np.linspace(0, size, max(int(size / 400 ** (1 / max(long, 1))), 1) + 1).astype(int)
+        sums = np.add.reduceat(means, starts[:-1], axis)
+        means = np.moveaxis(np.moveaxis(sums, axis, -1) / np.diff(starts), -1, axis)
+    return bool(means.std() > _EVEN)
 
 
 def _whitening(values: Array, floor: float) -> Array:

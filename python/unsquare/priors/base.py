@@ -71,6 +71,11 @@ class Prior(ABC):
     def denoiser(self, signals: Signals, units: Array) -> Denoiser:
         """A denoiser for one solve. ``units`` takes each item to the user's units."""
 
+    @property
+    def for_search(self) -> "Prior":
+        """What to look for x with where message passing may go astray, and must not learn that."""
+        return self
+
     def subspace(self, signals: Signals) -> Callable[[Array], Array] | None:
         """The projection on a small space that should hold much of x, to look for a start in."""
         return None

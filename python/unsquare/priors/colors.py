@@ -38,6 +38,10 @@ class Colors(Prior):
         make = partial(self._each.denoiser, signals, units)
         return make() if len(units) == 1 else Together(signals, make, len(units))
 
+    @property
+    def for_search(self) -> Prior:
+        return self._each.for_search
+
     def subspace(self, signals: Signals) -> Callable[[Array], Array] | None:
         return self._each.subspace(signals)
 

@@ -17,9 +17,9 @@ from unsquare.priors.spectrum import LearnedSpectrum
 _MURKY = 0.25
 # The amplitude's divergence is only approximate, so it must win by this share.
 _POLAR_MARGIN = 0.02
-# The share of a white signal's divergence above which "auto" takes x for one. Under a steep beam
-# the blocks would then learn only that beam, and lose a tenth where it is dim.
-_WHITE = 0.97
+# The correlation of neighbours below which "auto" takes x for white. Under a steep beam the blocks
+# would then learn only that beam, and lose a tenth where it is dim.
+_WHITE = 0.15
 # On fewer points the classes cost about as much as they gain.
 _FEWEST_POINTS = 48 * 48
 # A member with less weight is left out of some calls: at first this many, then twice that.
@@ -42,6 +42,10 @@ class Mixture(Prior):
         if math.prod(signals.shape) < SIDE * SIDE:
             return spectrum
         return _Blend(signals, spectrum, len(units), self.stalled)
+
+    @property
+    def for_search(self) -> Prior:
+        return LearnedSpectrum()
 
     def subspace(self, signals: Signals) -> Callable[[Array], Array]:
         return LearnedSpectrum().subspace(signals)
@@ -89,8 +93,8 @@ class _Blend:
             alpha[rows] = self._spectrum(noisy[rows], variance[rows], part, items[rows])
             out[rows] = part
         slow = variance >= self._stalled * self._earlier[items]
-        if self._stalled and self._signals.beam is not None:
-            slow &= alpha * (1 + variance) < _WHITE
+        if self._stalled and self._signals.beam is not None and (slow > self._on[items]).any():
+            slow &= _neighbourliness(noisy) > _WHITE
         self._on[items] |= slow & (variance * alpha < _MURKY)
         self._earlier[items] = variance
         self._asleep[items] -= 1
@@ -182,6 +186,10 @@ class _Work:
         members.divergence[rows, _POLAR] = alpha
         members.error[rows, _POLAR] = alpha - disagreement - radial.disagreement / 2
         return noises
+
+
+def _neighbourliness(rows: Array) -> Array:
+    return np.asarray(np.abs(np.vecdot(rows[:, 1:], rows[:, :-1])) / np.vecdot(rows, rows).real)
 
 
 def _quadratic(weights: Array, matrices: Array) -> Array:

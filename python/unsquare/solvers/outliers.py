@@ -97,7 +97,7 @@ class Screen:
         return np.asarray(fields["passes"] + _LEAST_PASSES <= self.max_passes)
 
     def _spikes(self, block: Block) -> Array | None:
-        """Values that no speckle reaches, which would mislead the start."""
+        """Values that no speckle reaches. Where the light is uneven, they must also stand alone."""
         n, real_field = self.A.shape[0], self.real and self.A.is_real
         reach = (math.log(n) + _SPECKLE_TAIL) * (1 + real_field)
         rows = np.flatnonzero(block.y.max(axis=1) > reach * block.mean)
@@ -110,6 +110,10 @@ class Screen:
             # Noise and a background lengthen the tail, so the mean is read off that tail itself.
             mean = np.quantile(sample, 1 - _MOST) / (5.4 if real_field else 3.9)
             spikes[row] = (block.y[row] > 1.25 * reach * mean) & (mean > 0)
+            if not self._is_speckle:
+                at = np.flatnonzero(spikes[row])
+                around = block.y[row].take(at[:, np.newaxis] + [-2, -1, 1, 2], mode="wrap")
+                spikes[row, at] = block.y[row, at] > reach * np.median(around, axis=1)
         return spikes if spikes.any() else None
 
     @property

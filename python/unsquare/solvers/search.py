@@ -144,6 +144,8 @@ def _main_attempt(problem: Problem, cases: list[Case], x0: Array | None) -> Open
         elif named is None and form.is_tall.all() and (prior is None or prior.learned):
             # Least squares comes next, and suits a large problem of this kind better.
             form, most = without_some(form), min(most // 4, _SHARE // (4 if large else 1))
+            if prior is not None and prior.for_search is not prior:
+                form = replace(form, plan=replace(form.plan, prior=prior.for_search))
         elif named is None:
             most = min(most // 2, 2 * _SHARE)
         yield chosen, part, replace(attempt, form=form, method=named or gvamp, share=most)

@@ -17,19 +17,16 @@ def denoised(problem: Problem, start: Start, error: float, variance: float) -> S
 
     ``variance`` is that of the fit's fields, which stays as it is.
     """
-    prior, gram, dots = problem.plan.prior, problem.gram, problem.backend.dots
+    prior, gram = problem.plan.prior, problem.gram
     assert prior is not None
-    # A fit's noise is even in x times the root of the light, and is a random operator's there.
-    beam = gram.beam if prior.adaptive else None
-    light = beam.slow if beam else gram if gram.smooth else None
-    noisy = start.x if light is None else light.whiten(light.multiply(start.x, problem.backend))
-    signals = problem.signals if beam is None else replace(problem.signals, beam=beam.amplitude)
-    noise = error**2 * dots(noisy, noisy) / noisy.shape[1]
-    if light is not None:
-        noise /= problem.noise_gain / (1 if beam is None else beam.fine.mean(np.reciprocal))
+    beam, noisy, signals = gram.beam if prior.adaptive else None, start.x, problem.signals
+    if beam is not None:
+        noisy, signals = noisy * beam.amplitude, replace(signals, beam=beam.amplitude)
+    # That of a point with the mean light. Dimmer ones have more, and keep some of it.
+    noise = np.full(len(noisy), error**2 / problem.noise_gain)
     denoise, clean = prior.denoiser(signals, problem.units), np.empty_like(noisy)
     for _ in range(_CALLS):
         alpha = denoise(noisy, noise, clean, np.arange(len(noisy)))
-    x = clean if light is None else light.whiten(clean)
+    x = clean if beam is None else beam.slow.whiten(clean)
     fit, known = Step.at(problem, x, np.ones(len(x), bool)), np.full(len(x), variance)
     yield replace(fit, error=error * np.sqrt(np.clip(alpha, 0, 1)), variance=known, excess=known)

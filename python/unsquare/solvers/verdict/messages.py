@@ -43,7 +43,7 @@ class Account:
         lines = [success if self.failure is None else f"Not recovered: {self.failure}", *self.notes]
         if outliers:
             which = "measurement was" if outliers == 1 else "measurements were"
-            lines.append(f"{outliers} {which} left out as hot pixels or cosmic rays.")
+            lines.append(f"{outliers} {which} left out as hot pixels, cosmic rays or glare.")
         if (invalid := self.missing - outliers) > 0:
             lines.append(f"{invalid} of {self.total} measurements were left out as not valid.")
         return " ".join(lines + self.remarks)
