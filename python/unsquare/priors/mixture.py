@@ -17,9 +17,9 @@ from unsquare.priors.spectrum import LearnedSpectrum
 _MURKY = 0.25
 # The amplitude's divergence is only approximate, so it must win by this share.
 _POLAR_MARGIN = 0.02
-# The correlation of neighbours below which "auto" takes x for white. Under a steep beam the blocks
-# would then learn only that beam, and lose a tenth where it is dim.
-_WHITE = 0.15
+# Within this of its correlation and its kurtosis, "auto" takes x for white noise. That is three
+# times what chance does on the fewest points.
+_WHITE, _SAMPLE = 0.15, 4096
 # On fewer points the classes cost about as much as they gain.
 _FEWEST_POINTS = 48 * 48
 # A member with less weight is left out of some calls: at first this many, then twice that.
@@ -93,9 +93,10 @@ class _Blend:
             alpha[rows] = self._spectrum(noisy[rows], variance[rows], part, items[rows])
             out[rows] = part
         slow = variance >= self._stalled * self._earlier[items]
-        if self._stalled and self._signals.beam is not None and (slow > self._on[items]).any():
-            slow &= _neighbourliness(noisy) > _WHITE
-        self._on[items] |= slow & (variance * alpha < _MURKY)
+        starting = slow & (variance * alpha < _MURKY) & ~self._on[items]
+        if self._stalled and starting.any():
+            starting &= _has_structure(noisy, lit_evenly=self._signals.beam is None)
+        self._on[items] |= starting
         self._earlier[items] = variance
         self._asleep[items] -= 1
         present[:, _BLOCKS:] &= self._on[items, np.newaxis]
@@ -188,8 +189,16 @@ class _Work:
         return noises
 
 
-def _neighbourliness(rows: Array) -> Array:
-    return np.asarray(np.abs(np.vecdot(rows[:, 1:], rows[:, :-1])) / np.vecdot(rows, rows).real)
+def _has_structure(rows: Array, *, lit_evenly: bool) -> Array:
+    """Whether neighbours correlate, or the values are not Gaussian.
+
+    A beam alone would do the latter. The blocks would learn only it, and lose a tenth where it is dim.
+    """
+    step = rows.shape[1] // _SAMPLE | 1
+    values, power = rows[:, :-1:step], np.abs(rows[:, :-1:step]) ** 2
+    related = np.abs(np.vecdot(values, rows[:, 1::step])) > _WHITE * power.sum(axis=1)
+    peaked = np.mean(power**2, axis=1) / power.mean(axis=1) ** 2 / (2 + np.isrealobj(rows))
+    return np.asarray(related | (lit_evenly & (np.abs(peaked - 1) > _WHITE)))
 
 
 def _quadratic(weights: Array, matrices: Array) -> Array:

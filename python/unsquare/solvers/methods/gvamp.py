@@ -21,6 +21,9 @@ from unsquare.solvers.starts import Start
 
 # The error counts as settled by comparing its means over two runs of this many iterations.
 _WINDOW = 8
+# Where iterations are costly, so many will do, if the error has fallen and risen by no more than
+# these shares. It rises a little while the prior unlearns the noise of the first iterations.
+_SHORT_WINDOW, _FLAT = 4, (0.003, 0.012)
 # Below this variance the errors evolve linearly, and only that of the norm of x needs damping.
 _CLOSE = 0.03
 # Behind uneven masks and too few of them, a full step of an adaptive prior's message lets slow
@@ -88,6 +91,8 @@ def gvamp(problem: Problem, start: Start, damping: float = 1.0) -> Steps:
         s.size, error = size, np.sqrt(x_variance / (size + x_variance) + swing)
         s.errors = np.column_stack([s.errors[:, 1:], error])
         settled = _settled(s.errors, problem.plan.tol) | ~np.isfinite(error)
+        if prior is not None and prior.adaptive:
+            settled |= _flat(s.errors)
         left = yield Step(s.x, settled, error, s.freedom, s.r_variance, s.excess, 1 / s.precision)
         if left is not None:
             problem, s = left[0], s.take(left[1])
@@ -285,3 +290,10 @@ def _settled(errors: Array, tol: float) -> Array:
         # The two means also match across a hump.
         level &= ~(errors[:, -3:] < 0.95 * errors[:, -4:-1]).all(axis=1)
     return np.asarray((errors[:, -1] <= tol) | level)
+
+
+def _flat(errors: Array) -> Array:
+    """Whether an error that has emerged from the start's has stopped falling."""
+    changes = errors[:, -_SHORT_WINDOW:] / errors[:, -_SHORT_WINDOW, np.newaxis] - 1
+    flat = np.all((changes > -_FLAT[0]) & (changes < _FLAT[1]), axis=1)
+    return np.asarray(flat & (errors[:, -1] < 0.25) & np.isfinite(errors[:, -_WINDOW]))
