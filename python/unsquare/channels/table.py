@@ -14,14 +14,18 @@ _NODES = _KNEE * _EVEN / (1 - np.abs(_EVEN))
 
 SMALLEST = 2048
 """Fewer measurements are integrated sooner than a table is."""
-_USED_KNOTS = 40  # Unless y has so few values that each can be one.
-_SURVEYED, _GRID, _CHECKED = 192, 2**15, 128
-# The variance under which a likelihood's width is taken. A wider one is as good as flat.
-_PROBING = 0.04
+_USED_KNOTS = 22  # Unless y has so few values that each can be one.
+_SURVEYED, _GRID, _CHECKED = 128, 2**15, 128
+# The variances under which a likelihood's peak is closed in on, since long tails bias a mean.
+_CLOSING_IN = 0.1, 0.01
+# The one under which its width is taken. A wider likelihood is as good as flat.
+_PROBING = 0.02
 # A table serves until the variance has changed by this share.
-_STALE = 0.03
+_STALE = 0.05
+# It is checked again once the variance has fallen by this factor.
+_RECHECK = 5
 # Of the moves' power. An error so large adds as much to the variance of the estimate.
-_MOST_ERROR = 0.02
+_MOST_ERROR = 0.1
 
 
 class Table:
@@ -30,13 +34,16 @@ class Table:
     def __init__(self, channel: Channel, y: Array, mean: float, *, real: bool) -> None:
         self._channel, self._mean, self._real = channel, mean, real
         self._y, self._variance, self._values = y, math.inf, np.zeros(0)
-        self.unchecked = False
+        self._checked_at = math.inf
         known = np.flatnonzero(~np.isnan(y[:: len(y) // _CHECKED | 1]))
         self.checked = known * (len(y) // _CHECKED | 1)
         """Where the table is held against the channel itself."""
 
         values, ranks = _survey(y)
         centres = np.sqrt(self._posterior(values, 0 * values, 1, real=real)[1])
+        for variance in _CLOSING_IN:
+            modulus, left = self._posterior(values, centres, variance, real=real)
+            centres = np.sqrt(modulus**2 + left)
         # Between knots, the place must be linear in the centre, or a narrow peak would be missed.
         path = np.r_[0, np.cumsum(np.abs(np.diff(centres)))] + 1e-6 * ranks
         chosen = np.arange(len(values))
@@ -53,12 +60,16 @@ class Table:
 
     def at(self, variance: float) -> Array:
         if abs(variance / self._variance - 1) > _STALE:
-            self._variance, self._values, self.unchecked = variance, self._make(variance), True
+            self._variance, self._values = variance, self._make(variance)
         return self._values
+
+    @property
+    def unchecked(self) -> bool:
+        return _RECHECK * self._variance < self._checked_at
 
     def agrees(self, moduli: Array, moves: Array) -> bool:
         """Whether the core's moves at the `checked` places are those of the channel."""
-        self.unchecked, y = False, self._y[self.checked]
+        self._checked_at, y = self._variance, self._y[self.checked]
         exact = self._posterior(y, moduli, self._variance, real=self._real)[0] - moduli
         return bool(np.sum((moves - exact) ** 2) <= _MOST_ERROR * np.sum(exact**2))
 
