@@ -7,6 +7,7 @@ import unsquare as us
 from reference import distance, gaussian
 from unsquare import _core
 from unsquare.channels.quadrature import phase_average
+from unsquare.channels.table import Table
 
 COUNT = 3001
 
@@ -21,11 +22,12 @@ def through(rule_for, fields, y):
     return out[0], sums[0]
 
 
-def posterior(name, level, y, omega, variance, real):
+def posterior(name, level, y, omega, variance, real, more=None):
     steps = np.array([[1, 0, 0, 1, variance, level]])
 
     def rule(packed):
-        return _core.message_rule(name, packed, np.tile(0 * np.nan_to_num(packed), 3), steps, real)
+        state = np.tile(0 * np.nan_to_num(packed), 3)
+        return _core.message_rule(name, packed, state, steps, real, None, more)
 
     mean, sums = through(rule, omega, y)
     return mean, variance - sums[0] / COUNT
@@ -63,6 +65,58 @@ def test_posteriors_match_quadrature(name, level, accuracy, variance, real, prec
     assert np.std(mean - omega - move) < accuracy * np.std(move) + rounding
     fall = 1 - spread.mean() / variance
     assert 1 - found_spread / variance == pytest.approx(fall, rel=accuracy, abs=rounding)
+
+
+@pytest.mark.parametrize("precision", [np.float32, np.float64])
+@pytest.mark.parametrize("real", [False, True])
+@pytest.mark.parametrize("variance", [0.5, 1e-2])
+@pytest.mark.parametrize(
+    ("channel", "accuracy"),
+    [
+        (us.ShotNoise(0.4), 0.12),
+        (us.ShotNoise(0.4, clipped=True), 0.12),
+        (us.ShotNoise(1e-3), 0.01),
+        (us.CameraNoise(0.01, 0.03), 0.03),
+        (us.CameraNoise(1e-4, 0.3, clipped=True), 0.03),
+        (us.CameraNoise(0.3, 0.3), 0.2),  # The third moment of the counts is only roughly right.
+    ],
+    ids=repr,
+)
+def test_the_posteriors_of_cameras_match_quadrature(channel, accuracy, variance, real, precision):
+    omega, y = draw(channel, variance, real, precision)
+    more, some = channel.relative_parameters(np.ones(1)), slice(None, None, 10)
+    more = None if more is None else more.astype(precision)
+    mean, spread = posterior(channel.rule, channel.gain, y, omega, variance, real, more)
+    modulus, _ = channel.posterior(y[some], np.abs(omega[some]), variance, real=real)
+    move = (modulus - np.abs(omega[some])) * np.sign(omega[some])
+    assert np.std((mean - omega)[some] - move) < accuracy * np.std(move)
+    # The fall in variance is what the mean's derivative makes it.
+    steps = [1e-3 * variance**0.5 * turn for turn in ((1,) if real else (1, 1j))]
+    y, more = y.astype(float), None if more is None else more.astype(float)
+    slopes = [
+        (
+            posterior(channel.rule, channel.gain, y, omega + step, variance, real, more)[0]
+            - posterior(channel.rule, channel.gain, y, omega - step, variance, real, more)[0]
+        )
+        / (2 * step)
+        for step in steps
+    ]
+    assert 1 - spread / variance == pytest.approx(1 - np.mean(slopes).real, rel=0.03)
+
+
+@pytest.mark.parametrize("real", [False, True])
+@pytest.mark.parametrize("variance", [0.5, 1e-2, 1e-4])
+@pytest.mark.parametrize("precision", [np.float32, np.float64])
+@pytest.mark.parametrize("channel", [us.GaussianNoise(0.01), us.PoissonNoise(0.1)], ids=repr)
+def test_a_table_matches_quadrature(channel, variance, real, precision):
+    omega, y = draw(channel, variance, real, precision)
+    table = Table(channel, y, 1.0, real=real)
+    values = table.at(variance).astype(precision)[np.newaxis]
+    mean, found_spread = posterior("table", 0, table.places, omega, variance, real, values)
+    modulus, spread = channel.posterior(y, np.abs(omega), variance, real=real)
+    move = modulus * np.sign(omega) - omega
+    assert np.std(mean - omega - move) < 0.1 * np.std(move)
+    assert variance - found_spread == pytest.approx(variance - spread.mean(), rel=0.05)
 
 
 @pytest.mark.parametrize("real", [False, True])

@@ -43,8 +43,9 @@ class Law:
 
 def under_shot(mean: ArrayLike, gain: ArrayLike, *, real: bool = False) -> Law:
     mean, gain = _columns(mean, gain)
-    step = np.minimum(np.sqrt(gain) / 8, np.sqrt(mean) / 12)
-    amplitudes = step * (_TERMS + 0.5)
+    # The terms crowd towards zero, where they are narrow.
+    reach, place = np.minimum(7 * np.sqrt(gain), 4.5 * np.sqrt(mean)), (_TERMS + 0.5) / len(_TERMS)
+    amplitudes, step = reach * place**2, reach * 2 * place / len(_TERMS)
     density = math.sqrt(2 / math.pi) / np.sqrt(mean) if real else 2 * amplitudes / mean
     chances = step * density * np.exp(-(amplitudes**2) / (mean * (1 + real)))
     return Law(chances, amplitudes**2, np.sqrt(gain) * amplitudes)
