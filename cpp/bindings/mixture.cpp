@@ -38,6 +38,7 @@ Array<double> block_mixture(const py::array& noisy, const py::array& noise,
   Rows<double>(settings, 2).expect(rows.size(), true);
   if (beam) Rows<T>(*beam, points).expect(1, true);
   std::vector<MixtureImage<T>> images;
+  images.reserve(rows.size());
   for (size_t i = 0; i < rows.size(); ++i) {
     images.push_back({in.data() + rows[i] * in.length(), out.mutable_data() + rows[i] * in.length(),
                       beam ? beam->data() : nullptr,

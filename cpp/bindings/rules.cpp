@@ -76,7 +76,8 @@ BoundRule<T> gradient_rule(const std::string& loss, const Array<T>& packed,
   const Rows<T> y = rows_of(packed);
   const Measurements<T> view = measurements(y, saturated);
   std::unique_ptr<const Rule<T>> rule;
-  if (loss == "amplitude" || loss == "amplitude and peak") rule = std::make_unique<Gradient<T, AmplitudeLoss<T>>>(view);
+  if (loss == "amplitude" || loss == "amplitude and peak")
+    rule = std::make_unique<Gradient<T, AmplitudeLoss<T>>>(view);
   if (loss == "intensity") rule = std::make_unique<Gradient<T, IntensityLoss<T>>>(view);
   if (loss == "poisson") rule = std::make_unique<Gradient<T, PoissonLoss<T>>>(view);
   if (loss == "amplitude and peak") rule = std::make_unique<WithPeak<T>>(std::move(rule));
@@ -88,7 +89,7 @@ BoundRule<T> gradient_rule(const std::string& loss, const Array<T>& packed,
 template <class T>
 BoundRule<T> message_rule(const std::string& channel, const Array<T>& packed, const Array<T>& state,
                           const Array<double>& steps, bool real, const py::object& saturated,
- const std::optional<Array<T>>& parameters) {
+                          const std::optional<Array<T>>& parameters) {
   const Rows<T> y = rows_of(packed);
   const size_t size = y.length();
   Rows<T> parts(state, 3 * size);
@@ -105,7 +106,8 @@ BoundRule<T> message_rule(const std::string& channel, const Array<T>& packed, co
   std::unique_ptr<const Rule<T>> rule;
   const auto offer = [&]<template <class> class Posterior>(const char* name, size_t count = 0) {
     if (channel != name) return;
-    if (more.item_stride != count) throw py::value_error("expected other parameters for " + channel);
+    if (more.item_stride != count)
+      throw py::value_error("expected other parameters for " + channel);
     rule = std::make_unique<Message<T, Posterior<T>>>(view, step, real);
   };
   offer.template operator()<NoiselessPosterior>("noiseless");

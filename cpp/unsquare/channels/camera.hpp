@@ -20,10 +20,10 @@ struct CameraPosterior : Setting<T> {
     const Values<T> variance = read + gain * (bright + gain);
     const Window<T> window =
         find_window<T>(*this, a, bright, variance, [&](Values<T> r) UNSQUARE_INLINE_LAMBDA {
-          const Values<T> precision = 2 / (gain * r * r + read);
-          const Values<T> towards_root = precision * r * (root + r);
-          return Spring<T>{towards_root + precision * (bright - y), towards_root * root};
-        });
+      const Values<T> precision = 2 / (gain * r * r + read);
+      const Values<T> towards_root = precision * r * (root + r);
+      return Spring<T>{towards_root + precision * (bright - y), towards_root * root};
+    });
     const Values<T> c = window.centre;
     const Values<T> precision = 1 / (gain * c * c + read);
     // Negative if y is below −b. Cutting that off would bias the mean.
@@ -40,7 +40,10 @@ struct CameraPosterior : Setting<T> {
   UNSQUARE_INLINE static Values<T> curving(Values<T> t) {
     constexpr std::array kSeries{-1.0 / 5, 1.0 / 4, -1.0 / 3, 1.0 / 2};
     const Values<T> square = at_least(t * t, T{0.01});
-    const Values<T> direct = (t - by_parts([](Vec<T> x) UNSQUARE_INLINE_LAMBDA { return logarithm<T>(x); }, at_least(1 + t, T{1e-7}))) / square;
+    const Values<T> direct =
+        (t - by_parts([](Vec<T> x) UNSQUARE_INLINE_LAMBDA { return logarithm<T>(x); },
+                      at_least(1 + t, T{1e-7}))) /
+        square;
     return where(square > T{0.01}, direct, polynomial<T>(kSeries, t));
   }
 };

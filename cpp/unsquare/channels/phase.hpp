@@ -38,7 +38,8 @@ UNSQUARE_INLINE Values<T> phase_doubt(Values<T> kappa, bool real) {
 // I0(κ) exp(−κ), the mean weight of a complex field's phase, to a relative 1e-3.
 template <class T>
 UNSQUARE_INLINE Values<T> phase_mass(Values<T> kappa) {
-  constexpr std::array kFit{-0.0009161, -0.0232715, -0.0238043, 0.0671949, 0.1659081, 0.1831723, 0.1657046, 0.1730046, 0.2927285};
+  constexpr std::array kFit{-0.0009161, -0.0232715, -0.0238043, 0.0671949, 0.1659081,
+                            0.1831723,  0.1657046,  0.1730046,  0.2927285};
   const Values<T> t = 4 / (4 + kappa);
   return square_root(t) * polynomial<T>(kFit, 2 * t - 1);
 }

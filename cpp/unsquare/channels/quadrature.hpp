@@ -61,7 +61,8 @@ UNSQUARE_INLINE Moments<T> integrate(const Setting<T>& setting, Values<T> a,
     const Likelihood<T> likelihood = likelihood_at(r);
     const Values<T> exponent = likelihood.exponent - k * offset * (gap + offset / 2);
     const Values<T> doubt = phase_doubt<T>(k * a * r, setting.real);
-    Values<T> weight = likelihood.factor * exponential<T>(at_most(at_least(exponent, T{-30}), T{30})) *
+    Values<T> weight = likelihood.factor *
+                       exponential<T>(at_most(at_least(exponent, T{-30}), T{30})) *
                        (setting.real ? 1 / (2 - doubt) : r * phase_mass<T>(k * a * r));
     if (node == 0 && !setting.real) {
       // Euler and Maclaurin's correction, where the weight rises from r = 0 in a straight line.

@@ -19,7 +19,7 @@ inline constexpr double kFarthest = 0.75;
 template <class T>
 struct PosteriorTable {
   using Entry = std::array<T, 4>;
-  std::array<Entry, kKnots> frames;          // The centre and the scale.
+  std::array<Entry, kKnots> frames;                  // The centre and the scale.
   std::array<Entry, size_t{kKnots} * kCells> lines;  // The move at d = 0, and its slope.
 };
 
@@ -32,7 +32,8 @@ struct TabulatedPosterior : Setting<T> {
     const auto [centre, scale] = look_up(table.frames.data(), knot, place - knot);
     const Values<T> d = (a - centre) / scale;
     const Values<T> u = d / (at_least(d, 0 - d) + T{kKnee});
-    const Values<T> cell = whole_part(within((u + T{kFarthest}) * T{kCells / kFarthest / 2}, kCells));
+    const Values<T> cell =
+        whole_part(within((u + T{kFarthest}) * T{kCells / kFarthest / 2}, kCells));
     const auto [level, slope] = look_up(table.lines.data(), knot * kCells + cell, place - knot);
     const Values<T> move = level + slope * d;
     // The mean is odd in a, so near zero it turns as fast as it grows.

@@ -103,7 +103,7 @@ class BlockLanes {
     for (size_t lane = 0; lane < blocks.size(); ++lane) {
       const Block& block = blocks[lane];
       T* const corner = image + block.corner * Parts;
-      const bool whole = block.right - block.left == kBlockSide;
+      const bool whole = block.left == 0 && block.right == kBlockSide;
       for (size_t i = block.top; i < block.bottom; ++i) {
         T* const target = corner + i * width * Parts;
         if (whole) [[likely]] {

@@ -107,7 +107,7 @@ class BandDenoiser {
   }
 
   template <bool Conjugate>
-  void multiply(const Pack<T> factor) {
+  UNSQUARE_INLINE void multiply(const Pack<T>& factor) {
     for (size_t q = 0; q < kBlockPoints; ++q) {
       if constexpr (Parts == 1) {
         c_(q, 0) *= factor.re;

@@ -50,7 +50,7 @@ class Message final : public Rule<T> {
     const auto keep_gain = static_cast<T>(step.keep_gain);
     const auto reach = static_cast<T>(step.reach);
     const Posterior posterior{{static_cast<T>(step.variance), static_cast<T>(step.noise), real_,
- state_.parameters.at(item, 0)}};
+                               state_.parameters.at(item, 0)}};
     const T* const y = state_.data.y.at(item, first);
     const T* const saturated = state_.data.flags(item, first);
     T* const real = state_.real.at(item, first);

@@ -74,12 +74,12 @@ class _Histogram:
     """Edges lie midway between distinct values, which suits rounded and clipped ones too."""
 
     def __init__(self, y: Array, reach: int) -> None:
-        dark = np.count_nonzero(y <= 0)
+        dark = int(np.count_nonzero(y <= 0))
         most = min(reach * dark, (9 * len(y) + dark) // 10, len(y) - 1)
         sample = np.sort(y[:: len(y) // 4096 | 1])
-        low = np.sort(
-            y[y <= sample[min(int(1.3 * most / len(y) * len(sample)) + 8, len(sample) - 1)]]
-        )
+        # Only the low values are sorted, and a sample says about where they end.
+        end = int(1.3 * most / len(y) * len(sample)) + 8
+        low = np.sort(y[y <= sample[min(end, len(sample) - 1)]])
         # Finer among the negative values, where the laws differ most.
         ranks = (min(most, len(low) - 1) * np.linspace(0, 1, _BINS + 1)[1:] ** 1.7).astype(int)
         ends = np.unique(np.searchsorted(low, low[np.maximum(ranks, 3)], "right"))

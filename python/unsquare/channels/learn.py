@@ -94,11 +94,13 @@ class Lesson:
 
     def as_camera(self) -> Self:
         """The nearest noise of the kind that has all the others as its limits."""
-        settings = {"gain": self.most_gain, "sigma": 1e-9} | vars(self.channel)
-        settings["gain"] = max(settings["gain"], _NO_GAIN * settings["sigma"])
-        settings["sigma"] = max(settings["sigma"], _NO_READ * settings["gain"])
-        most = max(self.most_gain, settings["gain"])
-        return replace(self, channel=CameraNoise(**settings), most_gain=most)
+        gain, read = (
+            getattr(self.channel, "gain", self.most_gain),
+            getattr(self.channel, "sigma", 1e-9),
+        )
+        gain, read = max(gain, _NO_GAIN * read), max(read, _NO_READ * gain)
+        camera = CameraNoise(gain, read, getattr(self.channel, "clipped", False))
+        return replace(self, channel=camera, most_gain=max(self.most_gain, gain))
 
 
 EXACT = Lesson(Noiseless())

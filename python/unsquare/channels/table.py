@@ -85,7 +85,8 @@ class Table:
         moves[needed] = np.sign(a[needed]) * means - a[needed]
         slopes = np.diff(moves) / np.diff(_NODES)
         lines = np.stack([moves[:, :-1] - slopes * _NODES[:-1], slopes], axis=-1)
-        return np.r_[_with_changes(np.column_stack([self._centres, scales])), _with_changes(lines)]
+        frames = np.column_stack([self._centres, scales])
+        return np.concatenate([_with_changes(frames), _with_changes(lines)])
 
     def _posterior(self, y: Array, a: Array, variance: float, *, real: bool) -> tuple[Array, Array]:
         return posterior_in_units(self._channel, y, a, variance, self._mean, real=real)

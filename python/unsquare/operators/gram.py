@@ -128,7 +128,9 @@ class Diagonalised(Gram):
         light, precision = self._values.reshape(self._shape).astype(float), self._values.dtype
         # A mask's dark points are part of its fine detail, and an aperture's shadow is not.
         inside = (
-            light > 0 if self.smooth or light.all() else grey_closing(light > 0, _BEAM_SPAN // 2)
+            light > 0
+            if self.smooth or light.all()
+            else grey_closing(light > 0, (_BEAM_SPAN // 2,) * light.ndim)
         )
         slow, fine, share = 1.0 * inside, light, np.maximum(blurred(1.0 * inside), 1e-9)
         # One mean lags behind a steep beam, so what it leaves is averaged again.

@@ -87,7 +87,7 @@ class Prior(ABC):
 
 
 def hold_norm(signals: Signals, x: Array, squares: Array, error: Array) -> None:
-    """In place, for a prior that follows the norm of its input, which strong noise would set swinging.
+    """In place, for a prior that follows the norm of its input, which strong noise sets swinging.
 
     A posterior mean has the signal's power less that of its error. ``squares`` are Σ|x|².
     """

@@ -69,4 +69,4 @@ def _mirror_images(lit: Array) -> Array:
     nearest = distance_transform_edt(~lit, return_distances=False, return_indices=True)
     beyond = np.ravel_multi_index(tuple(2 * nearest - np.indices(lit.shape)), lit.shape, "clip")
     rim = np.ravel_multi_index(tuple(nearest), lit.shape)
-    return np.where(lit.ravel()[beyond], beyond, rim).ravel()
+    return np.asarray(np.where(lit.ravel()[beyond], beyond, rim).ravel())

@@ -192,7 +192,7 @@ class _Work:
 def _has_structure(rows: Array, *, lit_evenly: bool) -> Array:
     """Whether neighbours correlate, or the values are not Gaussian.
 
-    A beam alone would do the latter. The blocks would learn only it, and lose a tenth where it is dim.
+    A beam alone would do the latter. Blocks would learn only it, and lose 10% where it is dim.
     """
     step = rows.shape[1] // _SAMPLE | 1
     values, power = rows[:, :-1:step], np.abs(rows[:, :-1:step]) ** 2

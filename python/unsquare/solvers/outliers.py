@@ -171,7 +171,7 @@ def _far_from_fit(misfit: Array, y: Array, fit: Array, trusted: Array) -> Array:
     least = max(amplitude[-1], _SLIGHT * math.sqrt(np.mean(fit[sample] ** 2)))
     at = np.flatnonzero(np.abs(misfit) > least)
     group = np.searchsorted([fit[group[-1]] for group in groups[:-1]], fit[at])
-    # The few that outshine even the last group, as a zero order does, may be as far out in proportion.
+    # The few that outshine the last group, as a zero order does, may be as far out in proportion.
     brighter = np.maximum(fit[at] / max(np.median(fit[groups[-1]]), 1e-30), 1)
     far = np.zeros(len(y), bool)
     far[at] = (np.abs(misfit[at]) > amplitude[group] * brighter) & (

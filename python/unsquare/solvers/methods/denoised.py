@@ -8,7 +8,7 @@ from unsquare.solvers.methods.base import Step, Steps
 from unsquare.solvers.problem import Problem
 from unsquare.solvers.starts import Start
 
-# A prior that learns as it goes needs a few calls, and "auto" waits for one that brings no progress.
+# A prior that learns as it goes needs a few calls, and "auto" waits for one without progress.
 _CALLS = 4
 
 

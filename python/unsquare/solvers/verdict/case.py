@@ -87,7 +87,7 @@ class Case:
         found = Detector.of(y, problem.mean[self.row], stated, corrected=corrected)
         if (most := problem.noise.most) is None or stated is not None:
             return found
-        # An offset that is a little out hides a camera's gain, so there may be more noise than shows.
+        # An offset that is a little out hides a camera's gain, so there may be more noise.
         read = problem.noise.read(self.row)
         return replace(found, shot=max(most[self.row], found.shot), read=read, known=not read)
 

@@ -58,8 +58,9 @@ def refit_spread(case: Case, best: Candidate) -> Spread | None:
     refit = _Refit(case, best.x, _quietly(problem, _REFIT_TOL), method)
     if best.compact and best.covered and not isinstance(method, Descent):
         # Kicks along the loosest direction would only teach the prior to expect them.
-        move = refit()
-        return move and Spread(math.hypot(best.error, limits.REGAINED * move.size), 1, move.change)
+        if (move := refit()) is None:
+            return None
+        return Spread(math.hypot(best.error, limits.REGAINED * move.size), 1, move.change)
     first, loosest = (_denoised(case, best, problem) if noisy else refit).loosest()
     if not (first and loosest):
         return None

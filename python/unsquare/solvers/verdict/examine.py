@@ -122,7 +122,7 @@ def _is_compact(problem: Problem, x: Array, error: Array) -> Array | bool:
     # Masks of uneven modulus leave x partly empty too, which one exact, complex pattern feels.
     speckled = problem.gram.diagonal and not problem.gram.smooth and problem.oversampling < 1.5
     empty = _ordinary_share(problem, lit) < limits.COMPACT
-    return np.asarray(~problem.is_tall & (empty | (speckled & (error < limits.COMPACT_ERROR[0]))))
+    return np.asarray(~problem.is_tall & (empty | (speckled & (error < limits.SPECKLED_ERROR))))
 
 
 def _ordinary_share(problem: Problem, x: Array) -> Array:

@@ -48,8 +48,10 @@ THIN = 0.2
 COMPACT = 0.7
 """The same for an x on a third of its array. Its patterns are oversampled, so that an adaptive
 prior with few of them leaves up to fifty times the error of theory."""
-COMPACT_ERROR = 0.001, 0.05
+COMPACT_ERROR = 1e-4, 0.05
 """Theory's error above which that adds little: with an intensity for each unknown, and fewer."""
+SPECKLED_ERROR = 0.001
+"""The same for one complex pattern behind a mask of uneven modulus, where it is up to sixfold."""
 FEW_POINTS = 3.5
 """The fields of fewer are not Gaussian: two points have four times the error of theory."""
 PAIR = 2.2

@@ -68,7 +68,7 @@ def explain(case: Case, verdict: Verdict) -> Account:
         remarks.append(f"{dark} of {d} unknowns are not lit, or hardly, and not in field_of_view.")
     if case.taken_as_real:
         remarks.append("x is real and fits exactly: pass real=True if it is known to be real.")
-    failure = verdict.reason and verdict.reason.words
+    failure = None if verdict.reason is None else verdict.reason.words
     return Account(failure, verdict.error, notes, n - problem.count[row], n, remarks)
 
 
