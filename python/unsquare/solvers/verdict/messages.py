@@ -43,7 +43,7 @@ class Account:
         lines = [success if self.failure is None else f"Not recovered: {self.failure}", *self.notes]
         if outliers:
             which = "measurement was" if outliers == 1 else "measurements were"
-            lines.append(f"{outliers} {which} left out as hot pixels or cosmic rays.")
+            lines.append(f"{outliers} {which} left out as hot pixels, cosmic rays or glare.")
         if (invalid := self.missing - outliers) > 0:
             lines.append(f"{invalid} of {self.total} measurements were left out as not valid.")
         return " ".join(lines + self.remarks)
@@ -68,7 +68,7 @@ def explain(case: Case, verdict: Verdict) -> Account:
         remarks.append(f"{dark} of {d} unknowns are not lit, or hardly, and not in field_of_view.")
     if case.taken_as_real:
         remarks.append("x is real and fits exactly: pass real=True if it is known to be real.")
-    failure = verdict.reason and verdict.reason.words
+    failure = None if verdict.reason is None else verdict.reason.words
     return Account(failure, verdict.error, notes, n - problem.count[row], n, remarks)
 
 
