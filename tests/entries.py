@@ -64,6 +64,26 @@ entry(
     written_out,
     **{"shape": (3, 4), "n_masks": 100, "kind": "phase"} | RANDOM | GEOMETRY,
 )
+entry(
+    "CodedDiffraction.plain",
+    us.CodedDiffraction.plain,
+    written_out,
+    shape=(4, 5),
+    centered=True,
+    dtype=np.complex64,
+)
+entry(
+    "NearField",
+    us.NearField,
+    written_out,
+    shape=(3, 4),
+    propagation=us.FreeSpace([8.0, 20], wavelength=0.5, pixel=1.5),
+    masks=X,
+    pattern_shape=(2, 3),
+    binning=1,
+    shifts=LEVELS[:, :2] / 2,
+    dtype=np.complex64,
+)
 entry("Dense", us.Dense, written_out, matrix=MATRIX, signal_shape=(2, 2))
 entry("Dense.gaussian", us.Dense.gaussian, written_out, n=100, d=70, real=False, **RANDOM)
 entry("Haar", us.Haar, written_out, n=100, d=3, real=True, **RANDOM)
@@ -197,6 +217,14 @@ entry("priors.Function", priors.Function, solved, function=lambda x, v: x / (1 +
 entry("priors.NonNegative", priors.NonNegative, solved)
 entry("priors.LearnedSpectrum", priors.LearnedSpectrum, solved)
 entry("priors.Mixture", priors.Mixture, solved)
+SPOT = np.abs(np.fft.fft2([[1, 2], [3, 5]], (8, 8))) ** 2
+entry(
+    "priors.Compact",
+    priors.Compact,
+    lambda prior: estimate(
+        us.reconstruct(us.CodedDiffraction.plain((8, 8)), SPOT, prior=prior, max_passes=500)
+    ),
+)
 
 # Theory
 DELTAS, VARIANCES = np.array([[3.0], [4.5]]), np.array([1.0, 0.5])

@@ -136,7 +136,8 @@ def test_one_items_bench_serves_the_stack_and_the_next_run():
     assert us.relative_error(read("masks"), true) < 2e-3
     assert (
         run(
-            f"reconstruct y.npy --masks out.h5:masks --distance 6.06mm {LIGHT} --refine none -o next.h5"
+            f"reconstruct y.npy --masks out.h5:masks --distance 6.06mm {LIGHT} "
+            "--refine none -o next.h5"
         )
         == 0
     )

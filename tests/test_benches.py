@@ -120,7 +120,7 @@ def test_a_phase_gain_is_found_wherever_the_modulator_wraps(wrap, exact_model_er
 
 @pytest.mark.parametrize("kind", ["leaking mirrors", "unmodulated light", "grey"])
 def test_other_responses_are_found(kind):
-    on, grey = 1.0 * (PHASES > np.pi), PHASES / (2 * np.pi)
+    on, grey = 1.0 * (np.pi < PHASES), PHASES / (2 * np.pi)
     stated, true = {
         "leaking mirrors": (on, on + 0.1j * (1 - on)),
         "unmodulated light": (MASKS, 0.85 * MASKS + 0.15),
@@ -353,7 +353,7 @@ def test_a_wedge_in_the_sample_is_not_taken_for_shifts(A, turns):
 
 def test_mirrors_under_a_beam_need_no_response():
     beam = np.exp(-np.add.outer(*(np.linspace(-1, 1, side) ** 2 for side in SHAPE)))
-    masks = ((PHASES > np.pi) * beam).astype(np.complex64)
+    masks = ((np.pi < PHASES) * beam).astype(np.complex64)
     y, x = data(6e-3, masks)
     result = us.reconstruct(A := BENCH.replace(masks=masks), y)
     assert_found(result, x, 0.02)

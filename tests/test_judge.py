@@ -182,12 +182,12 @@ def test_a_tight_support_that_the_twin_fits_too(seed):
     x = np.zeros((48, 48))
     x[5:19, 20:34] = generator(seed).random((14, 14)) * np.linspace(0.3, 1, 14) ** 4 + 0.05
     prior = us.priors.Support(x != 0, nonnegative=True)
-    assert not solve(masked(np.ones((1, 48, 48))), x, prior=prior)[0].converged
+    assert not solve(masked(np.ones((1, 48, 48))), x, prior=prior, method="gvamp")[0].converged
 
 
-def test_a_plain_pattern_has_a_twin():
+def test_message_passing_on_a_plain_pattern_finds_the_twin():
     A = us.CodedDiffraction(np.ones((1, 8, 8), np.complex64), pattern_shape=(16, 16))
-    assert_refused(solve(A, camera(64) + 0.1)[0], "twin")
+    assert_refused(solve(A, camera(64) + 0.1, method="gvamp")[0], "twin")
 
 
 @pytest.mark.parametrize("shape", [(32, 32), (31, 29), (1024,), (8, 16, 8)], ids=str)

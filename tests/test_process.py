@@ -42,7 +42,15 @@ def test_the_other_instruction_sets_pass_the_same_tests(name):
     assert output_of("print(us.INSTRUCTION_SET)", UNSQUARE_ISA=name) == name
     files = [
         Path(__file__).with_name(f"test_{topic}.py")
-        for topic in ("diffraction", "dense", "spectral", "posteriors", "scan_operators")
+        for topic in (
+            "diffraction",
+            "dense",
+            "spectral",
+            "posteriors",
+            "scan_operators",
+            "near_field",
+            "mixture_core",
+        )
     ]
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-x", "-k", "not papers_overlaps", *files],

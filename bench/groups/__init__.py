@@ -26,4 +26,6 @@ STUDIES = {
     "scan_errors": "Errors of simulated scans",
     "benches": "Holograms and modulator benches",
     "bench_errors": "Verdicts on simulated holograms and benches",
+    "lone_patterns": "Lone patterns",
+    "quality": "Priors and noise at 512²",
 }

@@ -245,9 +245,8 @@ void bind_near_field_in(py::module_& module) {
 }  // namespace
 
 void bind_near_field(py::module_& module) {
-  py::module_ benches = module.def_submodule("near_field");
-  bind_near_field_in<float>(benches);
-  bind_near_field_in<double>(benches);
+  bind_near_field_in<float>(module);
+  bind_near_field_in<double>(module);
 }
 
 }  // namespace unsquare::bindings

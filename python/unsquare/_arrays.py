@@ -59,12 +59,17 @@ def require_finite(array: Array, name: str) -> None:
         raise ValueError(f"{name} must be finite in {array.dtype}, but holds NaN or infinity")
 
 
-def batch_shape(array: Array, item_shape: Shape, name: str) -> Shape:
-    """The leading axes of an array whose last ones must be ``item_shape``."""
+def batch_shape(array: Array, item_shape: Shape, name: str, counted: str = "") -> Shape:
+    """The leading axes of an array whose last ones must be ``item_shape``.
+
+    ``counted`` is what the first of those counts.
+    """
     if array.shape[-len(item_shape) :] != item_shape:
         hint = ""
         if array.shape[: len(item_shape)] == item_shape:
             hint = "; batch axes, such as colour, come first (see numpy.moveaxis)"
+        elif counted and array.shape[1 - len(item_shape) :] == item_shape[1:] != ():
+            hint = f"; there must be one pattern for each of the {item_shape[0]} {counted}"
         raise ValueError(
             f"expected {name} of shape {item_shape}, after any batch axes, "
             f"but got {array.shape}{hint}"

@@ -133,8 +133,62 @@ class Scan:
 def scan(
     precision: Array, shape: Sequence[int], centered: bool, transfer: Array | None
 ) -> Scan: ...
-def near_field(*arguments: Any) -> Any: ...
-def reflections(*arguments: Any) -> Any: ...
+
+class Grid: ...
+
+def far_grid(
+    precision: Array,
+    signal_shape: Sequence[int],
+    pattern_shape: Sequence[int],
+    centered: bool,
+    fftw: bool,
+) -> Grid: ...
+def near_grid(
+    precision: Array, shape: Sequence[int], pattern_shape: Sequence[int], binning: int, sine: float
+) -> Grid: ...
+
+class NearField(Operator):
+    def forward(self, x: Array, z: Array, threads: int) -> None: ...
+    def backward(self, x: Array, z: Array, threads: int) -> None: ...
+    def gradient(
+        self,
+        rule: Any,
+        x: Array,
+        out: Array | None,
+        table: Array,
+        response: Any,
+        background: float,
+        slopes: bool,
+        waves: Array | None,
+        threads: int,
+    ) -> tuple[Any, ...]: ...
+    def amplitudes(
+        self, x: Array, table: Array, response: Any, background: float, threads: int
+    ) -> Array: ...
+
+def near_field(
+    grid: Grid, table: Array, masks: Array | None, shown: Array | None, threads: int
+) -> NearField: ...
+
+class Unknown:
+    def compose(self, vector: Array, x: Array) -> None: ...
+    def decompose(self, vector: Array, gradient: Array, out: Array) -> float: ...
+
+def unknown(
+    base: Array,
+    scales: Array,
+    down: Array,
+    across: Array,
+    anchor: Array | None,
+    pull: float,
+    threads: int,
+) -> Unknown: ...
+def roughness(x: Array, weight: float, gradient: Array, threads: int) -> float: ...
+
+class Reflections:
+    def run(self, iterates: Array, supports: Array, legs: Array, threads: int) -> Array: ...
+
+def reflections(least: Array, most: Array, allowed: Array) -> Reflections: ...
 
 # The mixture prior. Only ``rows`` of the arrays are read and written.
 

@@ -12,7 +12,8 @@ INSTRUCTION_SET = _core.INSTRUCTION_SET
 # The engines of the operators, and what runs on them without returning to Python.
 dense, diffraction, partial, unfused = _core.dense, _core.diffraction, _core.partial, _core.unfused
 scan, recording = _core.scan, _core.recording
-near_field, reflections = _core.near_field, _core.reflections
+near_field, near_grid, far_grid = _core.near_field, _core.near_grid, _core.far_grid
+unknown, roughness, reflections = _core.unknown, _core.roughness, _core.reflections
 bands_rule, block_mixture = _core.bands_rule, _core.block_mixture
 polar_amplitudes, polar_noise = _core.polar_amplitudes, _core.polar_noise
 EigenSettings = _core.EigenSettings

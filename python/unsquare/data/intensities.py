@@ -81,7 +81,7 @@ class Intensities:
         item_shape = A.shape[:1] if flat else A.measurement_shape
         if item_shape[0] == 1 and self._y.shape == item_shape[1:] != ():
             item_shape = item_shape[1:]  # A single pattern needs no axis of masks.
-        self.batch = batch_shape(self._y, item_shape, "y")
+        self.batch = batch_shape(self._y, item_shape, "y", A.counted)
         self.count = math.prod(self.batch)
         self.unusable: dict[int, str] = {}
 

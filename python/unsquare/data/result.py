@@ -35,9 +35,10 @@ class Result:
     It has the shape of one signal, and serves every item.
     """
     operator: Any = None
-    """The instrument as refined, which serves the next sample. A batch of scans has one each."""
+    """The instrument as refined, which serves the next sample. A refined batch has one each."""
     resolution: Any = math.nan
-    """The half-period, in points of x, at which two halves of a scan stop agreeing."""
+    """The half-period, in points of x, at which two halves of a scan, or the starts on a lone
+    pattern, stop agreeing."""
     agreement: Any = None
     """Their correlation in equal rings of frequency, from zero to half a turn a point."""
 

@@ -53,6 +53,8 @@ class Operator(LinearOperator, ABC):
     """Whether every row is known to see every lit point, so that no gap in y hides one."""
     centering_stated = True
     """If not, an x that looks `misread` is not converged."""
+    counted = ""
+    """What there is one of for each pattern, in the plural."""
     mismatch_words = "the operator is not the one that made these data: check the order of y"
     """What a message says when nothing fits."""
 

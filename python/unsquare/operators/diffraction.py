@@ -75,6 +75,7 @@ class CodedDiffraction(Instrument):
     spatial = True
     has_full_rows = True  # If the masks are random, which is when it is asked.
     may_hide_places = False  # `look_alikes` tries them all.
+    counted = "masks"
     mismatch_words = (
         "the masks do not belong to these patterns: check their order and orientation, and that of "
         "the patterns"

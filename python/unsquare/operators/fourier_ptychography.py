@@ -34,6 +34,7 @@ class FourierPtychography(Windowed):
 
     lens = "pupil"
     parameters = ("pupil", "positions", "exposure", "background")
+    counted = "sines"
     mismatch_words = "the sines do not belong to these frames: check their order, and the lengths"
 
     def __init__(

@@ -89,7 +89,8 @@ class NearField(Instrument):
         self.is_coded = self.masks is not None and any(
             (one != self.masks[0]).any() for one in self.masks
         )
-        """Whether the patterns differ by their masks. One mask for all is as good as a part of x."""
+        """Whether the patterns differ by their masks. One mask for all is like a part of x."""
+        self.counted = "masks" if self.is_coded else "distances"
         if self.is_coded:
             self.parameters += ("response",)
 
@@ -136,13 +137,11 @@ class NearField(Instrument):
     def grid(self) -> Any:
         sine = self.propagation.wavelength / self.propagation.pixel
         geometry = self.signal_shape, self.pattern_shape, self.binning, sine
-        return cpu.near_field.near_grid(np.zeros(1, self.real_dtype), *geometry)
+        return cpu.near_grid(np.zeros(1, self.real_dtype), *geometry)
 
     @cached_property
     def native(self) -> Any:
-        return cpu.near_field.near_field(
-            self.grid, self.table, self.masks, None, thread_count(None)
-        )
+        return cpu.near_field(self.grid, self.table, self.masks, None, thread_count(None))
 
     @cached_property
     def passed(self) -> Array:

@@ -29,6 +29,7 @@ class Windowed(Instrument):
     centered = False
     propagation: FreeSpace | None = None
     spatial = True
+    counted = "positions"
     mismatch_words = "the positions do not belong to these frames: check their order and their unit"
 
     def __init__(

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from unsquare._resources import require_memory
 from unsquare.backends import Backend, column
 from unsquare.channels import Channel, Noiseless, PoissonNoise
 from unsquare.channels.learn import NATIVE, Noise, learned_noise
-from unsquare.data.batch import Report
+from unsquare.data.batch import Batch, Report
 from unsquare.data.calibration import OFFSETS, as_calibrated, calibrated
 from unsquare.data.intensities import Block
 from unsquare.data.result import unsolved_fields
@@ -35,19 +35,22 @@ def solve_blocks(call: Call) -> dict[str, Any]:
     batch = call.batch(unsolved_fields(learned, A.pattern_count))
     given = None if call.x0 is None else batch.starts(call.x0)
     with batch.showing(call.progress, "reconstruct"):
-        report, backend = batch.report if batch.watched else None, A.make_backend(call.threads)
-        solver = Solver(A, call.plan, call.channel, call.real, call.max_passes, backend, report)
-        size, channel = (
-            1 if learned else A.block_size(call.threads),
-            solver.likelihood or Noiseless(),
-        )
-        for block in intensities.blocks(size, channel, call.color_axis):
+        solver, size = Solver.of(call, batch), 1 if learned else A.block_size(call.threads)
+        for block in intensities.blocks(size, solver.likelihood or Noiseless(), call.color_axis):
             fields = _screened(call, solver, block, None if given is None else given(block.items))
             batch.record(block.items, **fields)
     return batch.finish(intensities.unusable) | {"field_of_view": A.field_of_view, "operator": A}
 
 
-def _screened(call: Call, solver: "Solver", block: Block, x0: Array | None) -> Fields:
+def solve_item(call: Call, batch: Batch, item: Block, x0: Array | None, spent: int) -> Fields:
+    """Those of one item, on which another solver has ``spent`` some passes."""
+    call = replace(call, asked_passes=max(call.max_passes - spent, 1), color_axis=None)
+    return _screened(call, Solver.of(call, batch), item, x0, spent)
+
+
+def _screened(
+    call: Call, solver: "Solver", block: Block, x0: Array | None, before: int = 0
+) -> Fields:
     """Those of one block, without its hot pixels."""
     learned, channel = call.detector.learned, solver.likelihood or Noiseless()
 
@@ -66,6 +69,7 @@ def _screened(call: Call, solver: "Solver", block: Block, x0: Array | None) -> F
     else:
         fields, outliers = fit(block, rows, 0 * rows), 0 * rows
     fields = {name: values for name, values in fields.items() if name not in (OFFSETS, PEAK)}
+    fields["passes"] = fields["passes"] + before
     told = zip(fields["message"], fields["passes"].tolist(), outliers.tolist(), strict=True)
     return fields | {"message": [account.told(*counts) for account, *counts in told]}
 
@@ -94,6 +98,14 @@ class Solver:
     max_passes: int
     backend: Backend
     report: Report | None = None
+
+    @classmethod
+    def of(cls, call: Call, batch: Batch) -> Self:
+        plan, report = call.plan, batch.report if batch.watched else None
+        if call.color_axis is not None and plan.prior is not None and plan.prior.learned:
+            plan = replace(plan, prior=Colors(plan.prior))
+        backend = call.A.make_backend(call.threads)
+        return cls(call.A, plan, call.channel, call.real, call.max_passes, backend, report)
 
     @property
     def likelihood(self) -> Channel | None:

@@ -15,6 +15,7 @@ from unsquare.data.intensities import Intensities
 from unsquare.operators import Operator
 from unsquare.priors import PriorLike
 from unsquare.solvers.problem import Plan
+from unsquare.solvers.verdict.limits import LARGE
 
 
 @dataclass(frozen=True)
@@ -30,12 +31,17 @@ class Call:
     """None for "auto"."""
     plan: Plan
     x0: ArrayLike | None
-    max_passes: int
+    asked_passes: int | None
     threads: int
     progress: bool | str
     callback: Callback | None
     color_axis: int | None = None
     """Of the batch."""
+
+    @property
+    def max_passes(self) -> int:
+        """Small problems stray from what theory predicts, and their passes are cheap."""
+        return self.asked_passes or (4_000 if self.A.shape[1] >= LARGE else 10_000)
 
     @property
     def insists(self) -> bool:

@@ -16,13 +16,10 @@ from unsquare.data.intensities import Intensities
 from unsquare.data.result import Result
 from unsquare.operators import OperatorLike, as_operator
 from unsquare.priors import PriorLike, as_prior
-from unsquare.priors.colors import Colors
-from unsquare.solvers.block import solve_blocks
 from unsquare.solvers.call import Call, as_color_axis, as_refinements
-from unsquare.solvers.lone.solve import is_lone, solve_lone
 from unsquare.solvers.methods import METHOD_NAMES
 from unsquare.solvers.problem import Plan
-from unsquare.solvers.refine.solve import is_refining, solve_refining
+from unsquare.solvers.roads import road
 from unsquare.solvers.verdict.limits import LARGE
 
 _TOLS = {"float32": 5e-5, "float64": 1e-11}
@@ -59,7 +56,7 @@ def reconstruct(
         real: Whether x is real, which halves the measurements needed.
         noise: The channel that made y. By default the noise is learned from the data.
         prior: ``"auto"``, ``"flat"``, ``"spectrum"``, ``"mixture"``, ``"nonnegative"``,
-            ``"sparse"``, an object from `unsquare.priors`, or a denoiser
+            ``"sparse"``, ``"compact"``, an object from `unsquare.priors`, or a denoiser
             ``function(noisy, variance)``.
         color_axis: The axis of the batch that holds the colours of one picture, which then share
             a learned prior.
@@ -69,7 +66,7 @@ def reconstruct(
         background: Subtracted from y, against which it broadcasts; ``"auto"`` learns a flat one.
         exposure: One factor on |Ax|² for each pattern; ``"auto"`` learns them.
         refine: What to learn of the instrument: names from ``A.parameters``, or ``()``. ``"auto"``
-            takes each that frames held out of a scan support.
+            takes each that data held out of a scan or a bench support.
         method: ``"auto"`` is G-VAMP with L-BFGS and further starts behind it. The others return
             their own fit: ``"gvamp"``, ``"lbfgs"``, ``"lbfgs-poisson"``, ``"wirtinger"``,
             ``"projections"``, ``"amp"`` (Mondelli and Montanari's) and ``"gradient"`` (the descent
@@ -93,11 +90,8 @@ def reconstruct(
     chosen = as_prior(prior, A.signal_shape, spatial=A.spatial)
     real = as_flag(real, "real") or (chosen is not None and chosen.real)
     color_axis = as_color_axis(color_axis, intensities.batch)
-    if color_axis is not None and chosen is not None and chosen.learned:
-        chosen = Colors(chosen)
-    # Small problems stray from what theory predicts, and their passes are cheap.
-    large = A.shape[1] >= LARGE
-    tol = _TOLS[A.real_dtype.name] / (1 if large else 6) if tol is None else tol
+    # The error of a small problem is known less closely.
+    tol = _TOLS[A.real_dtype.name] / (1 if A.shape[1] >= LARGE else 6) if tol is None else tol
     plan = Plan(method, chosen, tol, int(as_generator(seed).integers(2**62)), detector.corrects)
     call = Call(
         A=A,
@@ -109,12 +103,12 @@ def reconstruct(
         refine=as_refinements(A, refine),
         plan=plan,
         x0=x0,
-        max_passes=max_passes or (4_000 if large else 10_000),
+        asked_passes=max_passes,
         threads=workers,
         progress=progress,
         callback=callback,
         color_axis=color_axis,
     )
-    solve = solve_refining if is_refining(call) else solve_lone if is_lone(call) else solve_blocks
+    solve = road(call)
     with np.errstate(all="ignore"):
         return Result(**solve(call))

@@ -1,6 +1,5 @@
 """Solves one chunk of a stack, on this machine or on a worker."""
 
-import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
@@ -19,6 +18,7 @@ from unsquare.errors import ConvergenceWarning
 from unsquare.operators import Operator
 from unsquare.priors import as_prior
 from unsquare.solvers.reconstruct import reconstruct
+from unsquare.solvers.verdict.rings import unmeasured_rings
 
 
 def item_shapes(A: Operator) -> dict[str, Shape]:
@@ -50,7 +50,7 @@ class ChunkSolver:
     def _unsolved(self) -> dict[str, Any]:
         learned = Calibration(self.options.get("background"), self.options.get("exposure")).learned
         fields = unsolved_fields(learned, self.A.pattern_count)
-        return fields | ({"resolution": math.nan} if getattr(self.A, "is_plain", False) else {})
+        return fields | (unmeasured_rings() if getattr(self.A, "is_plain", False) else {})
 
     def solve(self, y: Array, **own: Any) -> Array:
         """A record for each item of ``y``, even if none is usable. ``own`` adds to the options."""
@@ -85,7 +85,7 @@ class ChunkSolver:
         return records
 
     def _fields(self, result: Result) -> dict[str, Any]:
-        return vars(result)
+        return self._unsolved | {name: v for name, v in vars(result).items() if v is not None}
 
     def operator(self, record: Any) -> Operator | None:
         """The instrument of one item's record."""

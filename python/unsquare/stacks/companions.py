@@ -46,7 +46,7 @@ class Companions:
         self._shared: dict[str, Array] = {}
         self._streamed: dict[str, colors.Source] = {}
         self._saturation: float | None = None
-        # With a flat field: its name, the saturation and the background, the last two as intensities.
+        # With a flat field: its name, and the saturation and the background as intensities.
         self._flat: tuple[str, float | None, float] | None = None
 
     @property
@@ -73,10 +73,9 @@ class Companions:
             dark = stored.get("dark")
         given: dict[Role, Any] = {"valid": options["valid"], "bad_pixels": bad_pixels, "flat": flat}
         given = {role: stored.get(role) if one is None else one for role, one in given.items()}
+        given = {"dark": dark, **given}
         opened = {
-            role: self._add_frames(one, role)
-            for role, one in ({"dark": dark} | given).items()
-            if one is not None
+            role: self._add_frames(one, role) for role, one in given.items() if one is not None
         }
         if "valid" in opened:
             del options["valid"]
@@ -147,7 +146,7 @@ class Companions:
         return stored
 
     def _frames(self, stored: Stored, role: Role, items: int) -> Array | Items:
-        """One frame, or one for each mask, item or pattern. Other dark or flat ones are averaged."""
+        """One frame, or one for each mask, item or pattern. Other darks or flats are averaged."""
         frames, slowest = (
             self._framed(stored, self._patterns.frames.shape),
             self._layout.mask_slowest,

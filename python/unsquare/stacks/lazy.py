@@ -13,9 +13,11 @@ from unsquare._arrays import Array, batch_shape
 from unsquare._extras import require
 from unsquare.data.result import Result
 from unsquare.operators import OperatorLike, as_operator
+from unsquare.operators.windows import Windowed
 from unsquare.solvers.call import as_color_axis
-from unsquare.stacks.chunks import ChunkSolver, item_shapes
-from unsquare.stacks.scans.solver import OWN_VIEW, ScanChunkSolver, chunk_solver
+from unsquare.stacks.chunks import ChunkSolver, RefiningSolver, item_shapes
+from unsquare.stacks.scans.solver import OWN_VIEW
+from unsquare.stacks.solvers import chunk_solver
 
 P = ParamSpec("P")
 _FIELDS = inspect.signature(Result).parameters.keys()
@@ -23,7 +25,8 @@ _FIELDS = inspect.signature(Result).parameters.keys()
 
 @dataclass(frozen=True, eq=False)
 class LazyResult(Result):
-    """A `Result` whose fields are Dask arrays. Only a scan's `field_of_view` and `operator` are.
+    """A `Result` whose fields are Dask arrays. `operator` is one only where it is refined,
+    and `field_of_view` only for a scan.
 
     Computing each on its own solves again.
     """
@@ -31,7 +34,7 @@ class LazyResult(Result):
     def compute(self, **options: Any) -> Result:
         """Solve once, for all the fields. The options are those of ``dask.compute``."""
         fields = require("dask", "dask").compute(vars(self), **options)[0]
-        if isinstance(fields["operator"], np.ndarray):  # Of scans, which learn only what helps.
+        if isinstance(fields["operator"], np.ndarray):  # Refining learns only what helps.
             unlearned = [n for n in ("background", "exposure") if np.isnan(fields[n]).all()]
             fields |= dict.fromkeys(unlearned) | {"operator": fields["operator"][()]}
         return Result(**fields)
@@ -64,7 +67,7 @@ def _reconstruct_lazily(A: OperatorLike, y: Any, **options: Any) -> LazyResult:
     shape = A.measurement_shape
     if y.shape in (A.shape[:1], shape[shape[0] == 1 :]):
         y = y.reshape(shape)
-    batch = batch_shape(y, shape, "y")
+    batch = batch_shape(y, shape, "y", A.counted)
     options |= {"y": y, "threads": options.get("threads") or 1}
     # A picture's colours must lie in one chunk.
     colors = as_color_axis(options.pop("color_axis", None), batch)
@@ -92,11 +95,11 @@ def _reconstruct_lazily(A: OperatorLike, y: Any, **options: Any) -> LazyResult:
         meta=np.empty((0,) * len(batch), solver.dtype),
     )
     fields = {name: records[name] for name in records.dtype.names if name in _FIELDS}
-    if not isinstance(solver, ScanChunkSolver):
+    if not isinstance(solver, RefiningSolver):
         return LazyResult(**fields, field_of_view=A.field_of_view, operator=A)
     meta = np.empty((0,) * len(batch), object)
     operators = da.blockwise(_operators, outer, resident, None, records, outer, meta=meta)
-    view = None
+    view = None if isinstance(A, Windowed) else A.field_of_view
     if OWN_VIEW in records.dtype.names:
         # What the converged items share or, with none, the solved ones.
         converged = records["converged"]
@@ -105,7 +108,7 @@ def _reconstruct_lazily(A: OperatorLike, y: Any, **options: Any) -> LazyResult:
     return LazyResult(**fields, field_of_view=view, operator=operators)
 
 
-def _operators(solver: ScanChunkSolver, records: Array) -> Array:
+def _operators(solver: ChunkSolver, records: Array) -> Array:
     operators = np.empty(records.shape, object)
     for index in np.ndindex(records.shape):
         operators[index] = solver.operator(records[index])

@@ -99,7 +99,7 @@ def smoothed(bench: Bench, fit: Fit) -> Fit:
     if not len(bench.held):
         return fit
     taken = fit.noise * bench.count * (Misfit(bench, fit).inflation ** 2 - 1)
-    rough = cpu.near_field.roughness(fit.x, 0, np.zeros_like(fit.x), bench.backend.threads)
+    rough = cpu.roughness(fit.x, 0, np.zeros_like(fit.x), bench.backend.threads)
     weight = min(taken / (rough + 1e-30), float(bench.light.max()))
     return (
         fit

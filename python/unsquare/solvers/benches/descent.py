@@ -33,9 +33,7 @@ class Objective(Joint):
         down, across, self._gains = metric.slow_phase(bench, fit, still=anchor is not None)
         at, pull = (None, 0.0) if anchor is None else (anchor.at, anchor.pull)
         scales = metric.point_scales(bench, pull + 12 * fit.smoothness)
-        self._unknown = cpu.near_field.unknown(
-            fit.x, scales, down, across, at, pull, bench.backend.threads
-        )
+        self._unknown = cpu.unknown(fit.x, scales, down, across, at, pull, bench.backend.threads)
         self._slow = slice(2 * fit.x.size, 2 * fit.x.size + self._gains.size)
         self._x, self._gradient = np.empty_like(fit.x), np.empty_like(fit.x)
         if names := [name for name in IN_TABLE if name in fit.learned]:
@@ -78,9 +76,7 @@ class Objective(Joint):
         loss, sums = self.bench.run(fit, self._gradient, slopes="table" in self.parts)
         rough = 0.0
         if fit.smoothness:
-            rough = cpu.near_field.roughness(
-                fit.x, fit.smoothness, self._gradient, self.backend.threads
-            )
+            rough = cpu.roughness(fit.x, fit.smoothness, self._gradient, self.backend.threads)
         if self.bench.real:
             self._gradient.imag = 0
         pulled = self._unknown.decompose(at, self._gradient, out)

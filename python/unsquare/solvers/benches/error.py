@@ -60,9 +60,7 @@ def kicked(bench: Bench, fit: Fit) -> Fit:
     weights *= (squares := np.add.outer(_ORDERS**2, _ORDERS**2)) / (squares + 1e-9) ** 1.75
     weights *= limits.KICK * math.sqrt(x.size) / (np.linalg.norm(weights) or 1)
     down, across = (metric.waves(_ORDERS, n, real) for n in x.shape)
-    turning = cpu.near_field.unknown(
-        base, bench.light, down, across, None, 0, bench.backend.threads
-    )
+    turning = cpu.unknown(base, bench.light, down, across, None, 0, bench.backend.threads)
     turning.compose(
         np.r_[np.zeros(2 * x.size, real), weights.ravel().astype(real)], x := np.empty_like(x)
     )

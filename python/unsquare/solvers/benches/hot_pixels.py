@@ -51,7 +51,7 @@ def _without(measured: Bench, hot: Array) -> Bench:
 
 
 def _stand_alone(bench: Bench, sizes: Array) -> Array:
-    """Whether each is well above the mean of its four neighbours. Along a track it is twice that."""
+    """Whether each is well above the mean of its four neighbours. On a track it is twice that."""
     frames = np.nan_to_num(bench.frames(sizes))
     around = sum(np.roll(frames, step, axis) for step in (1, -1) for axis in (1, 2)) / 4
     alone = (frames > 1.7 * around).astype(frames.dtype).reshape(1, -1)

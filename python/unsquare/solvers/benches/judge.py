@@ -44,8 +44,8 @@ def _objections(A: NearField, found: Evidence, error: float, wrapped: float) -> 
         yield "the patterns contradict the prior: they fit much better without it."
     if suspect and A.spread > limits.FAR_TOO_FAR * max(A.signal_shape):
         yield (
-            f"light would cross the grid {A.spread / 2 / max(A.signal_shape):.0f} times on its way, "
-            "and the patterns do not fit. Give the distances, the wavelength and the pixel in one unit."
+            f"light would cross the grid {A.spread / 2 / max(A.signal_shape):.0f} times, and the "
+            "patterns do not fit. Give the distances, the wavelength and the pixel in one unit."
         )
     if (unpredicted := found.misfit.unpredicted) >= limits.UNPREDICTED:
         masks = ", and that of the masks" if A.is_coded else ""
@@ -67,7 +67,10 @@ def _objections(A: NearField, found: Evidence, error: float, wrapped: float) -> 
     if spread.kept > limits.KEPT or found.rival > limits.LARGEST_ERROR / 2:
         yield f"the patterns leave the phase open. {_remedy(A)}"
     if unpredicted > limits.DOUBTFUL and error > limits.LARGEST_DOUBTFUL_ERROR:
-        yield f"the misfit is far beyond the noise, and leaves x open by {error:.2g}. Perhaps {A.mismatch_words}."
+        yield (
+            f"the misfit is far beyond the noise, and leaves x open by {error:.2g}. "
+            f"Perhaps {A.mismatch_words}."
+        )
     if not error <= limits.LARGEST_ERROR:
         cause = (
             "Much of the misfit is no noise, so check the model"
@@ -146,8 +149,8 @@ def _notes(A: NearField, found: Evidence, wrapped: float) -> Iterator[str]:
     bench = found.misfit.bench
     if wrapped > limits.WRAPPED or _shows_wrapping(A, found, wrapped):
         yield (
-            f"About {_percent(wrapped)} of the light wraps round the periodic grid into the camera. "
-            "Unless the sample repeats, enlarge the grid beyond the camera."
+            f"About {_percent(wrapped)} of the light wraps round the periodic grid into the "
+            "camera. Unless the sample repeats, enlarge the grid beyond the camera."
         )
     if len(blank := np.flatnonzero(~bench.lit)):
         yield f"Blank patterns were left out: {', '.join(map(str, blank))}."

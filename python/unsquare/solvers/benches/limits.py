@@ -40,7 +40,7 @@ SETTLED = 0.002
 AMPLE = 3.5
 """Measurements for each point of x. With more, most fits settle in two stages with no smoothing."""
 HOT, MOST_HOT = 7, 0.02
-"""Deviations that noise never reaches; and the share of pixels beyond which they are no accidents."""
+"""Deviations that noise never reaches; and the largest share of pixels that are accidents."""
 
 # What is refined
 
@@ -66,7 +66,7 @@ NOISE_MARGIN = 1.15
 EVEN = 1.25
 """Noise in a block of 64 pixels has a mean of 1.14 times its lower quartile."""
 WHITE = 2
-"""The most power that a right fit leaves in the means of blocks of 256, over that of white noise."""
+"""The most power that a right fit leaves in the means of blocks of 256, over white noise's."""
 LIKELY_GAIN = 12
 """A camera seldom gives more of its steps to one photon."""
 LARGE_MISFIT = 2e-3
@@ -87,7 +87,7 @@ KEPT = 0.15
 """Of the kick. If a refit keeps more, the truth may be as far as any sample is from a clear one."""
 WIDENING, SCANT_WIDENING = 1.1, 1.25
 """A refit errs either way. If the camera crops or the data are scant, its smooth x is also easier
-to find than the truth was. These leave nearly all the simulations' errors under twice the estimate."""
+to find than the truth was. These leave nearly all simulated errors under twice the estimate."""
 WRONG_MODEL = 2.5
 """In squares, what a misfit that is no noise adds to the error that a refit shows."""
 ASTRAY = 0.12

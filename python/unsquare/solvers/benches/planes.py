@@ -25,7 +25,7 @@ def _moved(bench: Bench, fit: Fit, plane: float) -> Fit:
         return fit
     assert bench.near is not None
     step, x, table = plane - fit.plane, np.empty_like(fit.x), fit.table.copy()
-    space = cpu.near_field.near_field(bench.near.grid, np.array([[step, 0, 0, 1.0]]), None, None, 1)
+    space = cpu.near_field(bench.near.grid, np.array([[step, 0, 0, 1.0]]), None, None, 1)
     space.forward(fit.x.reshape(1, -1), x.reshape(1, -1), bench.backend.threads)
     table[:, DISTANCE] -= step
     return replace(fit, x=x, table=table, plane=plane)

@@ -44,7 +44,7 @@ class Response:
 
     @property
     def summary(self) -> Array:
-        """The wrap, or −1, and then the weights that leave the masks as bright as they were stated."""
+        """The wrap, or −1, and then the weights that leave the masks as bright as stated."""
         return np.asarray(
             np.r_[-1 if self.wrap is None else self.wrap, self.weights / math.sqrt(self.power)]
         )

@@ -23,26 +23,11 @@ from unsquare.solvers.benches.misfit import hold_out
 from unsquare.solvers.benches.planes import at_sample
 from unsquare.solvers.benches.response import Modulator, responding
 from unsquare.solvers.benches.search import Request, Search, search
-from unsquare.solvers.block import Solver, _screened
+from unsquare.solvers.block import solve_item
 from unsquare.solvers.call import Call
 from unsquare.solvers.joint import Meter
 
 _ROUGH_PASSES = 150
-
-
-def solve_block(call, batch, item, x0, spent):  # TEMPORARY
-    call = replace(call, max_passes=max(call.max_passes - spent, 1))
-    solver = Solver(
-        call.A,
-        call.plan,
-        call.channel,
-        call.real,
-        call.max_passes,
-        call.A.make_backend(call.threads),
-        None,
-    )
-    fields = _screened(call, solver, item, x0)
-    return fields | {"passes": fields["passes"] + spent}
 
 
 def solve_bench(call: Call) -> dict[str, Any]:
@@ -94,7 +79,7 @@ class _BenchSolver:
             raise ValueError("expected masks that are not all zero")
 
         def make_engine(carriers: Array, shown: Array) -> Any:
-            return cpu.near_field.near_field(grid, table, carriers, shown, call.threads)
+            return cpu.near_field(grid, table, carriers, shown, call.threads)
 
         self.modulator = (
             None if masks is None else Modulator(masks.reshape(len(table), -1), make_engine)
@@ -186,8 +171,8 @@ class _BenchSolver:
         self, A: Operator, item: Block, x0: Array | None, spent: int, most: float
     ) -> dict[str, Any]:
         """By the general search, which holds the instrument as it is."""
-        call = replace(self.call, A=A, max_passes=int(min(spent + most, self.call.max_passes)))
-        return solve_block(call, self.batch, item, x0, spent) | {"operator": A}
+        call = replace(self.call, A=A, asked_passes=int(min(spent + most, self.call.max_passes)))
+        return solve_item(call, self.batch, item, x0, spent) | {"operator": A}
 
 
 class _NearSolver(_BenchSolver):
@@ -243,13 +228,15 @@ class _FarSolver(_BenchSolver):
         assert isinstance(A, CodedDiffraction)
         self.A, masks, table = A, A.masks, np.tile([0, 0, 0, 1.0], (A.n_masks, 1))
         geometry = A.signal_shape, A.pattern_shape, A.centered, A.transform == "fftw"
-        grid = cpu.near_field.far_grid(np.zeros(1, A.real_dtype), *geometry)
-        self.engine = cpu.near_field.near_field(grid, table, masks, None, call.threads)
+        grid = cpu.far_grid(np.zeros(1, A.real_dtype), *geometry)
+        self.engine = cpu.near_field(grid, table, masks, None, call.threads)
         super().__init__(call, batch, grid, table, masks, np.sum(np.abs(masks) ** 2, axis=0))
 
     def solve(self, item: Block, x0: Array | None) -> dict[str, Any]:
         A, call = self.A, self.call
-        rough = self.as_stated(A, item, x0, 0, min(_ROUGH_PASSES, call.max_passes / 3))
+        rough = self.as_stated(A, item, x0, 0, min(_ROUGH_PASSES, math.ceil(call.max_passes / 3)))
+        if call.max_passes < limits.LEAST_PASSES:
+            return rough
         bench = self.bench(item, self.engine, None, int(rough["passes"][0]))
         with bench.meter.keeping(call.max_passes / 3):
             start = self.start(bench, rough["x"] if rough["x"].any() else np.ones(A.shape[1]))

@@ -11,12 +11,11 @@ from unsquare._arrays import Array, working_dtype
 from unsquare._resources import require_memory
 from unsquare.channels import Noiseless
 from unsquare.channels.detector import Detector
-from unsquare.channels.learn import NATIVE
 from unsquare.data.batch import Batch, fix_phase
 from unsquare.data.intensities import Block
 from unsquare.data.result import unsolved_fields
 from unsquare.operators import CodedDiffraction
-from unsquare.priors import Compact, Support
+from unsquare.priors import Support
 from unsquare.solvers.call import Call
 from unsquare.solvers.lone import limits
 from unsquare.solvers.lone.judge import Case, judge
@@ -32,25 +31,7 @@ from unsquare.solvers.lone.places import (
 from unsquare.solvers.lone.schedule import Values
 from unsquare.solvers.lone.search import Search
 from unsquare.solvers.lone.starts import Runner
-from unsquare.solvers.verdict.rings import RINGS, ring_correlation
-
-
-def is_lone(call: Call) -> bool:
-    """Whether x is found by reflections. It refuses what only they could solve, and they cannot."""
-    A, prior = call.A, call.plan.prior
-    if not (isinstance(A, CodedDiffraction) and A.is_plain and call.plan.method == "auto"):
-        return False
-    automatic = isinstance(call.prior, str) and call.prior == "auto"
-    if not (automatic or isinstance(prior, Compact | Support)):
-        return False
-    if not call.detector.learned and (call.channel is None or type(call.channel) in NATIVE):
-        return True
-    if isinstance(prior, Compact) or (automatic and A.pattern_shape == A.signal_shape):
-        raise ValueError(
-            'a lone pattern cannot take background="auto", exposure="auto" or a channel of your '
-            "own while its support is learned: give known values, and a built-in noise or none"
-        )
-    return False
+from unsquare.solvers.verdict.rings import ring_correlation, unmeasured_rings
 
 
 def solve_lone(call: Call) -> dict[str, Any]:
@@ -59,8 +40,7 @@ def solve_lone(call: Call) -> dict[str, Any]:
     require_memory(
         (64 + 8 * min(call.threads, 8)) * A.shape[0] * A.real_dtype.itemsize, "the starts"
     )
-    rings = {"resolution": math.nan, "agreement": np.full(RINGS, math.nan)}
-    batch, allowed = call.batch(unsolved_fields((), 1) | rings), _allowed(A, call)
+    batch, allowed = call.batch(unsolved_fields((), 1) | unmeasured_rings()), _allowed(A, call)
     given = None if call.x0 is None else batch.starts(call.x0)
     with batch.showing(call.progress, "reconstruct"):
         for block in intensities.blocks(1, Noiseless()):
@@ -104,8 +84,7 @@ class Item:
             batch.report(self.block.items, passes, estimate)
 
         usual = limits.MOST_PASSES[pattern.y.ndim]
-        # The general defaults are for one start at a time, so they stand for ours.
-        most = usual if call.max_passes in (4_000, 10_000) else call.max_passes
+        most = call.asked_passes or usual
         runner = Runner(most, usual, call.threads, report if batch.watched else None)
         rng, start = np.random.default_rng(call.plan.entropy), None
         if x0 is not None:

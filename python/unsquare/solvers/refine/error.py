@@ -14,8 +14,8 @@ from unsquare.solvers.refine import limits
 from unsquare.solvers.refine.descent import Shake, descend, smoothing
 from unsquare.solvers.refine.gauge import difference, norm
 from unsquare.solvers.refine.scan import COUNT, LOSS, Fit, Scan
+from unsquare.solvers.verdict.rings import ring_correlation
 
-RINGS = 32
 PASSES = 60
 _REFIT_STEPS = 20
 _MOST_STAGES = 8
@@ -86,26 +86,9 @@ def _smoothing(scan: Scan, fit: Fit) -> tuple[float, float]:
 
 
 def _ring_correlation(a: Array, b: Array, view: Array) -> tuple[Array, float]:
-    """And the half-period at which it first falls below van Heel and Schatz's half-bit curve."""
     from scipy.ndimage import gaussian_filter
 
     taper = gaussian_filter(1.0 * (gaussian_filter(1.0 * view, 3, mode="constant") > 0.8), 2)
     # Of the slopes, or strong slow changes would leak through the taper into every ring.
     first, second = (scipy.fft.fft2(slopes(x) * taper.astype(x.real.dtype)) for x in (a, b))
-    radius = np.hypot(*np.ix_(*map(np.fft.fftfreq, a.shape)))
-    rings = np.minimum(2 * RINGS * radius, RINGS).astype(int).ravel()
-
-    def totals(values: Array) -> Array:
-        return np.bincount(
-            rings, np.broadcast_to(values, first.shape).sum(axis=0).ravel(), RINGS + 1
-        )[:RINGS]
-
-    powers = np.sqrt(totals(np.abs(first) ** 2) * totals(np.abs(second) ** 2))
-    agreement = np.where(
-        powers > 0, totals((first * second.conj()).real) / (powers + 1e-300), np.nan
-    )
-    root = np.sqrt(np.maximum(totals(np.array(view.mean() / 2)), 1))
-    needed = (0.2071 + 1.9102 / root) / (1.2071 + 0.9102 / root)
-    # The first rings have too few points to fall below anything but one.
-    failing = np.flatnonzero((agreement < needed) & (root > 3))
-    return agreement, RINGS / max(failing[0], 0.5) if len(failing) else 1.0
+    return ring_correlation(first, second, float(view.mean()))

@@ -14,24 +14,22 @@ from unsquare._resources import keeps_to_threads, require_memory, thread_count
 from unsquare.backends import Cpu
 from unsquare.channels import Channel
 from unsquare.channels.detector import Detector
-from unsquare.channels.learn import NATIVE
 from unsquare.data.batch import Batch
 from unsquare.data.frames import Frames
 from unsquare.data.intensities import Intensities
 from unsquare.data.result import unsolved_fields
-from unsquare.operators import FreeSpace, NearField, Operator, Ptychography
+from unsquare.operators import FreeSpace, Operator, Ptychography
 from unsquare.operators.windows import Windowed, intensity
-from unsquare.solvers.benches.solve import solve_bench
 from unsquare.solvers.call import Call
 from unsquare.solvers.joint import Meter
 from unsquare.solvers.refine import limits
 from unsquare.solvers.refine.changes import Request
-from unsquare.solvers.refine.error import RINGS
 from unsquare.solvers.refine.gauge import norm
 from unsquare.solvers.refine.judge import judge
 from unsquare.solvers.refine.scan import MARGIN, Fit, Scan
 from unsquare.solvers.refine.search import Evidence, search
 from unsquare.solvers.refine.trials import Axes, Trials
+from unsquare.solvers.verdict.rings import unmeasured_rings
 
 _NEAREST = 8
 
@@ -71,11 +69,7 @@ def solve_scan(call: Call) -> dict[str, Any]:
 def scan_fields(A: Operator) -> dict[str, Any]:
     """As `unsolved_fields`, for a scan."""
     fields = unsolved_fields(["background", "exposure"], A.pattern_count)
-    return fields | {
-        "resolution": math.nan,
-        "agreement": np.full(RINGS, math.nan),
-        "operator": None,
-    }
+    return fields | unmeasured_rings() | {"operator": None}
 
 
 def _request(call: Call, scan: Scan) -> Request:
@@ -208,26 +202,3 @@ def guess_probe(
     with np.errstate(all="ignore"):
         trial = Trials(scan, np.ones(len(A.places))).guess(Axes())
     return np.asarray(trial.modes[0] * math.sqrt(frames.mean))
-
-
-def is_refining(call: Call) -> bool:
-    """Whether the instrument is fitted along with x. It refuses what can go neither way."""
-    A, own = call.A, "a method or a channel of your own"
-    usual = call.plan.method == "auto" and (call.channel is None or type(call.channel) in NATIVE)
-    if isinstance(A, Windowed):
-        usual, own = usual and not call.real, "a method, a real x or a channel of your own"
-    elif not isinstance(A, NearField):
-        if call.refine and call.detector.learned:
-            raise ValueError(
-                "the response needs a known background and exposures; learn them first"
-            )
-        return bool(call.refine)
-    if not usual:
-        A.require_linear(own)
-        if call.refine:
-            raise ValueError(f"{own} holds the instrument as it is, so refine must be ()")
-    return usual
-
-
-def solve_refining(call: Call) -> dict[str, Any]:
-    return solve_scan(call) if isinstance(call.A, Windowed) else solve_bench(call)

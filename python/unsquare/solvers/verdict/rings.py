@@ -12,6 +12,11 @@ _FEWEST_POINTS = 9
 """With fewer independent points in a ring, the half-bit curve would ask for all but one."""
 
 
+def unmeasured_rings() -> dict[str, float | Array]:
+    """The fields of a `Result` that come from here, for an item that has none."""
+    return {"resolution": math.nan, "agreement": np.full(RINGS, math.nan)}
+
+
 @functools.lru_cache(maxsize=1)
 def ring_numbers(shape: Shape) -> Array:
     """Flat, with the zero frequency first. It is `RINGS` from half a turn a point outwards."""

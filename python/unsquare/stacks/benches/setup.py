@@ -80,8 +80,9 @@ def from_distances(
         )
     items = find_items(patterns, layout, A.measurement_shape, count, owner)
     near, far = (_in_words(z) for z in (A.distances.min(), A.distances.max()))
+    noun = "hologram" if masks is None else "masked pattern"
     reading = (
-        f"Read {count} {'hologram' if masks is None else 'masked pattern'}{'s' * (count > 1)} of {sized(pixels)} "
+        f"Read {count} {noun}{'s' * (count > 1)} of {sized(pixels)} "
         f"an item, at {near if near == far else f'{near} to {far}'} in light of "
         f"{_in_words(space.wavelength)}. x has {sized(shape)} pixels of {_in_words(space.pixel)}."
     )

@@ -38,7 +38,7 @@ class BenchChunkSolver(RefiningSolver):
         operators = (
             result.operator if isinstance(result.operator, np.ndarray) else [result.operator]
         )
-        fields = self._unsolved | {name: v for name, v in vars(result).items() if v is not None}
+        fields = super()._fields(result)
         for name in fields.keys() & {"response", "distances", "shifts"}:
             values = [getattr(one, name, None) for one in operators]
             fields[name] = [self._unsolved[name] if value is None else value for value in values]

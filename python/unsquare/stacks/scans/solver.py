@@ -151,9 +151,3 @@ class ScanChunkSolver(RefiningSolver):
             seed=options.get("seed", 0),
             threads=options.get("threads"),
         )
-
-
-def chunk_solver(A, options):  # TEMPORARY
-    from unsquare.stacks import solvers
-
-    return solvers.chunk_solver(A, options)
