@@ -370,9 +370,10 @@ def test_one_mask_for_all_planes_holds_the_first_distance():
 @pytest.mark.parametrize(
     ("unit", "order"), [(1e3, [0, 1, 2, 3]), (1, [1, 0, 2, 3]), (1, [3, 2, 1, 0])]
 )
-def test_holograms_in_another_unit_or_order_are_refused(unit, order):
-    with pytest.warns(us.ConvergenceWarning):
-        us.reconstruct(us.NearField(SHAPE, space(unit * DISTANCES)), data()[0][order])
+def test_holograms_in_another_unit_or_order_are_refused_or_covered(unit, order):
+    y, x = data()
+    result = quietly(us.NearField(SHAPE, space(unit * DISTANCES)), y[order])
+    assert result.error_estimate > max(error(result, x) / 2, 0.1)
 
 
 def test_a_blank_frame_is_left_out():

@@ -74,7 +74,9 @@ def _follow_up(case: Case) -> Verdict:
     case.problem, case.row = case.problem.subset(np.array([case.row])), 0
     n, d = case.problem.A.shape
     require_memory((20 * n + 60 * d) * case.problem.y.itemsize, "the checks of a reconstruction")
-    for stage in FOLLOW_UP:
+    stages = list(FOLLOW_UP)
+    while stages:
+        stage, before = stages.pop(0), verdict.best
         for attempt in itertools.takewhile(lambda _: case.has_passes, stage(case, verdict.best)):
             if attempt.origin in forms.READINGS:
                 (case.readings[attempt.origin],) = attempt.make(attempt.form)
@@ -83,6 +85,8 @@ def _follow_up(case: Case) -> Verdict:
         verdict = judge(case)
         if verdict.reason is None or verdict.reason.final:
             break
+        if stage is _look_alikes and verdict.best is not before:
+            stages.insert(0, stage)  # One of them fits better, so its own are tried.
     return _with_prior(case, verdict)
 
 
@@ -263,5 +267,4 @@ def _read_otherwise(case: Case, best: Candidate) -> Iterator[Attempt]:
 
 
 OPENING = [_real_signal, _quick_descent, _main_attempt]
-# A look-alike may fit better, and then its own are tried.
-FOLLOW_UP = [_further_starts, _finish, _look_alikes, _look_alikes, _measure, _read_otherwise]
+FOLLOW_UP = [_further_starts, _finish, _look_alikes, _measure, _read_otherwise]
