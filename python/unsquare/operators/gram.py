@@ -24,6 +24,9 @@ _ONE_THREAD = Cpu(1)
 _BEAM_SPAN = 13
 # Light that varies by a smaller share costs nothing measurable if it is taken as even.
 _EVEN = 0.1
+# Below this share of the beam a point is in shadow. With more than so many, a prior on blocks has
+# done up to ten times worse than the spectrum.
+_DIM, _SHADOWS = 0.1, 0.03
 
 
 class Gram(ABC):
@@ -78,6 +81,8 @@ class Beam:
     slow: Gram
     fine: Gram  # One, where the slow part is dark.
     amplitude: Array
+    patchy: bool = False
+    """The fine part has shadows, in which the noise is not alike after all."""
 
 
 class Identity(Gram):
@@ -141,7 +146,7 @@ class Diagonalised(Gram):
             return Beam(self, Identity(), np.sqrt(self._values))
         detail = Diagonalised(fine.ravel(), None, precision, counted=inside.ravel())
         broad = Diagonalised(slow.ravel(), None, precision)
-        return Beam(broad, detail, np.sqrt(broad._values))
+        return Beam(broad, detail, np.sqrt(broad._values), _has_shadows(fine))
 
     def _times(self, factors: Array, x: Array, backend: Backend = _ONE_THREAD) -> Array:
         if self._rotation is None:
@@ -236,13 +241,21 @@ def of_light(light: Array, shape: Shape, precision: DType) -> Gram:
 
 
 def _has_regions(light: Array, shape: Shape) -> bool:
-    """Whether its means over patches of about 400 points differ."""
-    means, long = light.reshape(shape), sum(size > _BEAM_SPAN for size in shape)
+    """Whether its means over patches differ by more than its fine detail would make them."""
+    means = light.reshape(shape)
     for axis, size in enumerate(shape):
-        starts = np.linspace(0, size, max(int(size / 400 ** (1 / max(long, 1))), 1) + 1).astype(int)
+        patches = max(size // (2 * _BEAM_SPAN), min(size // 2, 5), 1)
+        starts = np.linspace(0, size, patches + 1).astype(int)
         sums = np.add.reduceat(means, starts[:-1], axis)
         means = np.moveaxis(np.moveaxis(sums, axis, -1) / np.diff(starts), -1, axis)
-    return bool(means.std() > _EVEN)
+    return bool(means.var() > _EVEN**2 + light.var() * means.size / light.size)
+
+
+def _has_shadows(fine: Array) -> bool:
+    """Whether dim points lie side by side, as they do not by chance."""
+    dim = fine < _DIM
+    pairs = (np.moveaxis(dim, axis, 0) for axis, size in enumerate(dim.shape) if size > 1)
+    return any(np.mean(row[1:] & row[:-1]) - dim.mean() ** 2 > _SHADOWS for row in pairs)
 
 
 def _whitening(values: Array, floor: float) -> Array:

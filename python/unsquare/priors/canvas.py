@@ -11,6 +11,21 @@ SIDE = 8
 """Of a block."""
 # Dividing by a beam that falls faster than to this share within a block would swell the noise.
 _STEEPEST = 0.8
+# Fewer lit points make fewer blocks than there are classes, at any one shift.
+_FEWEST = 1000
+# Of the block around a lit point. With less, mirror images repeat the noise, which passes for x.
+_LEAST_LIT = 0.8
+
+
+def holds_blocks(signals: Signals) -> bool:
+    """Whether enough of x is lit, and broadly enough, for blocks to be learned from it."""
+    if signals.beam is None or signals.beam.all():
+        return signals.lit_points >= _FEWEST
+    from scipy.ndimage import uniform_filter
+
+    lit = (signals.beam > 0).reshape(signals.shape)
+    around = uniform_filter(lit.astype(np.float32), SIDE)[lit].mean()
+    return bool(signals.lit_points >= _FEWEST and around > _LEAST_LIT)
 
 
 class Canvas:

@@ -9,6 +9,7 @@ import numpy as np
 from unsquare._arrays import Array
 from unsquare.backends import column
 from unsquare.priors.base import STALLED, Denoiser, Prior, Signals, hold_norm
+from unsquare.priors.canvas import holds_blocks
 
 _SAMPLE = 2**15
 # Details are differences between points this far apart.
@@ -21,6 +22,8 @@ _UNRELATED = 0.3
 # colours make alike errors, and joining them would understate the error: twofold from a third of
 # a complex signal's noise, and by 30% at 0.4 of a real one's.
 _JOIN_BELOW, _PART_ABOVE = (0.28, 0.45), 0.7
+# Above this variance of its fields all of it may be, and joined colours would agree on noise.
+_EMERGED = 0.2
 
 
 class Colors(Prior):
@@ -36,7 +39,8 @@ class Colors(Prior):
 
     def denoiser(self, signals: Signals, units: Array) -> Denoiser:
         make = partial(self._each.denoiser, signals, units)
-        return make() if len(units) == 1 else Together(signals, make, len(units))
+        shared = len(units) > 1 and holds_blocks(signals)
+        return Together(signals, make, len(units)) if shared else make()
 
     @property
     def for_search(self) -> Prior:
@@ -55,16 +59,19 @@ class Together:
         self._seen = np.zeros((count, math.prod(signals.shape)), signals.dtype)
         self._axes, self._related = np.eye(count), np.eye(count, dtype=bool)
         self._earlier = np.inf
-        self.own_share = 0.0
-        """Of the noise in the next call, what the solver's own error makes up."""
+        self._own_share = 1.0
+
+    def observe(self, own: Array, whole: Array) -> None:
+        """The variances of the solver's fields, and of those that the detector has corrected."""
+        self._own_share = float(np.mean(own / whole)) if own.max() < _EMERGED else 1.0
 
     def __call__(self, noisy: Array, variance: Array, out: Array, items: Array) -> Array:
         count, dots = len(self._seen), self._signals.backend.dots
         stalled, self._earlier = variance.mean() > STALLED * self._earlier, variance.mean()
         joining = (
-            stalled and self.own_share < _JOIN_BELOW[self._signals.real] and len(items) == count
+            stalled and self._own_share < _JOIN_BELOW[self._signals.real] and len(items) == count
         )
-        if self.own_share > _PART_ABOVE:
+        if self._own_share > _PART_ABOVE:
             self._related = np.eye(count, dtype=bool)
         if (joined := self._related.sum() > count) or joining:
             self._seen[items] = noisy * column(variance**-0.5, out)

@@ -10,7 +10,7 @@ from unsquare._arrays import Array, Shape, working_dtype
 from unsquare.backends import cpu
 from unsquare.priors.base import STALLED, Denoiser, Prior, Signals, hold_norm
 from unsquare.priors.blocks import BlockMixture
-from unsquare.priors.canvas import SIDE, Canvas
+from unsquare.priors.canvas import SIDE, Canvas, holds_blocks
 from unsquare.priors.spectrum import LearnedSpectrum
 
 # The posterior variance above which blocks show too little to learn from.
@@ -39,7 +39,7 @@ class Mixture(Prior):
 
     def denoiser(self, signals: Signals, units: Array) -> Denoiser:
         spectrum = LearnedSpectrum().denoiser(signals, units)
-        if math.prod(signals.shape) < SIDE * SIDE:
+        if not holds_blocks(signals):
             return spectrum
         return _Blend(signals, spectrum, len(units), self.stalled)
 

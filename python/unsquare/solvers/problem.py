@@ -13,7 +13,7 @@ from unsquare.channels.learn import Noise
 from unsquare.data.batch import Report, fix_phase
 from unsquare.data.intensities import Block
 from unsquare.operators import Operator
-from unsquare.operators.gram import DARK
+from unsquare.operators.gram import DARK, Beam
 from unsquare.operators.sampling import Sampling
 from unsquare.priors import Prior, Signals
 from unsquare.solvers.budget import Budget
@@ -118,6 +118,16 @@ class Problem(Sampling):
     def scatter(self) -> Array:
         """Three standard deviations of a contrast."""
         return np.asarray(12 / np.sqrt(self.parts * self.count))
+
+    @property
+    def prior_in_light(self) -> tuple[Prior | None, Signals, Beam | None]:
+        """The prior that the light allows, the signals to give it, and the beam that those have."""
+        prior = self.plan.prior
+        if prior is None or not prior.adaptive or (beam := self.gram.beam) is None:
+            return prior, self.signals, None
+        if beam.patchy:
+            return prior.for_search, self.signals, None
+        return prior, replace(self.signals, beam=beam.amplitude), beam
 
     def zeros(self, length: int | None = None, *, real: bool = False) -> Array:
         """A row for each item, by default a signal."""

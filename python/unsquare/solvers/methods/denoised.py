@@ -17,11 +17,9 @@ def denoised(problem: Problem, start: Start, error: float, variance: float) -> S
 
     ``variance`` is that of the fit's fields, which stays as it is.
     """
-    prior, gram = problem.plan.prior, problem.gram
+    prior, signals, beam = problem.prior_in_light
     assert prior is not None
-    beam, noisy, signals = gram.beam if prior.adaptive else None, start.x, problem.signals
-    if beam is not None:
-        noisy, signals = noisy * beam.amplitude, replace(signals, beam=beam.amplitude)
+    noisy = start.x if beam is None else start.x * beam.amplitude
     # That of a point with the mean light. Dimmer ones have more, and keep some of it.
     noise = np.full(len(noisy), error**2 / problem.noise_gain)
     denoise, clean = prior.denoiser(signals, problem.units), np.empty_like(noisy)

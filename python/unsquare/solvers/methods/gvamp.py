@@ -5,7 +5,7 @@ denoiser. Each passes on only what it added: its estimate less its input times i
 over 1 − α. That Onsager term makes the next one's input the truth plus white noise.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -63,11 +63,9 @@ class State(Rows):
 
 def gvamp(problem: Problem, start: Start, damping: float = 1.0) -> Steps:
     """Iterate from the message ω = A · start."""
-    prior, signals = problem.plan.prior, problem.signals
+    prior, signals, beam = problem.prior_in_light
     damping = min(damping, (prior or Prior).damping)
-    beam = problem.gram.beam if prior and prior.adaptive else None
     gram = problem.gram if beam is None else beam.fine
-    signals = signals if beam is None else replace(signals, beam=beam.amplitude)
     denoise = prior.denoiser(signals, problem.units) if prior else None
     # Where it suits the prior, that is put on x times the light, and the linear step is trivial.
     whitened = prior is None or gram.smooth or (prior.scale_free and gram.diagonal)
@@ -79,8 +77,9 @@ def gvamp(problem: Problem, start: Start, damping: float = 1.0) -> Steps:
         # Otherwise, a longer step than this would make the norm of x oscillate.
         eta = np.where(close, 1, min(damping, 1.6 / problem.noise.kind.stiffness))
         _channel_step(problem, posteriors, s, close)
-        if isinstance(denoise, Together):
-            denoise.own_share = float(np.mean(s.variance / s.r_variance))
+        # Colours are not joined under a beam that their prior is not told of.
+        if isinstance(denoise, Together) and beam is problem.gram.beam:
+            denoise.observe(s.variance, s.r_variance)
         if beam is None:
             s.signal, fitted, x_variance = _signal_step(problem, gram, s, s.data, denoise)
         else:
@@ -210,11 +209,8 @@ def _signal_step(
         fit_of_z = gram.whiten(s.x)
         if fit_of_z is s.x:
             return s.x, p * variance, variance
-        return (
-            fit_of_z,
-            gram.lit_share * p * variance,
-            _shrink(problem, gram, s, fit_of_z, variance),
-        )
+        _shrink(problem, gram, s, fit_of_z, variance)
+        return fit_of_z, gram.lit_share * p * variance, _dim_variance(gram, variance)
 
     variance = fit()
     if denoise is not None:
@@ -244,22 +240,24 @@ def _step_under_beam(
 ) -> tuple[Array, Array, Array]:
     """The same step, taken on x times the beam."""
     lit, fitted, variance = _signal_step(problem, beam.fine, s, beam.slow.whiten(s.data), denoise)
-    fit_of_z = beam.slow.whiten(lit)
-    return (
-        fit_of_z,
-        beam.slow.lit_share * fitted,
-        _shrink(problem, beam.slow, s, fit_of_z, variance),
-    )
+    fit_of_z, slow, local = beam.slow.whiten(lit), beam.slow, variance
+    _shrink(problem, slow, s, fit_of_z, variance)
+    # An adaptive prior leaves no noise where x is too dim to show, so the rest has above the mean.
+    most = np.maximum(variance, s.r_variance / problem.oversampling)
+    for _ in range(4):
+        local = np.minimum(variance / (1 - _dim_variance(slow, local) / slow.lit_share), most)
+    return fit_of_z, slow.lit_share * fitted, _dim_variance(slow, local)
 
 
-def _shrink(problem: Problem, light: Gram, s: State, fit: Array, variance: Array) -> Array:
-    """Into s.x: the fit, shrunk to zero where the light is too dim to show x.
-
-    From the variance of x times the light's root, it returns that of x.
-    """
-    backend, blur = problem.backend, variance[:, np.newaxis]
+def _shrink(problem: Problem, light: Gram, s: State, fit: Array, variance: Array) -> None:
+    """Into s.x: the fit, shrunk to zero where the light is too dim to show x."""
+    backend = problem.backend
     light.solve(variance, np.ones_like(variance), light.multiply(fit, backend), s.x, backend)
-    return light.mean(lambda value: blur / (value + blur))
+
+
+def _dim_variance(light: Gram, variance: Array) -> Array:
+    """That of x, from that of x times the root of the light."""
+    return light.mean(lambda value: variance[:, np.newaxis] / (value + variance[:, np.newaxis]))
 
 
 def _next_message(problem: Problem, s: State, fitted: Array, eta: Array) -> Array:
