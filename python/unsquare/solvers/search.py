@@ -264,4 +264,4 @@ def _read_otherwise(case: Case, best: Candidate) -> Iterator[Attempt]:
 
 OPENING = [_real_signal, _quick_descent, _main_attempt]
 # A look-alike may fit better, and then its own are tried.
-FOLLOW_UP = [_further_starts, _finish, _look_alikes, _look_alikes, _measure, _read_otherwise]
+FOLLOW_UP = [_further_starts, _finish, *[_look_alikes] * 3, _measure, _read_otherwise]
