@@ -65,6 +65,10 @@ class Gram(ABC):
     def multiply(self, x: Array, backend: Backend) -> Array:
         """G x, which may be x itself."""
 
+    def inverse(self, x: Array, backend: Backend) -> Array:
+        """G⁻¹ x, or what comes near it cheaply, which may be x itself."""
+        return self.whiten(self.whiten(x))
+
     def whiten(self, x: Array) -> Array:
         """G^(−1/2) x, or what comes near it cheaply, which may be x itself."""
         return x
@@ -163,6 +167,13 @@ class Diagonalised(Gram):
 
     def multiply(self, x: Array, backend: Backend) -> Array:
         return self._times(self._values, x, backend)
+
+    def inverse(self, x: Array, backend: Backend) -> Array:
+        return self._times(self._inverse, x, backend)
+
+    @cached_property
+    def _inverse(self) -> Array:
+        return self._whitening**2
 
     def whiten(self, x: Array) -> Array:
         return self._times(self._whitening, x)

@@ -16,6 +16,7 @@ from unsquare.solvers.methods import METHODS
 from unsquare.solvers.methods.base import Descent, Method, run
 from unsquare.solvers.methods.denoised import denoised
 from unsquare.solvers.methods.gvamp import gvamp
+from unsquare.solvers.methods.heavy_ball import gvamp_then_heavy_ball
 from unsquare.solvers.problem import Problem
 from unsquare.solvers.verdict import limits, standing
 from unsquare.solvers.verdict.case import Candidate, Case, Verdict
@@ -152,7 +153,11 @@ def _main_attempt(problem: Problem, cases: list[Case], x0: Array | None) -> Open
                 form = replace(form, plan=replace(form.plan, prior=prior.for_search))
         elif named is None:
             most = min(most // 2, 2 * _SHARE)
-        yield chosen, part, replace(attempt, form=form, method=named or gvamp, share=most)
+        yield (
+            chosen,
+            part,
+            replace(attempt, form=form, method=named or gvamp_then_heavy_ball, share=most),
+        )
 
 
 def _further_starts(case: Case, first: Candidate) -> Iterator[Attempt]:

@@ -34,7 +34,8 @@ def theory_error(problem: Problem, step: Step, variance: Array) -> Array:
         spare = np.maximum(problem.redundancy - 1, 1e-9)
         lost = variance * gain * (1 if problem.real_field else 1 + 0.5 / spare)
         size = problem.backend.dots(x, x) / x.shape[1]
-        error = np.sqrt(lost / np.maximum(size - lost, size / 2 + 1e-30))
+        bound = np.sqrt(lost / np.maximum(size - lost, size / 2 + 1e-30))
+        error = np.where(np.isnan(error), bound, error)
     return np.asarray(np.sqrt(error**2 + problem.blind_share * step.doubt))
 
 
