@@ -363,3 +363,16 @@ def test_a_named_method_takes_the_general_search():
 def test_what_is_refused(call, words):
     with pytest.raises(ValueError, match=words):
         call(problem()[1])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_copies_of_one_motif_have_another_solution(seed):
+    x = np.zeros((64, 64))
+    for row, column in (22, 22), (24, 36), (37, 29):
+        x[row : row + 5, column] = x[row + 4, column : column + 3] = 1
+    assert not solve(pattern(x, 1e7, np.random.default_rng(0)), seed=seed).converged
+
+
+@pytest.mark.parametrize("unit", [1e90, 1e-100])
+def test_units_that_single_precision_cannot_hold(unit):
+    assert_refused(solve(unit * problem()[1].astype(float)), "Rescale y")

@@ -201,3 +201,11 @@ def test_colors_with_a_background_to_learn_and_a_hot_pixel():
     np.testing.assert_allclose(result.background, [0.05, 0.1, 0.2], atol=0.01)
     assert ["1 measurement was left out" in text for text in result.message] == [False, True, False]
     assert us.relative_error(result.x, x) < 1.1 * us.relative_error(clean.x, x)
+
+
+@pytest.mark.parametrize(("n_masks", "count"), [(2, 30), (8, 30), (1, None)])
+@pytest.mark.parametrize("depth", [0.3, 0.45, 0.7, 0.9])
+def test_fringes_in_the_beam_do_not_mislead_it(depth, n_masks, count):
+    A, y = problem(PHOTO, n_masks, count, beam=1 + depth * np.cos(np.arange(128) / 3))
+    result, plain = against_spectrum(A, y, PHOTO)
+    assert us.relative_error(result.x, PHOTO) <= min(plain, 1.5 * result.error_estimate)

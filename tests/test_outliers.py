@@ -98,3 +98,14 @@ def test_each_item_has_its_own_and_keeps_to_its_passes():
     stack = np.stack([spoilt(y, 3, 5), y, spoilt(y, 7, 500)])
     assert [counted(text) for text in us.reconstruct(RANDOM, stack).message] == [3, 0, 7]
     assert us.reconstruct(RANDOM, stack[2], max_passes=25).passes <= 25
+
+
+@pytest.mark.parametrize("size", [15, 100])
+@pytest.mark.parametrize("line", [np.s_[..., 30], np.s_[..., 31], np.s_[:, 30]], ids=str)
+def test_a_hot_line_is_found_wherever_it_lies(line, size):
+    x = complex_photo(4)[:96, :96]
+    A = us.CodedDiffraction.random(x.shape, 4, seed=0)
+    y = photons(A, x, 20)[0]
+    clean = us.reconstruct(A, y)
+    y[line] = size * y.mean()
+    assert_recovered(us.reconstruct(A, y), x, 1.1 * us.relative_error(clean.x, x))

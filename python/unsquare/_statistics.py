@@ -1,4 +1,4 @@
-"""How far to trust a mean square that few random directions make up."""
+"""Small statistics: samples, and how far to trust a mean square of few random directions."""
 
 import itertools
 import math
@@ -42,3 +42,8 @@ def realness(x: Array) -> Array:
     both = np.stack([x, x - x.mean(axis=1, keepdims=True)])
     sizes = np.vecdot(both, both).real + 1e-30
     return np.asarray(np.max(np.abs(np.vecdot(both.conj(), both)) / sizes, axis=0))
+
+
+def sample_step(length: int, size: int) -> int:
+    """The step that takes about ``size`` of so many values, and meets every column of a frame."""
+    return next(n for n in itertools.count(max(length // size, 1)) if math.gcd(n, length) == 1)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unsquare._arrays import Array
+from unsquare._statistics import sample_step
 from unsquare.channels import speckle
 
 FEWEST_DARK = 16
@@ -76,7 +77,7 @@ class _Histogram:
     def __init__(self, y: Array, reach: int) -> None:
         dark = int(np.count_nonzero(y <= 0))
         most = min(reach * dark, (9 * len(y) + dark) // 10, len(y) - 1)
-        sample = np.sort(y[:: len(y) // 4096 | 1])
+        sample = np.sort(y[:: sample_step(len(y), 4096)])
         # Only the low values are sorted, and a sample says about where they end.
         end = int(1.3 * most / len(y) * len(sample)) + 8
         low = np.sort(y[y <= sample[min(end, len(sample) - 1)]])

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from unsquare._arrays import Array
+from unsquare._statistics import sample_step
 from unsquare.channels.base import Channel
 from unsquare.channels.camera import CameraNoise
 from unsquare.channels.gaussian import GaussianNoise
@@ -39,7 +40,7 @@ class Detector:
     @classmethod
     def of(cls, y: Array, mean: float, stated: Channel | None, *, corrected: bool) -> Self:
         """``corrected`` says that a background or exposures have been taken out of y."""
-        sample = y[:: len(y) // _SAMPLE | 1]
+        sample = y[:: sample_step(len(y), _SAMPLE)]
         y = sample[~np.isnan(sample)] if not np.isnan(sample).all() else y[~np.isnan(y)]
         step, read, dark = counting_step(y), read_noise(y), np.count_nonzero(y <= 0)
         spread = float(np.sqrt(np.maximum(y, 0)).var())

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from unsquare._arrays import Array
+from unsquare._statistics import sample_step
 from unsquare.channels.base import Channel
 from unsquare.channels.camera import CameraNoise
 from unsquare.channels.dark_values import FEWEST_DARK, noise_from_dark_values
@@ -159,7 +160,7 @@ def read_noise(y: Array) -> float:
 
 def counting_step(y: Array) -> float:
     """The step of which values differ by whole multiples, or zero if they are not so."""
-    values = np.sort(y[:: max(1, len(y) // _SAMPLE) | 1]).astype(float)
+    values = np.sort(y[:: sample_step(len(y), _SAMPLE)]).astype(float)
     gaps = np.diff(values)
     rounding = 8 * np.finfo(np.float32).eps * np.abs(values[1:])
     distinct = gaps > rounding

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from unsquare._arrays import Array
+from unsquare._statistics import sample_step
 from unsquare.channels.base import Channel
 
 # As in the core's tabulated.hpp.
@@ -35,8 +36,8 @@ class Table:
         self._channel, self._mean, self._real = channel, mean, real
         self._y, self._variance, self._values = y, math.inf, np.zeros(0)
         self._checked_at = math.inf
-        known = np.flatnonzero(~np.isnan(y[:: len(y) // _CHECKED | 1]))
-        self.checked = known * (len(y) // _CHECKED | 1)
+        known = np.flatnonzero(~np.isnan(y[:: sample_step(len(y), _CHECKED)]))
+        self.checked = known * (sample_step(len(y), _CHECKED))
         """Where the table is held against the channel itself."""
 
         values, ranks = _survey(y)
@@ -106,7 +107,7 @@ def _survey(y: Array) -> tuple[Array, Array]:
 
     They are true values, since a likelihood may be zero between those.
     """
-    sample = y[:: len(y) // 2**13 | 1]
+    sample = y[:: sample_step(len(y), 2**13)]
     ends = [np.nanmin(y), np.nanmax(y)]
     tails = y[(y < np.nanmin(sample, initial=np.inf)) | (y > np.nanmax(sample, initial=-np.inf))]
     ordered = np.sort(np.r_[sample[~np.isnan(sample)], tails, ends]).astype(float)

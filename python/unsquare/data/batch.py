@@ -158,6 +158,11 @@ class Batch:
         messages = self.fields["message"]
         for item, reason in unusable.items():
             messages[item] = f"Not solved: {reason}."
+        power, dtype = squared_norms(self.x), self.x.dtype
+        for item in np.flatnonzero(self.fields["converged"] & ~((power > 1e-50) & (power < 1e50))):
+            if not np.finfo(dtype).tiny < np.abs(self.x[item]).max() < np.inf:
+                self.fields["converged"][item] = False
+                messages[item] = f"Not recovered: {dtype} cannot hold x in these units. Rescale y."
         failed = np.flatnonzero(~self.fields["converged"])
         if len(failed) > 0:
             count = f"{len(failed)} of {len(self.x)} items did not converge. The first: "

@@ -19,6 +19,7 @@ from unsquare._arrays import (
 )
 from unsquare._options import as_generator, as_integer, as_precision, as_shape
 from unsquare._resources import require_memory, thread_count
+from unsquare._statistics import sample_step
 from unsquare.backends import Cpu, Engine, cpu
 from unsquare.backends.cpu import squared_norms
 from unsquare.operators.base import Operator
@@ -115,7 +116,7 @@ class Dense(Operator):
 
     def make_light(self) -> Array | None:
         # Summing down the columns takes as long as several passes, and a sample is mostly even.
-        sample = squared_norms(self.matrix[:: len(self.matrix) // 256 | 1].T)
+        sample = squared_norms(self.matrix[:: sample_step(len(self.matrix), 256)].T)
         if len(self.matrix) > 512 and sample.min() > sample.max() / 3:
             return None
         return squared_norms(self.matrix.T) * self.unit_scale**2

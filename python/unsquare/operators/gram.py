@@ -24,9 +24,9 @@ _ONE_THREAD = Cpu(1)
 _BEAM_SPAN = 13
 # Light that varies by a smaller share costs nothing measurable if it is taken as even.
 _EVEN = 0.1
-# Below this share of the beam a point is in shadow. With more than so many, a prior on blocks has
-# done up to ten times worse than the spectrum.
-_DIM, _SHADOWS = 0.1, 0.03
+# Shadows are the logarithm of the light over the beam, down to this share. If neighbours have more
+# in common than so much, a prior on blocks has diverged, or hidden forty times its error there.
+_DIM, _SHADOWS = 0.02, 0.25
 
 
 class Gram(ABC):
@@ -264,9 +264,10 @@ def _has_regions(light: Array, shape: Shape) -> bool:
 
 def _has_shadows(fine: Array) -> bool:
     """Whether dim points lie side by side, as they do not by chance."""
-    dim = fine < _DIM
-    pairs = (np.moveaxis(dim, axis, 0) for axis, size in enumerate(dim.shape) if size > 1)
-    return any(np.mean(row[1:] & row[:-1]) - dim.mean() ** 2 > _SHADOWS for row in pairs)
+    shade = np.log(np.maximum(fine, _DIM))
+    shade -= shade.mean()
+    pairs = (np.moveaxis(shade, axis, 0) for axis, size in enumerate(shade.shape) if size > 1)
+    return any(np.mean(row[1:] * row[:-1]) > _SHADOWS for row in pairs)
 
 
 def _whitening(values: Array, floor: float) -> Array:

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from unsquare._arrays import Array
+from unsquare._statistics import sample_step
 from unsquare.backends import column
 from unsquare.priors.base import STALLED, Denoiser, Prior, Signals, hold_norm
 from unsquare.priors.canvas import holds_blocks
@@ -102,7 +103,7 @@ class Together:
 
     def _covariance(self) -> Array:
         """Of the colours' details, without their noise. It holds any phases between them."""
-        step = self._seen.shape[1] // _SAMPLE | 1
+        step = sample_step(self._seen.shape[1], _SAMPLE)
         details = self._seen[:, _APART::step] - self._seen[:, :-_APART:step]
         details = details.astype(np.result_type(details, float))
         noise = 2 * self._signals.lit_points / self._seen.shape[1] * np.eye(len(details))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unsquare._arrays import Array, Shape, working_dtype
+from unsquare._statistics import sample_step
 from unsquare.backends import cpu
 from unsquare.priors.base import STALLED, Denoiser, Prior, Signals, hold_norm
 from unsquare.priors.blocks import BlockMixture
@@ -194,7 +195,7 @@ def _has_structure(rows: Array, *, lit_evenly: bool) -> Array:
 
     A beam alone would do the latter. Blocks would learn only it, and lose 10% where it is dim.
     """
-    step = rows.shape[1] // _SAMPLE | 1
+    step = sample_step(rows.shape[1], _SAMPLE)
     values, power = rows[:, :-1:step], np.abs(rows[:, :-1:step]) ** 2
     related = np.abs(np.vecdot(values, rows[:, 1::step])) > _WHITE * power.sum(axis=1)
     peaked = np.mean(power**2, axis=1) / power.mean(axis=1) ** 2 / (2 + np.isrealobj(rows))

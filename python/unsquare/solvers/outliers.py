@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from unsquare._arrays import Array
+from unsquare._statistics import sample_step
 from unsquare.backends import column
 from unsquare.channels import Channel
 from unsquare.data.calibration import as_calibrated
@@ -28,6 +29,8 @@ _FAR = 7
 _SLIGHT = 1e-3
 # The share of the squared misfit that is worth another solve, if the last converged, and if not.
 _WORTH, _WORTH_AFTER_FAILURE = 0.005, 0.1
+# The share of the squared misfit in that tail. Gaussian values have a tenth there.
+_HEAVY = 0.25
 _ROUNDS, _LEAST_PASSES = 5, 30
 
 Fields = dict[str, Any]
@@ -106,7 +109,7 @@ class Screen:
         spikes = np.zeros(block.y.shape, bool)
         for row in rows:
             y = block.y[row] if block.valid is None else block.y[row, block.valid[row]]
-            sample = y[:: len(y) // _SAMPLE | 1].astype(float)
+            sample = y[:: sample_step(len(y), _SAMPLE)].astype(float)
             # Noise and a background lengthen the tail, so the mean is read off that tail itself.
             mean = np.quantile(sample, 1 - _MOST) / (5.4 if real_field else 3.9)
             spikes[row] = (block.y[row] > 1.25 * reach * mean) & (mean > 0)
@@ -138,6 +141,8 @@ class Screen:
             valid = np.ones(len(y), bool) if block.valid is None else block.valid[row]
             converged = fields["converged"][row]
             far = _far_from_fit(misfit, y, fit, np.flatnonzero(valid & ~out[row]))
+            if not (converged or out[row].any()):
+                far |= _heavy_tail(misfit)
             if not (converged and self._is_speckle):
                 # Such a fit may be wrong in a few places, so only gross excesses count against y.
                 far &= y > 2 * fit**2
@@ -149,12 +154,18 @@ class Screen:
         return found
 
 
+def _heavy_tail(misfit: Array) -> Array:
+    """The largest excesses, if they hold much of the misfit. A failed fit may have bent to them."""
+    tail = misfit > np.quantile(misfit[:: sample_step(len(misfit), _SAMPLE)], 1 - 0.75 * _MOST)
+    return np.asarray(tail & (np.sum(misfit[tail] ** 2) > _HEAVY * (misfit @ misfit)))
+
+
 def _far_from_fit(misfit: Array, y: Array, fit: Array, trusted: Array) -> Array:
     """Where the misfit is far beyond that of measurements as bright, in amplitude and in intensity.
 
     Shot noise is even in the one and read noise in the other, so no noise is far in both.
     """
-    sample = trusted[:: len(trusted) // _SAMPLE | 1]
+    sample = trusted[:: sample_step(len(trusted), _SAMPLE)]
     sample = sample[np.argsort(fit[sample])]
     # Groups of like brightness, which are smallest at the two ends.
     ends = [size for size in 64 * 4 ** np.arange(5) if 3 * size <= len(sample)]

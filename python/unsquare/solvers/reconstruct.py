@@ -59,7 +59,7 @@ def reconstruct(
             ``"sparse"``, ``"compact"``, an object from `unsquare.priors`, or a denoiser
             ``function(noisy, variance)``.
         color_axis: The axis of the batch that holds the colours of one picture, which then share
-            a learned prior.
+            a learned prior. Scans, benches and lone patterns solve each colour apart.
         valid: False for measurements to ignore, broadcast against y. NaN, infinity and detectors'
             marks for gaps are always ignored, and hot pixels are found.
         saturation: Values of y at or above it only bound the intensity from below.
@@ -70,12 +70,13 @@ def reconstruct(
         method: ``"auto"`` is G-VAMP with L-BFGS and further starts behind it. The others return
             their own fit: ``"gvamp"``, ``"lbfgs"``, ``"lbfgs-poisson"``, ``"wirtinger"``,
             ``"projections"``, ``"amp"`` (Mondelli and Montanari's) and ``"gradient"`` (the descent
-            of Maillard et al.). Only G-VAMP uses the prior, beyond the start.
+            of Maillard et al.). Of these only G-VAMP uses the prior, beyond the start.
         x0: The start, in place of the spectral one. Its scale does not matter.
         seed: Draws the starts, which every item shares.
         tol: Stop at this estimated error: 5e-5 in single precision and 1e-11 in double. With noise
             a solve stops when the error no longer falls.
-        max_passes: For each item, over all attempts; 4,000 by default, and more for small problems.
+        max_passes: For each item, over all attempts; 4,000 by default, and more for small problems
+            and lone patterns.
         threads: By default, all the cores.
         progress: Show a progress bar; a string is its label.
         callback: Called with an `Iterate` after each iteration.

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from unsquare._arrays import Array
+from unsquare._statistics import sample_step
 from unsquare.solvers.benches import limits
 from unsquare.solvers.benches.bench import Bench
 from unsquare.solvers.benches.misfit import Misfit
@@ -14,7 +15,7 @@ from unsquare.solvers.benches.misfit import Misfit
 def without_spikes(measured: Bench) -> Bench:
     """A first fit can bend to a few very bright pixels, and then no longer refutes them."""
     y = measured.whole[0]
-    sample = y[:: len(y) // limits.HELD[2] | 1]
+    sample = y[:: sample_step(len(y), limits.HELD[2])]
     spikes = y > limits.SPIKE * np.quantile(np.r_[sample[sample == sample], 0], 0.99)
     if spikes.any():
         spikes &= _stand_alone(measured, np.sqrt(np.maximum(y, 0)))
@@ -27,7 +28,7 @@ def screened(measured: Bench, misfit: Misfit) -> Bench | None:
     sizes = np.abs(np.sqrt(np.maximum(measured.whole[0], 0)) - fit)
     if measured.saturated is not None:
         sizes[measured.saturated[0] > 0] = 0
-    sample = sizes[:: len(sizes) // limits.HELD[2] | 1]
+    sample = sizes[:: sample_step(len(sizes), limits.HELD[2])]
     if len(sample := sample[sample == sample]) < limits.HELD[0]:
         return None
     # A tenth of Gaussian values are beyond 1.645 deviations. One photon in the dark is no fault.

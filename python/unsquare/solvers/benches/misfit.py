@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from unsquare._arrays import Array
+from unsquare._statistics import sample_step
 from unsquare.solvers.benches import limits
 from unsquare.solvers.benches.bench import Bench, Fit
 from unsquare.solvers.benches.blocks import Blocks
@@ -52,7 +53,7 @@ class Misfit:
     def inflation(self) -> float:
         """The noise over what the fit leaves of it. That is as much less as the held is more."""
         y = self.bench.y[0]
-        some = np.arange(0, len(y), len(y) // _SAMPLED | 1)
+        some = np.arange(0, len(y), sample_step(len(y), _SAMPLED))
         fitted = self._deviances(some[y[some] == y[some]])
         return max(self.held / (float(fitted.mean()) + 1e-30), 1) ** 0.25 if len(fitted) else 1
 

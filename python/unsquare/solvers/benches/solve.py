@@ -8,6 +8,7 @@ import numpy as np
 
 from unsquare._arrays import Array
 from unsquare._resources import require_memory
+from unsquare._statistics import sample_step
 from unsquare.backends import Cpu, cpu
 from unsquare.channels import Noiseless
 from unsquare.channels.detector import Detector
@@ -58,7 +59,7 @@ def solve_bench(call: Call) -> dict[str, Any]:
 def _drop_blank(frames: Array) -> Array:
     """Put NaN in those that have next to no light, and return which have some."""
     levels = np.nanmean(
-        np.c_[frames[:, :: frames.shape[1] // 4096 | 1], np.zeros(len(frames))], axis=1
+        np.c_[frames[:, :: sample_step(frames.shape[1], 4096)], np.zeros(len(frames))], axis=1
     )
     lit = levels >= limits.BLANK * np.quantile(levels, 0.75)
     frames[~lit] = np.nan

@@ -1,9 +1,9 @@
 """How far out the mean of some starts may be."""
 
-import itertools
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -56,7 +56,7 @@ class Fit:
     @cached_property
     def agreeing(self) -> list[Array]:
         """The spectra that make the mean."""
-        return list(itertools.compress(self.spectra, [True, *self._kept]))
+        return list(compress(self.spectra, [True, *self._kept]))
 
     @property
     def slip(self) -> float:
@@ -66,9 +66,13 @@ class Fit:
     def beside(self, others: list["Fit"]) -> "Fit":
         """The best of many fits may have starts that agree by luck."""
         most = limits.RIVAL * self._misfits[0]
-        rivals = [it for it in others if it._misfits[0] <= most and not it.is_stagnant]
-        distances = [aligned(it.mean, self.mean).distance for it in rivals]
-        return replace(self, apart=float(np.median(distances)) / math.sqrt(2)) if rivals else self
+        rivals = [it for it in others if it._misfits[0] <= most]
+        distances = [aligned(it.mean, self.mean).distance for it in rivals if not it.is_stagnant]
+        # A round whose starts disagree may still hold another object, beyond any mixture of twins.
+        alike = (compress(it.spectra, [True, *(it.ratios <= limits.RIVAL)]) for it in rivals)
+        lone = (aligned(z, self.mean).distance for spectra in alike for z in spectra)
+        distances += [distance for distance in lone if distance > limits.ALIKE_STARTS]
+        return replace(self, apart=max(distances, default=0) / math.sqrt(2))
 
     @cached_property
     def mean(self) -> Array:

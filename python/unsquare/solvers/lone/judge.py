@@ -43,7 +43,7 @@ def judge(case: Case) -> tuple[bool, str]:
             )
         if fit.values != case.values:
             kind = "real" + " and not negative" * (fit.values == Values.NONNEGATIVE)
-            lines.append(f"The pattern is symmetric, and x was found to be {kind}.")
+            lines.append(f"The pattern is symmetric, so x was taken to be {kind}.")
         if np.abs(case.centre).max() > 1 and case.values == Values.COMPLEX:
             lines.append(f"{_where(case).capitalize()}, so x has a ramp of phase.")
         if _looks_centred(case):

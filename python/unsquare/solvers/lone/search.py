@@ -43,7 +43,7 @@ class Search:
     def best(self, x0: Array | None) -> Fit:
         """The spectrum ``x0`` is one start of the first round, so that the others can check it."""
         fits: list[Fit] = []
-        rounds = list(self._rounds())
+        rounds, unconfirmed = list(self._rounds()), False
         for number, plan in enumerate(rounds, 1):
             if plan.firm and any(fit.doubt < limits.FIRM_ERROR for fit in fits):
                 continue
@@ -52,11 +52,15 @@ class Search:
             found, apart = self._find(plan)
             last = number == len(rounds) or self.runner.left < 2 * limits.FINISHED * self._usual
             given = [] if x0 is None or fits else [x0]
-            if min(apart) < limits.ALIKE_STARTS or given or (last and not fits):
+            if min(apart) < limits.ALIKE_STARTS or given or unconfirmed or (last and not fits):
                 # If all are alike, two will show how well the detail is known.
                 count = 2 if max(apart) < limits.SAME_STARTS and not fits else limits.FINISHED
                 fit = self._finish(given + self._widen(found[:count], plan), plan)
-                last |= self._is_enough(fit, fits)
+                # Starts that were lost may have been on the way to another object that fits, so
+                # then one more round is finished, however far apart its starts lie.
+                enough = self._is_enough(fit, fits)
+                last |= unconfirmed or (enough and (number == 1 or bool(fits)))
+                unconfirmed = enough
                 fits.append(fit)
             if last:
                 break

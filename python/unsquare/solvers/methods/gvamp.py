@@ -26,8 +26,8 @@ _WINDOW = 8
 _SHORT_WINDOW, _FLAT = 4, (0.003, 0.012)
 # Below this variance the errors evolve linearly, and only that of the norm of x needs damping.
 _CLOSE = 0.03
-# Behind uneven masks and too few of them, a full step of an adaptive prior's message lets slow
-# errors of phase grow by a fifth an iteration.
+# Behind uneven masks, with too few of them or a beam too, a full step of an adaptive prior's
+# message lets slow errors of phase grow by a fifth an iteration.
 _PRIOR_SHARE = 0.8
 
 
@@ -220,7 +220,7 @@ def _signal_step(
         problem.backend.combine(noisy, (1 / (variance * added), s.x), (-1 / added, s.field))
         old = s.precision
         apply(denoise, noisy, added)
-        new, share = s.precision, _prior_share(problem)
+        new, share = s.precision, _prior_share(problem, gram)
         s.precision = (share / np.sqrt(new) + (1 - share) / np.sqrt(old)) ** -2
         weight, kept = share * s.precision / new, (1 - share) * s.precision / old
         terms = (weight * (new + added), s.x), (-weight * added, noisy), (kept, s.field)
@@ -229,10 +229,10 @@ def _signal_step(
     return s.x, gram.lit_share - s.precision * variance, variance
 
 
-def _prior_share(problem: Problem) -> Array:
-    """How much of the prior's new message to take."""
-    prior = problem.plan.prior
-    return np.where(problem.is_tall | (prior is None or not prior.adaptive), 1, _PRIOR_SHARE)
+def _prior_share(problem: Problem, gram: Gram) -> Array:
+    """How much of the prior's new message to take. Under a beam, ``gram`` is its fine part."""
+    prior, steady = problem.plan.prior, problem.is_tall & (gram is problem.gram)
+    return np.where(steady | (prior is None or not prior.adaptive), 1, _PRIOR_SHARE)
 
 
 def _step_under_beam(

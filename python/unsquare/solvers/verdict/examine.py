@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from unsquare._arrays import Array
-from unsquare._statistics import participation, realness
+from unsquare._statistics import participation, realness, sample_step
 from unsquare.solvers.methods.base import Step
 from unsquare.solvers.problem import Problem
 from unsquare.solvers.verdict import limits
@@ -128,7 +128,7 @@ def _is_compact(problem: Problem, x: Array, error: Array) -> Array | bool:
 def _ordinary_share(problem: Problem, x: Array) -> Array:
     """Of the power, what is left if no point has more than twice the mean."""
     mean = problem.backend.dots(x, x)[:, np.newaxis] / x.shape[1] + 1e-30
-    sample = np.abs(problem.backend.get(x[:, :: x.shape[1] // _SAMPLE | 1])) ** 2
+    sample = np.abs(problem.backend.get(x[:, :: sample_step(x.shape[1], _SAMPLE)])) ** 2
     return np.asarray(np.minimum(sample / mean, 2).mean(axis=1))
 
 
