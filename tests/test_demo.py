@@ -6,7 +6,7 @@ import skimage.data
 from PIL import Image
 
 from unsquare.cli import main
-from unsquare.photos import read_photo
+from unsquare.photos import SAMPLE_SHAPE, read_photo, sample_photo
 
 PHOTO = skimage.data.astronaut()[::4, ::5]
 
@@ -17,6 +17,7 @@ def test_the_sample_photo_is_recovered(tmp_path, monkeypatch, capsys):
     text = capsys.readouterr().out
     baseline, optimal = map(float, re.findall(r"overlap ([\d.]+)", text))
     assert "820 × 1280 × 3" in text
+    assert "one pattern, at its own 400 × 600" in text
     exact, single = map(float, re.findall(r"error ([\d.e-]+),", text))
     assert exact < 1e-4
     assert single < 0.01
@@ -24,6 +25,11 @@ def test_the_sample_photo_is_recovered(tmp_path, monkeypatch, capsys):
     assert optimal == pytest.approx(0.755, abs=0.02)
     with Image.open("demo.png") as picture:
         assert np.std(np.asarray(picture)) > 10
+
+
+def test_the_sample_at_its_own_size_is_not_resampled():
+    planes = np.moveaxis(skimage.data.coffee(), -1, 0)
+    np.testing.assert_allclose(255 * sample_photo(*SAMPLE_SHAPE), planes, atol=1e-3)
 
 
 @pytest.mark.parametrize("mode", ["RGB", "RGBA", "P", "L", "LA", "1", "CMYK"])

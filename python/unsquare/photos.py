@@ -11,6 +11,8 @@ from unsquare.files.opening import READERS
 from unsquare.files.stored import blaming, require_room
 
 _MEMORY_FOR_EACH_PIXEL = 48
+SAMPLE_SHAPE = 400, 600
+"""The sample photo's own. An enlarged photo is smoother, and so easier for a learned prior."""
 
 
 def is_photo(path: Path) -> bool:

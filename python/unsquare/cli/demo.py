@@ -17,12 +17,17 @@ import unsquare as us
 from unsquare._resources import require_memory
 from unsquare.cli.options import COUNT, SEED
 from unsquare.output.figures import as_picture, check_figure, new_figure, save_figure
-from unsquare.photos import read_photo, sample_photo
+from unsquare.photos import SAMPLE_SHAPE, read_photo, sample_photo
 from unsquare.preprocess import Preprocess
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("photo", nargs="?", type=Path, help="default: a sample of 820 × 1280")
+    parser.add_argument(
+        "photo",
+        nargs="?",
+        type=Path,
+        help="default: a sample, at 820 × 1280 as in the paper and at its own size for one pattern",
+    )
     parser.add_argument("-o", "--output", type=Path, default="demo.png", help="default: demo.png")
     parser.add_argument("--n-masks", **COUNT, default=4, help="patterns a colour; default: 4")
     parser.add_argument("--seed", **SEED, default=0, help="draws the masks; default: 0")
@@ -65,10 +70,13 @@ def run(arguments: argparse.Namespace) -> int:
         )
         panels[f"{name}: squared overlap {overlap:.3f}"] = result.x.real
 
-    single = us.CodedDiffraction(A.masks[:1])
-    for name, operator, patterns in [
-        (f"Reconstruction from {A.n_masks} patterns", A, y),
-        ("Reconstruction from one pattern", single, y[:, :1]),
+    # One pattern is solved by the prior, which an enlarged photo would flatter.
+    own = sample_photo(*SAMPLE_SHAPE) if arguments.photo is None else photo
+    single = us.CodedDiffraction.random(own.shape[1:], 1, seed=arguments.seed)
+    size = f"{own.shape[1]} × {own.shape[2]}"
+    for name, operator, patterns, truth in [
+        (f"Reconstruction from {A.n_masks} patterns", A, y, photo),
+        (f"From one pattern, at its own {size}", single, us.measure(single, own), own),
     ]:
         start = time.perf_counter()
         with warnings.catch_warnings(action="ignore", category=us.ConvergenceWarning):
@@ -76,7 +84,7 @@ def run(arguments: argparse.Namespace) -> int:
                 operator, patterns, real=True, color_axis=0, progress=sys.stderr.isatty() and name
             )
         seconds = time.perf_counter() - start
-        error = us.relative_error(finished.x, photo)
+        error = us.relative_error(finished.x, truth)
         print(
             f"{name}: relative error {error:.2g}, {finished.passes.sum()} passes, {seconds:.2f} s"
         )
