@@ -1,11 +1,14 @@
 """The plots."""
 
+import io
 from itertools import cycle, groupby
+from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import LogLocator, NullFormatter
+from PIL import Image
 
 from .groups import GROUPS
 from .results import FFT_LIMIT, MEMORY_LIMIT, PEERS, Group, Row
@@ -21,21 +24,28 @@ STYLES = {
 }
 
 
+def save(canvas: Canvas, path: Path) -> None:
+    """With a palette, which takes a third of the bytes."""
+    canvas.savefig(drawn := io.BytesIO())
+    with Image.open(drawn) as picture:
+        picture.convert("RGB").quantize(96, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)
+
+
 def overview(groups: list[Group]) -> Canvas:
-    """Every row that has a peer: products on the left with their limits, and the rest."""
+    """The rows that have a peer: default products on the left with their limits, and solves."""
     products, others = [], []
     for group in groups:
         rows = [row for row in group.rows if any(f.name in PEERS for f in row.figures)]
         if group.name == "product":
-            products = rows
-        elif rows:
+            products = [row for row in rows if "fftw" not in row.case]
+        elif rows and group.name != "operators":
             others += [Row(GROUPS[group.name].partition(":")[0], None), *rows]
     height = 1.6 + 0.21 * max(len(products), len(others))
-    canvas = Canvas(figsize=(14, height), dpi=100, layout="constrained")
+    canvas = Canvas(figsize=(12, height), dpi=100, layout="constrained")
     left, limits, right = canvas.subplots(1, 3, width_ratios=[2, 1, 2])
     _ratios(left, products, PEERS, "One product D_n·v", "peer's time over ours")
     _ratios(limits, products, (FFT_LIMIT, MEMORY_LIMIT), "Its limits", "our time over the limit")
-    _ratios(right, others, PEERS, "Operators and solvers", "peer's time over ours")
+    _ratios(right, others, PEERS, "Solvers", "peer's time over ours")
     limits.set_yticklabels([])
     handles = {}
     for axes in left, right, limits:
@@ -54,9 +64,6 @@ def _ratios(axes: Axes, rows: list[Row], names: tuple[str, ...], title: str, uni
                 axes.plot(
                     figure.value, place, marker, color=colour, markersize=5, label=figure.name
                 )
-                if (target := figure.at_least or figure.at_most or 1) != 1:
-                    axes.plot(target, place, "|", color=colour, markersize=11)
-    axes.plot([], [], "|", color="0.3", markersize=11, label="target")
     axes.set_yticks(range(len(rows)), [row.case.replace("`", "") for row in rows], fontsize=8)
     for text, row in zip(axes.get_yticklabels(), rows, strict=True):
         text.set_fontweight("normal" if row.figures else "bold")

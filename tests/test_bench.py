@@ -22,10 +22,11 @@ def stored(folder):
     return {path.stem: json.loads(path.read_text())["rows"] for path in folder.glob("*.json")}
 
 
-def tables(page):
+def tables(text):
     """Each table's rows, as dictionaries by heading."""
     found = []
-    for block in re.findall(r"(?:^\|.*\n)+", page.read_text("utf-8"), re.MULTILINE):
+    text = text.read_text("utf-8") if isinstance(text, Path) else text
+    for block in re.findall(r"(?:^\|.*\n)+", text, re.MULTILINE):
         header, _, *rows = (line[2:-2].split(" | ") for line in block.splitlines())
         found.append([dict(zip(header, row, strict=True)) for row in rows])
     return found
@@ -39,14 +40,46 @@ def quick(tmp_path_factory):
     return folder
 
 
-def test_every_row_of_every_group_is_in_the_table(quick):
+def cases(page):
+    """How each row of a table or a list begins, after the headlines and the method."""
+    text = page.read_text("utf-8")
+    return re.findall(r"^[|-] (?!Case |--- |\*\*)(.*)", text[text.index("\n## ") :], re.MULTILINE)
+
+
+def test_every_row_of_every_group_is_on_the_page(quick):
     groups = stored(quick)
     assert {"product", "operators", "spectral", "image", "methods", "stacks"} < set(groups)
     assert all(groups.values())
-    table, _ = tables(quick / "benchmark-results.md")
-    shown = [row["Case"] for row in table if not row["Case"].startswith("**")]
-    assert sorted(shown) == sorted(row["case"] for rows in groups.values() for row in rows)
+    shown = cases(quick / "benchmark-results.md")
+    rows = [row for rows in groups.values() for row in rows]
+    assert len(shown) == len(rows)
+    assert all(any(line.startswith(row["case"]) for line in shown) for row in rows)
     assert (quick / "images/benchmark-results.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_no_column_is_mostly_empty(quick):
+    for page in [quick / "benchmark-results.md", *ROOT.glob("docs/benchmark-*.md")]:
+        for table in tables(page):
+            for heading in table[0]:
+                assert 2 * sum(bool(row[heading]) for row in table) > len(table), heading
+
+
+def test_headlines_come_from_the_rows(tmp_path):
+    def row(case, seconds, ratio, steps):
+        figures = [{"name": "solvephase", "value": ratio, "at_least": 50}]
+        note = f"solvephase: {steps} × lbfgs(1) from constant; deepinv: 9 × GD(1) from constant"
+        return {"case": case, "seconds": seconds, "figures": figures, "note": note}
+
+    rows = [row("256², `coins`", 0.007, 12, 21), row("1024², `retina`", 1.5, 17, 23)]
+    group = {"name": "image", "setting": "an abacus", "seconds": 1, "rows": rows}
+    (tmp_path / "image.json").write_text(json.dumps(group))
+    done = bench(tmp_path, "--report")
+    assert done.returncode == 0, done.stderr
+    (headline,), _ = tables(tmp_path / "benchmark-results.md")
+    assert list(headline.values()) == [
+        "Other photos from four patterns",
+        "7 ms to 1.5 s<br>12x to 17x solvephase (lbfgs(1) from constant)",
+    ]
 
 
 @pytest.mark.parametrize("group", ["spectral", "image", "methods", "layouts", "stacks"])
@@ -79,25 +112,24 @@ def test_gaps_are_ranked_and_a_rerun_keeps_the_other_groups(tmp_path):
     done = bench(tmp_path, "--quick", "verdicts", "paper", "patterns", "ensembles")
     assert done.returncode == 0, done.stderr
 
-    (_, a, b), gaps = tables(tmp_path / "benchmark-results.md")
-    assert (a["unsquare"], a["NumPy"], b["NumPy"]) == ("2.5 ms", "**2** (≥ 10)", "12 (≥ 10)")
-    assert a["deepinv"] == "fails"
+    _, (a, b) = tables(tmp_path / "benchmark-results.md")
+    assert (a["Time"], a["NumPy"], b["NumPy"], a["deepinv"]) == ("2.5 ms", "2x", "12x", "fails")
+    (gaps,) = tables(done.stdout)
     assert [(gap["Gap"], gap["Figure"], gap["Worst case"], gap["Rows short"]) for gap in gaps] == [
         ("5", "NumPy", "a", "1 of 2"),
         ("3", "memory limit", "a", "2 of 2"),
         ("2", "FFT limit", "b", "1 of 2"),
     ]
-    (studies,) = tables(tmp_path / "benchmark-studies.md")
-    (total,) = (row for row in studies if row["Case"] == "all kinds")
-    assert "converged but wrong 0 (≤ 0)" in total["Also"]
+    studies = [row for table in tables(tmp_path / "benchmark-studies.md") for row in table]
+    (total,) = (row for row in studies if row["Case"].startswith("all kinds"))
+    assert total["converged but wrong"] == "0"
 
 
 def test_scans_are_timed_to_a_fit_that_reaches_the_goal(tmp_path):
     done = bench(tmp_path, "--quick", "scans")
     assert done.returncode == 0, done.stderr
     rows = stored(tmp_path)["scans"]
-    (table,) = tables(tmp_path / "benchmark-studies.md")
-    assert [row["Case"] for row in table[1:]] == [row["case"] for row in rows]
+    assert len(cases(tmp_path / "benchmark-studies.md")) == len(rows)
     figures = [figure for row in rows for figure in row["figures"]]
     assert all(0 <= figure["value"] < float("inf") for figure in figures)
     (goal,) = (figure for figure in figures if figure["name"] == "residual" and figure["at_most"])
