@@ -90,7 +90,7 @@ def test_the_code_on_a_page_runs_and_gives_what_it_says(page, samples, in_scratc
 )
 def test_the_commands_on_a_page_run(page, samples, tmp_path, monkeypatch, capsys):
     # These two take long, and test_demo and test_experiments run them in full.
-    monkeypatch.setattr(cli.demo, "sample_photo", lambda: photos.sample_photo(24, 32))
+    monkeypatch.setattr(cli.demo, "sample_photo", lambda *_: photos.sample_photo(24, 32))
     monkeypatch.setattr(figures, "FIGURES", dict.fromkeys(figures.FIGURES, lambda studio: None))
     for number, (prompted, output, *others) in enumerate(COMMAND.findall((PAGES | HELP)[page])):
         line = prompted or "".join(others)
@@ -109,8 +109,8 @@ def test_the_commands_on_a_page_run(page, samples, tmp_path, monkeypatch, capsys
 
 
 def test_each_instruments_three_lines_run_on_a_readers_own_arrays():
-    rng, x = np.random.default_rng(0), benches.sample((512, 512))
-    masks, phases = np.exp(1j * benches.shown((64, 64), 4, 1)), benches.shown((512, 512))
+    rng, x = np.random.default_rng(0), benches.sample((128, 128))
+    masks, phases = np.exp(1j * benches.shown((64, 64), 4, 1)), benches.shown(x.shape)
     positions, frames, _, _ = scans.scan()
     particle, matrix = (
         np.tril(x[:18, :18].real + 0.3, 4),
@@ -126,7 +126,7 @@ def test_each_instruments_three_lines_run_on_a_readers_own_arrays():
         {"phases": phases, "patterns": np.abs(benches.fields(x, 6e-3, np.exp(1j * phases))) ** 2},
         {"positions": positions, "frames": np.fft.fftshift(frames, (1, 2))},
         {"pattern": centred(np.fft.fft2(particle, (64, 64))), "beamstop": np.zeros((64, 64), bool)},
-        {"matrix": matrix.astype("c8"), "speckle": np.abs(matrix @ x[::16, ::16].ravel()) ** 2},
+        {"matrix": matrix.astype("c8"), "speckle": np.abs(matrix @ x[::4, ::4].ravel()) ** 2},
     ]
     blocks = re.findall(r"```py\n(.*?)```", PAGES["docs/instruments.md"], re.DOTALL)
     for block, names in zip(blocks, own, strict=True):

@@ -46,8 +46,8 @@ class Channel(ABC):
     ) -> tuple[Array, Array]:
         """|E[z | y]| and Var[z | y] for z ~ N(ω, variance) with |ω| = modulus.
 
-        This integrates the likelihood, at 32 to 100 points a measurement. Override it with a
-        closed form to make `reconstruct` quick.
+        This integrates the likelihood, at 32 to 100 points a measurement. Override it if you
+        have a closed form, or a likelihood with several narrow peaks, which that can miss.
         """
         return posterior_moments(self.log_likelihood, y, modulus, variance, real=real)
 

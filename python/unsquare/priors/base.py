@@ -52,7 +52,10 @@ the rows are, for a denoiser that learns as it goes.
 
 
 class Prior(ABC):
-    """A subclass supplies `denoiser`."""
+    """What is known of x beforehand, as a way to take white noise off it.
+
+    A subclass supplies `denoiser`, and sets those of the flags below that hold for it.
+    """
 
     real = False
     """Whether the prior says that x is real."""
