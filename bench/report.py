@@ -122,7 +122,10 @@ def _joined(parts: Iterable[str | None], between: str = "; ") -> str:
 
 def line(row: Row) -> str:
     """A row as it is shown while the run goes on, with each target that it misses."""
-    named = (f"{f.name} {_value(f)}" + f" (misses {_target(f)})" * f.missed for f in row.figures)
+    named = (
+        f"{f.name} {_value(f)}" + (f" (misses {_target(f)})" if f.missed else "")
+        for f in row.figures
+    )
     return _joined([row.case, row.seconds and duration(row.seconds), ", ".join(named), row.note])
 
 
