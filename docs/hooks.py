@@ -40,8 +40,9 @@ def on_page_content(content, page, **_):
     def as_mathml(match):
         tag, latex = match.groups()
         mathml = convert(html.unescape(latex), display="block" if tag == "div" else "inline")
-        # Browsers would space the bars of a modulus as they do a plus sign.
+        # Browsers would space a modulus's bars as they do a plus sign, and a function not at all.
         mathml = re.sub(r"<mo(?=[^>]*>(&#x0007C;|&#x0002F;))", '<mo lspace="0" rspace="0"', mathml)
+        mathml = re.sub(r"<mi>(ln|exp|sin)</mi>", r'<mo lspace="0.17em" rspace="0">\1</mo>', mathml)
         for command in re.findall(r"\\[A-Za-z]+", mathml):
             log.warning("%s: unknown command %s in a formula", page.file.src_uri, command)
         return f'<{tag} class="formula">{mathml}</{tag}>'
