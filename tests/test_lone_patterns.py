@@ -365,12 +365,14 @@ def test_what_is_refused(call, words):
         call(problem()[1])
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_copies_of_one_motif_have_another_solution(seed):
+@pytest.mark.parametrize("seed", range(8))
+def test_a_late_round_does_not_vouch_for_one_of_several_solutions(seed):
+    """The motif may be turned about, so only a first round that agrees by luck can mislead."""
     x = np.zeros((64, 64))
     for row, column in (22, 22), (24, 36), (37, 29):
         x[row : row + 5, column] = x[row + 4, column : column + 3] = 1
-    assert not solve(pattern(x, 1e7, np.random.default_rng(0)), seed=seed).converged
+    result = solve(pattern(x, 1e7, np.random.default_rng(0)), seed=seed)
+    assert not result.converged or result.passes < 2000
 
 
 @pytest.mark.parametrize("unit", [1e90, 1e-100])

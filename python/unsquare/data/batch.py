@@ -162,6 +162,8 @@ class Batch:
         for item in np.flatnonzero(self.fields["converged"] & ~((power > 1e-50) & (power < 1e50))):
             if not np.finfo(dtype).tiny < np.abs(self.x[item]).max() < np.inf:
                 self.fields["converged"][item] = False
+                if "error_estimate" in self.fields:
+                    self.fields["error_estimate"][item] = 1
                 messages[item] = f"Not recovered: {dtype} cannot hold x in these units. Rescale y."
         failed = np.flatnonzero(~self.fields["converged"])
         if len(failed) > 0:

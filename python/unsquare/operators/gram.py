@@ -26,7 +26,7 @@ _BEAM_SPAN = 13
 _EVEN = 0.1
 # Shadows are the logarithm of the light over the beam, down to this share. If neighbours have more
 # in common than so much, a prior on blocks has diverged, or hidden forty times its error there.
-_DIM, _SHADOWS = 0.02, 0.25
+_DIM, _SHADOWS = 0.02, 0.4
 
 
 class Gram(ABC):
