@@ -24,9 +24,10 @@ from unsquare.solvers.starts import Start
 from unsquare.solvers.verdict import limits
 
 # The error below which the loss is a parabola, and the largest b at which no prior is needed.
-_NEAR, _MOST_MOMENTUM = 0.06, 0.55
-# G-VAMP goes on while it leaves less than this share of the error that the ball would.
-_AHEAD = 0.6
+_NEAR, _MOST_MOMENTUM = 0.04, 0.55
+# G-VAMP goes on until its error falls at the ball's rate, within this share. Before that its prior
+# still helps, or its estimate of the error is not yet steady.
+_LEVEL = 0.2
 # A loss that falls behind its course by this factor has met noise, or an A that is not random.
 _BEHIND = 3
 
@@ -67,7 +68,7 @@ def _tuning(problem: Problem) -> tuple[Array, Array]:
 def _is_time(problem: Problem, step: Step, earlier: Step) -> bool:
     rate = np.sqrt(_tuning(problem)[1])
     needed = np.log(problem.plan.tol / step.error) / np.log(rate)
-    level = step.error > _AHEAD * rate * earlier.error
+    level = np.abs(step.error / (rate * earlier.error) - 1) < _LEVEL
     return bool(np.all(level & (needed + 5 < problem.budget.left)) and needed.max() > 2)
 
 
