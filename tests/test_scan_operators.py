@@ -12,8 +12,8 @@ import scans
 import unsquare as us
 from reference import distance, gaussian
 from unsquare.data.frames import Frames
-from unsquare.solvers.refine.descent import Objective
-from unsquare.solvers.refine.solve import make_scan
+from unsquare.solvers.scans.descent import Objective
+from unsquare.solvers.scans.solve import make_scan
 
 SPACE = us.FreeSpace(30, wavelength=0.5, pixel=1)
 SHAPES = [(64, 64), (20, 27), (8, 8), (100, 100), (3, 50), (1, 1), (24, 128)]

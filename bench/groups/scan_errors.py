@@ -14,8 +14,8 @@ from tests import scans
 
 import unsquare as us
 from unsquare.data.intensities import Intensities
-from unsquare.solvers.refine.descent import descend
-from unsquare.solvers.refine.solve import make_scan
+from unsquare.solvers.scans.descent import descend
+from unsquare.solvers.scans.solve import make_scan
 
 from ..results import Figure, Row
 from ..run import Run

@@ -18,7 +18,7 @@ import numpy as np
 
 import unsquare as us
 from unsquare.data.intensities import Intensities
-from unsquare.solvers.refine.solve import make_scan
+from unsquare.solvers.scans.solve import make_scan
 
 from ..peers.base import Prediction
 from ..results import OURS, Figure, Row

@@ -37,7 +37,7 @@ from unsquare.operators import (
     data_matrix,
 )
 from unsquare.solvers.reconstruct import reconstruct as _reconstruct
-from unsquare.solvers.refine.solve import guess_probe
+from unsquare.solvers.scans.solve import guess_probe
 from unsquare.solvers.spectral.linearised import lamp_matrix, linearised_amp, tap_matrix
 from unsquare.solvers.spectral.spectral import spectral
 from unsquare.stacks.lazy import LazyResult, lazy_on_dask

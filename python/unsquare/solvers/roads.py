@@ -11,7 +11,7 @@ from unsquare.solvers.benches.solve import solve_bench
 from unsquare.solvers.block import solve_blocks
 from unsquare.solvers.call import Call
 from unsquare.solvers.lone.solve import solve_lone
-from unsquare.solvers.refine.solve import solve_scan
+from unsquare.solvers.scans.solve import solve_scan
 
 
 def road(call: Call) -> Callable[[Call], dict[str, Any]]:

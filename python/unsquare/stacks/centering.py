@@ -14,7 +14,7 @@ from unsquare.data.intensities import Intensities
 from unsquare.files.stored import FileError, blaming, sized
 from unsquare.operators import CodedDiffraction, Operator, Ptychography
 from unsquare.operators.centering import neighbours
-from unsquare.solvers.refine.judge import looks_centred
+from unsquare.solvers.scans.judge import looks_centred
 from unsquare.stacks.chunks import ChunkSolver
 from unsquare.stacks.inputs import Inputs
 from unsquare.stacks.scans.solver import ScanChunkSolver

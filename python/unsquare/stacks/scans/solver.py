@@ -14,9 +14,9 @@ from unsquare.data.frames import Frames
 from unsquare.data.intensities import Intensities
 from unsquare.operators import Ptychography
 from unsquare.operators.windows import Windowed
-from unsquare.solvers.refine.limits import MOST_MODES
-from unsquare.solvers.refine.scan import innermost
-from unsquare.solvers.refine.solve import guess_probe, scan_fields
+from unsquare.solvers.scans.limits import MOST_MODES
+from unsquare.solvers.scans.scan import innermost
+from unsquare.solvers.scans.solve import guess_probe, scan_fields
 from unsquare.stacks.chunks import RefiningSolver, item_shapes
 
 OWN_VIEW = "item_field_of_view"

@@ -9,9 +9,9 @@ from unsquare._arrays import Array
 from unsquare.operators.windows import EXPOSURE, INDEX, NOISE, REST, SHIFT, intensity
 from unsquare.priors import variation
 from unsquare.solvers.joint import Joint
-from unsquare.solvers.refine import metric
-from unsquare.solvers.refine import scan as sums
-from unsquare.solvers.refine.scan import MARGIN, Fit, Scan
+from unsquare.solvers.scans import metric
+from unsquare.solvers.scans import scan as sums
+from unsquare.solvers.scans.scan import MARGIN, Fit, Scan
 from unsquare.solvers.turns import Anchor
 
 _KNEE = 0.02  # Of the usual modulus of x. Gentler slopes are smoothed as a parabola would.

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from unsquare._arrays import Array
-from unsquare.solvers.refine import error, gauge, limits
-from unsquare.solvers.refine.changes import Changes, Request
-from unsquare.solvers.refine.descent import descend
-from unsquare.solvers.refine.gauge import norm
-from unsquare.solvers.refine.held_out import OWN, Misfit, Split, neighbours
-from unsquare.solvers.refine.prior import Rounds
-from unsquare.solvers.refine.scan import LOSS, Fit, Scan, middle_of
-from unsquare.solvers.refine.trials import Axes, Trials, likeness
+from unsquare.solvers.scans import error, gauge, limits
+from unsquare.solvers.scans.changes import Changes, Request
+from unsquare.solvers.scans.descent import descend
+from unsquare.solvers.scans.gauge import norm
+from unsquare.solvers.scans.held_out import OWN, Misfit, Split, neighbours
+from unsquare.solvers.scans.prior import Rounds
+from unsquare.solvers.scans.scan import LOSS, Fit, Scan, middle_of
+from unsquare.solvers.scans.trials import Axes, Trials, likeness
 
 # In steps.
 _STAGE = 20

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unsquare.priors import Prior
-from unsquare.solvers.refine import gauge, limits
-from unsquare.solvers.refine.gauge import norm
-from unsquare.solvers.refine.held_out import Misfit
-from unsquare.solvers.refine.scan import Fit, Scan
+from unsquare.solvers.scans import gauge, limits
+from unsquare.solvers.scans.gauge import norm
+from unsquare.solvers.scans.held_out import Misfit
+from unsquare.solvers.scans.scan import Fit, Scan
 
 Tries = Iterator[tuple[Fit, float]]
 

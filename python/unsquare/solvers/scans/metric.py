@@ -8,8 +8,8 @@ from unsquare._arrays import Array, DType
 from unsquare.operators.windows import intensity
 from unsquare.priors import variation
 from unsquare.solvers.joint import Part, scaled
-from unsquare.solvers.refine.gauge import trends
-from unsquare.solvers.refine.scan import BACKGROUND_STIFFNESS, Fit, Scan
+from unsquare.solvers.scans.gauge import trends
+from unsquare.solvers.scans.scan import BACKGROUND_STIFFNESS, Fit, Scan
 
 _DIM = 0.02  # Of the most light. Where there is less, steps are no longer for it.
 _PUPIL_DEGREE = 8

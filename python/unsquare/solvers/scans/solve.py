@@ -22,13 +22,13 @@ from unsquare.operators import FreeSpace, Operator, Ptychography
 from unsquare.operators.windows import Windowed, intensity
 from unsquare.solvers.call import Call
 from unsquare.solvers.joint import Meter
-from unsquare.solvers.refine import limits
-from unsquare.solvers.refine.changes import Request
-from unsquare.solvers.refine.gauge import norm
-from unsquare.solvers.refine.judge import judge
-from unsquare.solvers.refine.scan import MARGIN, Fit, Scan
-from unsquare.solvers.refine.search import Evidence, search
-from unsquare.solvers.refine.trials import Axes, Trials
+from unsquare.solvers.scans import limits
+from unsquare.solvers.scans.changes import Request
+from unsquare.solvers.scans.gauge import norm
+from unsquare.solvers.scans.judge import judge
+from unsquare.solvers.scans.scan import MARGIN, Fit, Scan
+from unsquare.solvers.scans.search import Evidence, search
+from unsquare.solvers.scans.trials import Axes, Trials
 from unsquare.solvers.verdict.rings import unmeasured_rings
 
 _NEAREST = 8

@@ -10,10 +10,10 @@ from unsquare._arrays import Array
 from unsquare.operators.look_alikes import slow_field
 from unsquare.operators.windows import intensity
 from unsquare.priors.variation import Shaken, slopes, steepness
-from unsquare.solvers.refine import limits
-from unsquare.solvers.refine.descent import Shake, descend, smoothing
-from unsquare.solvers.refine.gauge import difference, norm
-from unsquare.solvers.refine.scan import COUNT, LOSS, Fit, Scan
+from unsquare.solvers.scans import limits
+from unsquare.solvers.scans.descent import Shake, descend, smoothing
+from unsquare.solvers.scans.gauge import difference, norm
+from unsquare.solvers.scans.scan import COUNT, LOSS, Fit, Scan
 from unsquare.solvers.verdict.rings import ring_correlation
 
 PASSES = 60

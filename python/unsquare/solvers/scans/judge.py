@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from unsquare.operators.windows import intensity
-from unsquare.solvers.refine import limits
-from unsquare.solvers.refine.gauge import trends
-from unsquare.solvers.refine.scan import Fit, Scan
-from unsquare.solvers.refine.search import Evidence
-from unsquare.solvers.refine.trials import Axes, filled
+from unsquare.solvers.scans import limits
+from unsquare.solvers.scans.gauge import trends
+from unsquare.solvers.scans.scan import Fit, Scan
+from unsquare.solvers.scans.search import Evidence
+from unsquare.solvers.scans.trials import Axes, filled
 
 
 def judge(scan: Scan, found: Evidence, passes: int) -> tuple[bool, float, str]:

@@ -9,9 +9,9 @@ import numpy as np
 from unsquare._arrays import Array
 from unsquare.channels.detector import Detector
 from unsquare.operators.windows import INDEX, intensity
-from unsquare.solvers.refine import limits
-from unsquare.solvers.refine.descent import descend
-from unsquare.solvers.refine.scan import LOSS, Fit, Scan
+from unsquare.solvers.scans import limits
+from unsquare.solvers.scans.descent import descend
+from unsquare.solvers.scans.scan import LOSS, Fit, Scan
 
 _SAMPLED = 2**17
 OWN = frozenset({"positions", "exposure"})

@@ -9,8 +9,8 @@ import numpy as np
 from unsquare._arrays import Array
 from unsquare.operators.windows import intensity
 from unsquare.priors import Prior
-from unsquare.solvers.refine.descent import descend
-from unsquare.solvers.refine.scan import MARGIN, Fit, Scan
+from unsquare.solvers.scans.descent import descend
+from unsquare.solvers.scans.scan import MARGIN, Fit, Scan
 from unsquare.solvers.turns import Anchor, Turns
 
 _STEPS = 2

@@ -9,11 +9,11 @@ import scipy
 
 from unsquare._arrays import Array
 from unsquare.operators.ptychography import transfer_of
-from unsquare.solvers.refine import limits
-from unsquare.solvers.refine.descent import descend
-from unsquare.solvers.refine.gauge import orthogonal
-from unsquare.solvers.refine.held_out import Split
-from unsquare.solvers.refine.scan import Scan
+from unsquare.solvers.scans import limits
+from unsquare.solvers.scans.descent import descend
+from unsquare.solvers.scans.gauge import orthogonal
+from unsquare.solvers.scans.held_out import Split
+from unsquare.solvers.scans.scan import Scan
 
 _FRAMES = 100
 _SWEEPS = 3

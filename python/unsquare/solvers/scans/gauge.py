@@ -11,8 +11,8 @@ from unsquare.operators.light import well_lit
 from unsquare.operators.ptychography import DIM
 from unsquare.operators.windows import intensity
 from unsquare.priors.variation import slopes
-from unsquare.solvers.refine import limits
-from unsquare.solvers.refine.scan import MARGIN, Fit, Scan
+from unsquare.solvers.scans import limits
+from unsquare.solvers.scans.scan import MARGIN, Fit, Scan
 
 
 def norm(values: Array) -> float:
