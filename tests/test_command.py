@@ -1,4 +1,5 @@
 import dataclasses
+import inspect
 import json
 import shutil
 import subprocess
@@ -26,6 +27,9 @@ from problems import (
     solved,
     worst_error,
 )
+from unsquare.stacks.layout import Layout
+from unsquare.stacks.optics import Optics
+from unsquare.stacks.settings import Settings
 
 X, MASKS, Y = problem()
 EXACT = 1e-3
@@ -420,3 +424,14 @@ def test_a_folder_takes_no_output_and_may_lack_no_frame(capsys):
     for number in range(4, 10):
         Path(f"frames/f{number}.tif").unlink()
     assert "between 3 and 10" in refusal(f"reconstruct frames {PLAIN} -o x.npy", capsys)
+
+
+def test_stacks_take_every_keyword_of_reconstruct_with_its_default():
+    def keywords(function):
+        parameters = inspect.signature(function).parameters.values()
+        return {p.name: p.default for p in parameters if p.default is not p.empty}
+
+    assert keywords(Settings) == keywords(us.reconstruct)
+    wanted = keywords(Settings) | keywords(Layout) | keywords(Optics)
+    del wanted["callback"]
+    assert wanted.items() <= keywords(us.reconstruct_files).items()

@@ -15,19 +15,20 @@ from unsquare.channels import Channel
 from unsquare.data.gaps import largest_marks
 from unsquare.operators import Operator
 from unsquare.priors import Function, Prior, Signals, as_prior
+from unsquare.stacks.settings import Settings
 
 _PROJECTIONS = 4
 _ROUNDING = 1e-4  # Of the size of a response. Another machine may give it other last digits.
 _CHANCE = 5  # Times the difference between two trials, for code that draws random numbers.
 
 
-def responses(A: Operator, options: Mapping[str, Any], item: Callable[[], Array]) -> dict[str, Any]:
+def responses(A: Operator, settings: Settings, item: Callable[[], Array]) -> dict[str, Any]:
     """``item`` reads some intensities, which give the trial its units."""
-    found, channel = {}, options["noise"]
-    prior = as_prior(options["prior"], A.signal_shape, spatial=A.spatial)
+    found, channel = {}, settings.noise
+    prior = as_prior(settings.prior, A.signal_shape, spatial=A.spatial)
     if prior is not None and (isinstance(prior, Function) or _is_foreign(prior)):
         level = _typical(item())[1]
-        dtype = working_dtype(A.dtype, real=bool(options["real"] or prior.real))
+        dtype = working_dtype(A.dtype, real=bool(settings.real or prior.real))
         units = np.array([np.sqrt(level * A.shape[0] / A.squared_norm)])
         signals = Signals(A.signal_shape, dtype, Cpu(1))
         found["prior"] = _summary(lambda: _denoised(prior, signals, units))

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -18,6 +19,7 @@ from unsquare.solvers.scans.judge import looks_centred
 from unsquare.stacks.chunks import ChunkSolver
 from unsquare.stacks.inputs import Inputs
 from unsquare.stacks.scans.solver import ScanChunkSolver
+from unsquare.stacks.settings import Settings
 
 _MOST_ITEMS = 3
 _TRIAL_PASSES = 300
@@ -60,59 +62,50 @@ def _is_lone(A: CodedDiffraction) -> bool:
     return A.is_plain and A.pattern_shape == A.signal_shape
 
 
-def decide_centering(inputs: Inputs, options: dict[str, Any]) -> bool:
+def decide_centering(inputs: Inputs, settings: Settings) -> bool:
     """Whether the patterns are centred, if one of the first usable items shows it clearly."""
     items = (inputs.read(range(i, i + 1)) for i in range(inputs.patterns.count))
     with blaming(inputs.opened["intensities"].label):
         if isinstance(inputs.A, Ptychography):
-            return _by_light(ScanChunkSolver(inputs.A, options), items)
+            return _by_light(ScanChunkSolver(inputs.A, settings), items)
         assert isinstance(inputs.A, CodedDiffraction)
         if _is_lone(inputs.A):
-            return _by_peak(inputs.A, options, items)
-        return _vote(inputs.A, options, items)
+            return _by_peak(inputs.A, settings, items)
+        return _vote(inputs.A, settings, items)
 
 
 def _by_light(solver: ScanChunkSolver, items: Iterable[dict[str, Array]]) -> bool:
     """A probe's light goes mostly straight on."""
     for item in items:
-        frames = solver.frames(item["y"], {**solver.options, **item})
+        own: dict[str, Any] = {name: item[name] for name in item.keys() - {"y", "positions"}}
+        frames = solver.frames(item["y"], replace(solver.settings, **own))
         if frames.has_light:
             return looks_centred(frames.pattern)
     return False  # Nothing will be solved.
 
 
-def _by_peak(
-    A: CodedDiffraction, options: dict[str, Any], items: Iterable[dict[str, Array]]
-) -> bool:
+def _by_peak(A: CodedDiffraction, settings: Settings, items: Iterable[dict[str, Array]]) -> bool:
     """So does that of an object behind no mask."""
     for item in items:
         with suppress(ValueError):  # It has no light.
-            y = next(
-                Intensities(A, item["y"], item.get("valid", options.get("valid"))).blocks(
-                    1, Noiseless()
-                )
-            ).y
+            intensities = Intensities(A, item["y"], item.get("valid", settings.valid))
+            y = next(intensities.blocks(1, Noiseless())).y
             return looks_centred(y.reshape(A.pattern_shape))
     return False
 
 
-def _vote(A: CodedDiffraction, options: dict[str, Any], items: Iterable[dict[str, Array]]) -> bool:
+def _vote(A: CodedDiffraction, settings: Settings, items: Iterable[dict[str, Array]]) -> bool:
     # A start would favour the reading that it was made with.
-    trial: dict[str, Any] = {
-        "x0": None,
-        "tol": 1e-3,
-        "max_passes": _TRIAL_PASSES,
-        "method": "auto",
-        "refine": (),
-    }
-    plain, centred = (ChunkSolver(with_centering(A, c), options) for c in (False, True))
-    solved = ((item, plain.solve(**item | trial)[0]) for item in items)
+    trial = replace(settings, x0=None, tol=1e-3, max_passes=_TRIAL_PASSES, method="auto", refine=())
+    items = ({name: values for name, values in item.items() if name != "x0"} for item in items)
+    plain, centred = (ChunkSolver(with_centering(A, c), trial) for c in (False, True))
+    solved = ((item, plain.solve(**item)[0]) for item in items)
     usable = (pair for pair in solved if pair[1]["passes"] > 0)
     cause = "no item is usable"
     for item, first in itertools.islice(usable, _MOST_ITEMS):
         vote = -_smoothness(first["x"])
         if not first["converged"]:
-            second = centred.solve(**item | trial)[0]
+            second = centred.solve(**item)[0]
             other = _smoothness(second["x"])
             # A smooth prior makes any failed solve smooth, so then both readings must agree.
             vote = other if second["converged"] or other == vote else 0

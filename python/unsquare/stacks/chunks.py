@@ -4,21 +4,20 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from unsquare._arrays import Array, DType, Shape, working_dtype
 from unsquare.channels import Noiseless
-from unsquare.data.calibration import Calibration
-from unsquare.data.intensities import Intensities
 from unsquare.data.result import Result, field_type, unsolved_fields
 from unsquare.errors import ConvergenceWarning
 from unsquare.operators import Operator
 from unsquare.priors import as_prior
 from unsquare.solvers.reconstruct import reconstruct
 from unsquare.solvers.verdict.rings import unmeasured_rings
+from unsquare.stacks.settings import Settings
 
 
 def item_shapes(A: Operator) -> dict[str, Shape]:
@@ -32,28 +31,27 @@ class ChunkSolver:
     """Everything that the chunks share. The operator keeps its factorisations between them."""
 
     A: Operator
-    options: Mapping[str, Any]
+    settings: Settings
     colors: int = field(default=1, kw_only=True)
     """So many items in a row are one picture."""
 
     @property
     def dtype(self) -> DType:
         """That of a record: the fields of one item's `Result`."""
-        A, options = self.A, self.options
-        prior = as_prior(options.get("prior", "auto"), A.signal_shape, spatial=A.spatial)
-        real = bool(options.get("real") or (prior is not None and prior.real))
+        A, settings = self.A, self.settings
+        prior = as_prior(settings.prior, A.signal_shape, spatial=A.spatial)
+        real = bool(settings.real or (prior is not None and prior.real))
         fields = [(name, field_type(v), np.shape(v)) for name, v in self._unsolved.items()]
         x = "x", working_dtype(A.dtype, real=real), A.signal_shape
         return np.dtype([x, *fields], align=True)
 
     @property
     def _unsolved(self) -> dict[str, Any]:
-        learned = Calibration(self.options.get("background"), self.options.get("exposure")).learned
-        fields = unsolved_fields(learned, self.A.pattern_count)
+        fields = unsolved_fields(self.settings.calibration.learned, self.A.pattern_count)
         return fields | (unmeasured_rings() if getattr(self.A, "is_plain", False) else {})
 
     def solve(self, y: Array, **own: Any) -> Array:
-        """A record for each item of ``y``, even if none is usable. ``own`` adds to the options."""
+        """A record for each item of ``y``, even if none is usable. ``own`` changes settings."""
         if self.colors == 1:
             return self._solve_together(y, own)
         shapes = item_shapes(self.A)
@@ -70,12 +68,12 @@ class ChunkSolver:
         )
 
     def _solve_together(self, y: Array, own: dict[str, Any]) -> Array:
-        options = {**self.options, **own}
+        settings = replace(self.settings, **own)
         records = np.zeros(len(y), self.dtype)
         try:
-            fields = self._fields(self.reconstruct(self.A, y, options))
+            fields = self._fields(self.reconstruct(self.A, y, settings))
         except ValueError:
-            reasons = self._unusable(y, options)
+            reasons = self._unusable(y, settings)
             if len(reasons) < len(y):
                 raise
             fields = self._unsolved | {"x": 0}
@@ -92,10 +90,10 @@ class ChunkSolver:
         return self.A
 
     @staticmethod
-    def reconstruct(A: Operator, y: Array, options: Mapping[str, Any]) -> Result:
+    def reconstruct(A: Operator, y: Array, settings: Settings) -> Result:
         # The records say what failed. catch_warnings would not be safe among Dask's threads.
         warnings.filterwarnings("ignore", category=ConvergenceWarning, module=__name__)
-        return reconstruct(A, y, **options)
+        return reconstruct(A, y, **vars(settings))
 
     def published(self, chunks: Iterable[Mapping[str, Array]]) -> tuple[DType, dict[str, Array]]:
         """The part of a record that is written, and the arrays that serve every item."""
@@ -112,12 +110,10 @@ class ChunkSolver:
             x0 = last_converged(records[rows], x0)
         return records
 
-    def _unusable(self, y: Array, options: Mapping[str, Any]) -> list[str]:
-        known = Calibration(options.get("background"), options.get("exposure")).known
-        valid, saturation = options.get("valid"), options.get("saturation")
-        intensities = Intensities(self.A, y, valid, saturation=saturation, **known)
+    def _unusable(self, y: Array, settings: Settings) -> list[str]:
+        intensities = settings.intensities(self.A, y)
         with suppress(ValueError):
-            next(intensities.blocks(1, options.get("noise") or Noiseless()))
+            next(intensities.blocks(1, settings.noise or Noiseless()))
         return list(intensities.unusable.values())
 
 

@@ -36,7 +36,7 @@ def _solve(name: str, arrays: dict[str, Array]) -> Array:
     resident: Any = distributed.get_worker().plugins[name]
     solver: ChunkSolver = resident.solver
     # Dask runs a task on each of a worker's threads.
-    return solver.solve(**arrays, threads=solver.options.get("threads") or 1)
+    return solver.solve(**arrays, threads=solver.settings.threads or 1)
 
 
 def solve_on_cluster(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -17,6 +18,7 @@ from unsquare.stacks import colors
 from unsquare.stacks.flat import flattened
 from unsquare.stacks.items import Frames, Items, companion_framings
 from unsquare.stacks.layout import Layout, flag
+from unsquare.stacks.settings import Settings
 
 _VALIDITY = {"valid", "bad_pixels"}
 Role = Literal["dark", "flat", "valid", "bad_pixels"]
@@ -35,13 +37,8 @@ class Companions:
         *,
         large: bool,
     ) -> None:
-        self._A, self._patterns, self._layout, self._open, self._beside = (
-            A,
-            patterns,
-            layout,
-            opener,
-            beside,
-        )
+        self._A, self._patterns, self._layout = A, patterns, layout
+        self._open, self._beside = opener, beside
         self._precision = A.real_dtype if large else np.dtype(float)
         self._shared: dict[str, Array] = {}
         self._streamed: dict[str, colors.Source] = {}
@@ -55,49 +52,50 @@ class Companions:
 
     def add(
         self,
-        options: dict[str, Any],
+        settings: Settings,
         *,
         dark: Source | Stored | None,
-        bad_pixels: Source | Stored | None,
-        flat: Source | Stored | None,
+        valid: Source | None,
+        bad_pixels: Source | None,
+        flat: Source | None,
+        exposure: Source | None,
+        x0: Source | None,
         support: Source | None,
-    ) -> dict[str, Any]:
-        """The options that every chunk shares. Arrays that differ by item stay here."""
-        A, options, stored = self._A, dict(options), self._beside
-        self._saturation = options["saturation"]
-        if dark is not None and options["background"] is not None:
+    ) -> Settings:
+        """The settings that every chunk shares. Arrays that differ by item stay here."""
+        A, stored, background = self._A, self._beside, settings.background
+        self._saturation = settings.saturation
+        if dark is not None and background is not None:
             raise ValueError("expected a dark image or a background, not both")
-        if np.ndim(options["background"]) > 0:
-            dark = options.pop("background")
-        elif dark is None and options["background"] is None:
+        if background is not None and np.ndim(background) > 0:
+            dark, background = background, None
+        elif dark is None and background is None:
             dark = stored.get("dark")
-        given: dict[Role, Any] = {"valid": options["valid"], "bad_pixels": bad_pixels, "flat": flat}
+        given: dict[Role, Any] = {"valid": valid, "bad_pixels": bad_pixels, "flat": flat}
         given = {role: stored.get(role) if one is None else one for role, one in given.items()}
         given = {"dark": dark, **given}
         opened = {
             role: self._add_frames(one, role) for role, one in given.items() if one is not None
         }
-        if "valid" in opened:
-            del options["valid"]
-        for name, shape in (("exposure", (A.pattern_count,)), ("x0", A.signal_shape)):
-            if not isinstance(options[name], float | int | None) and not is_auto(options[name]):
-                self._add_item_array(self._open(options.pop(name), name), name, shape)
+        shared: dict[str, Any] = {}
+        for name, source, shape in (
+            ("exposure", exposure, (A.pattern_count,)),
+            ("x0", x0, A.signal_shape),
+        ):
+            if isinstance(source, float | int | None) or is_auto(source):
+                shared[name] = source
+            else:
+                self._add_item_array(self._open(source, name), name, shape)
         if support is not None:
-            options["prior"] = self._support(support, options["prior"])
-        for name in ("saturation", "background") if self._layout.amplitudes else ():
-            if options.get(name) is not None and not is_auto(options[name]):
-                if (level := float(options[name])) < 0:
-                    raise ValueError(
-                        f"the {name} of amplitudes cannot be negative, but is {level:g}"
-                    )
-                options[name] = level**2
+            shared["prior"] = self._support(support, settings.prior)
+        saturation = self._as_intensity(settings.saturation, "saturation")
+        background = self._as_intensity(background, "background")
         if "flat" in opened:
-            known = 0 if is_auto(options.get("background")) else options.get("background") or 0
-            self._flat, options["saturation"] = (
-                (opened["flat"].label, options["saturation"], known),
-                None,
-            )
-        return options | _with_one_validity({n: v for n, v in self._shared.items() if n != "flat"})
+            known: Any = 0 if is_auto(background) else background or 0
+            self._flat, saturation = (opened["flat"].label, saturation, known), None
+        shared |= {"saturation": saturation, "background": background}
+        shared |= _with_one_validity({n: v for n, v in self._shared.items() if n != "flat"})
+        return replace(settings, **shared)
 
     def read(self, span: range) -> dict[str, Array]:
         sources = {"y": self._patterns} | self._streamed
@@ -111,6 +109,13 @@ class Companions:
             arrays.pop("flat", None)
         shared = self._shared.keys() & _VALIDITY if arrays.keys() & _VALIDITY else ()
         return _with_one_validity(arrays | {name: self._shared[name] for name in shared})
+
+    def _as_intensity(self, level: Any, name: str) -> Any:
+        if not self._layout.amplitudes or level is None or is_auto(level):
+            return level
+        if (amplitude := float(level)) < 0:
+            raise ValueError(f"the {name} of amplitudes cannot be negative, but is {amplitude:g}")
+        return amplitude**2
 
     def _support(self, source: Source, prior: object) -> Support:
         if prior not in ("auto", "nonnegative"):
@@ -147,14 +152,9 @@ class Companions:
 
     def _frames(self, stored: Stored, role: Role, items: int) -> Array | Items:
         """One frame, or one for each mask, item or pattern. Other darks or flats are averaged."""
-        frames, slowest = (
-            self._framed(stored, self._patterns.frames.shape),
-            self._layout.mask_slowest,
-        )
-        count, (n_masks, shape) = (
-            math.prod(frames.counts),
-            (self._A.pattern_count, self._A.measurement_shape),
-        )
+        frames = self._framed(stored, self._patterns.frames.shape)
+        count, slowest = math.prod(frames.counts), self._layout.mask_slowest
+        n_masks, shape = self._A.pattern_count, self._A.measurement_shape
         # An axis of length one where the masks would be says that each item has its own.
         lone_mask = len(frames.counts) > 1 and frames.counts[slowest - 1] == 1
         if lone_mask and 1 < count == items and n_masks > 1:

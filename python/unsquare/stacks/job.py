@@ -31,7 +31,7 @@ _TALLY_BYTES = 18  # A flag and a residual, in chunks and then joined.
 def plan_chunks(inputs: Inputs, solver: ChunkSolver, journal: Journal, asked: int | None) -> int:
     """How many items a new run takes at a time, if it fits in memory and on disk."""
     A, count = inputs.A, inputs.patterns.count
-    block = A.block_size(thread_count(solver.options["threads"]))
+    block = A.block_size(thread_count(solver.settings.threads))
     wanted = min(_CHUNK_VALUES // max(A.shape), count // _FEWEST_CHUNKS)
     size = min(asked or block * max(1, wanted // block), count)
     if inputs.optics.share_probe or (inputs.scan is not None and asked is None):
@@ -97,7 +97,8 @@ class Job:
         total, solver = self._inputs.patterns.count, self._solver
         if progress and total == 1 and scheduler is None:
             # The solver's own bar counts passes, where this one would stand still.
-            solver, progress = replace(solver, options={**solver.options, "progress": True}), False
+            solver = replace(solver, settings=replace(solver.settings, progress=True))
+            progress = False
         with tqdm(total=total, initial=self.kept, unit="item", disable=not progress) as bar:
 
             def save(first: int, checksum: int, records: Array) -> None:

@@ -1,11 +1,11 @@
 """`reconstruct` on a Dask array."""
 
+import dataclasses
 import functools
-import inspect
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, ParamSpec
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -17,10 +17,11 @@ from unsquare.operators.windows import Windowed
 from unsquare.solvers.call import as_color_axis
 from unsquare.stacks.chunks import ChunkSolver, RefiningSolver, item_shapes
 from unsquare.stacks.scans.solver import OWN_VIEW
+from unsquare.stacks.settings import Settings
 from unsquare.stacks.solvers import chunk_solver
 
-P = ParamSpec("P")
-_FIELDS = inspect.signature(Result).parameters.keys()
+Solve = TypeVar("Solve", bound=Callable[..., Result])
+_FIELDS = {field.name for field in dataclasses.fields(Result)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,44 +45,44 @@ class LazyResult(Result):
         return LazyResult(**require("dask", "dask").persist(vars(self), **options)[0])
 
 
-def lazy_on_dask(eager: Callable[P, Result]) -> Callable[P, Result]:
+def lazy_on_dask(eager: Solve) -> Solve:
     """Make ``eager(A, y, ...)`` return a `LazyResult` when y is a Dask array."""
 
     @functools.wraps(eager)
-    def dispatch(*args: P.args, **kwargs: P.kwargs) -> Result:
-        y = args[1] if len(args) > 1 else kwargs.get("y")
+    def dispatch(A: OperatorLike, y: Any, **keywords: Any) -> Result:
         # Whoever holds a Dask array has imported Dask.
-        if not isinstance(y, getattr(sys.modules.get("dask.array"), "Array", ())):
-            return eager(*args, **kwargs)
-        return _reconstruct_lazily(**inspect.signature(eager).bind(*args, **kwargs).arguments)
+        if isinstance(y, getattr(sys.modules.get("dask.array"), "Array", ())):
+            return _reconstruct_lazily(A, y, Settings(**keywords))
+        return eager(A, y, **keywords)
 
     dispatch.__module__ = "unsquare"  # Where pickle must look for it.
-    return dispatch
+    return cast(Solve, dispatch)
 
 
-def _reconstruct_lazily(A: OperatorLike, y: Any, **options: Any) -> LazyResult:
+def _reconstruct_lazily(A: OperatorLike, y: Any, settings: Settings) -> LazyResult:
     dask, da = require("dask", "dask"), require("dask.array", "dask")
-    if options.pop("progress", False) or options.get("callback"):
+    if settings.progress or settings.callback:
         raise ValueError("a Dask array takes no progress or callback; use Dask's own diagnostics")
     A = as_operator(A)
     shape = A.measurement_shape
     if y.shape in (A.shape[:1], shape[shape[0] == 1 :]):
         y = y.reshape(shape)
     batch = batch_shape(y, shape, "y", A.counted)
-    options |= {"y": y, "threads": options.get("threads") or 1}
     # A picture's colours must lie in one chunk.
-    colors = as_color_axis(options.pop("color_axis", None), batch)
+    colors = as_color_axis(settings.color_axis, batch)
     chunks = tuple(-1 if axis == colors else y.chunks[axis] for axis in range(len(batch)))
     outer = [f"batch{axis}" for axis in range(len(batch))]
     names, blocks = [], []
     for name, item in item_shapes(A).items():
-        value = options.get(name)
-        if isinstance(value, da.Array) or np.ndim(value) > len(item):  # type: ignore[arg-type]
-            spread = da.broadcast_to(da.asarray(options.pop(name)), batch + item)
+        value = y if name == "y" else getattr(settings, name)
+        if isinstance(value, da.Array) or np.ndim(value) > len(item):
+            spread = da.broadcast_to(da.asarray(value), batch + item)
             names.append(name)
             blocks.append(spread.rechunk(chunks + (-1,) * len(item)))
             blocks.append([*outer, *(f"{name}{axis}" for axis in range(len(item)))])
-    solver = chunk_solver(A, options)
+    by_block: dict[str, Any] = {name: None for name in names if name != "y"}
+    shared = replace(settings, color_axis=None, threads=settings.threads or 1, **by_block)
+    solver = chunk_solver(A, shared)
     # One node of the graph, so a worker fetches and factorises it once.
     resident = dask.delayed(solver, traverse=False)
     records = da.blockwise(

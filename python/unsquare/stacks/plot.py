@@ -1,5 +1,6 @@
 """A figure of one item's image, residual and convergence."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,6 @@ from unsquare._arrays import Array
 from unsquare.channels import Noiseless
 from unsquare.data.batch import Iterate
 from unsquare.data.calibration import is_auto
-from unsquare.data.intensities import Intensities
 from unsquare.measurement import measure
 from unsquare.output.figures import as_picture, new_figure, save_figure
 from unsquare.stacks.chunks import ChunkSolver
@@ -87,19 +87,15 @@ def draw_every_item(stack: Any, residuals: Array, converged: Array) -> None:
 
 def _amplitudes(solver: ChunkSolver, item: dict[str, Array], record: Any, row: int) -> Array:
     """√y after the detector's corrections, with NaN where y is not used."""
-    given = {**solver.options, **item}
+    given = vars(solver.settings) | item
     background, exposure = (
-        _learned(record, name) if given.get(name) is None or is_auto(given[name]) else given[name]
+        _learned(record, name) if given[name] is None or is_auto(given[name]) else given[name]
         for name in ("background", "exposure")
     )
-    intensities = Intensities(
-        solver.A,
-        item["y"],
-        given.get("valid"),
-        saturation=given.get("saturation"),
-        background=background,
-        exposure=exposure,
+    settings = replace(
+        solver.settings, valid=given["valid"], background=background, exposure=exposure
     )
+    intensities = settings.intensities(solver.A, item["y"])
     block = next(block for block in intensities.blocks(1, Noiseless()) if block.items[0] == row)
     y = np.where(True if block.valid is None else block.valid, np.maximum(block.y, 0), np.nan)
     return np.asarray(np.sqrt(y)).reshape(solver.A.measurement_shape)

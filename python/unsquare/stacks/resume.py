@@ -9,24 +9,32 @@ from unsquare.stacks.behaviour import differ, responses
 from unsquare.stacks.fingerprint import describe
 from unsquare.stacks.inputs import Inputs
 from unsquare.stacks.journal import Journal
+from unsquare.stacks.settings import Settings
 
 
 def describe_run(
-    inputs: Inputs, options: dict[str, Any], centered: bool | None, centering: str | None
+    inputs: Inputs,
+    settings: Settings,
+    centered: bool | None,
+    centering: str | None,
+    *,
+    warm_start: bool,
 ) -> dict[str, Any]:
     """What decides the result. Threads, chunks and the transform change only its rounding."""
-    settings = vars(inputs.layout) | options | {"centered": centered, "centering": centering}
-    settings |= (
-        {} if inputs.setup is None and not inputs.optics.share_probe else vars(inputs.optics)
-    )
-    del settings["threads"], settings["transform"]
+    # An array that differs from item to item is among the inputs alone.
+    chosen = {n: v for n, v in vars(settings).items() if v is not None or n not in inputs.opened}
+    chosen |= vars(inputs.layout)
+    chosen |= {"warm_start": warm_start, "centered": centered, "centering": centering}
+    if inputs.setup is not None or inputs.optics.share_probe:
+        chosen |= vars(inputs.optics)
+    del chosen["threads"], chosen["transform"], chosen["progress"], chosen["callback"]
     files = {
         role: describe(stored) | {"source": stored.label} for role, stored in inputs.opened.items()
     }
     if inputs.scan is not None and inputs.scan.positions is not None:
         files["all_positions"] = describe(inputs.scan.positions)
-    described = describe(settings)
-    if tried := responses(inputs.A, options, lambda: inputs.read(range(1))["y"]):
+    described = describe(chosen)
+    if tried := responses(inputs.A, settings, lambda: inputs.read(range(1))["y"]):
         described["responses"] = tried
     return {"settings": described, "inputs": files | {"operator": describe(inputs.A)}}
 

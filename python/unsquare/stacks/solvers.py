@@ -1,22 +1,20 @@
 """Which kind of solver takes a stack's chunks."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from unsquare.operators import CodedDiffraction, NearField, Operator
 from unsquare.operators.windows import Windowed
 from unsquare.solvers.call import as_refinements
 from unsquare.stacks.benches.solver import BenchChunkSolver
 from unsquare.stacks.chunks import ChunkSolver
 from unsquare.stacks.scans.solver import ScanChunkSolver
+from unsquare.stacks.settings import Settings
 
 
 def chunk_solver(
-    A: Operator, options: Mapping[str, Any], *, guess: bool = False, colors: int = 1
+    A: Operator, settings: Settings, *, guess: bool = False, colors: int = 1
 ) -> ChunkSolver:
     if isinstance(A, Windowed):
-        return ScanChunkSolver(A, options, guess)
-    responds = isinstance(A, CodedDiffraction) and as_refinements(A, options.get("refine", "auto"))
+        return ScanChunkSolver(A, settings, guess)
+    responds = isinstance(A, CodedDiffraction) and as_refinements(A, settings.refine)
     if isinstance(A, NearField | CodedDiffraction) and (responds or isinstance(A, NearField)):
-        return BenchChunkSolver(A, options)
-    return ChunkSolver(A, options, colors=colors)
+        return BenchChunkSolver(A, settings)
+    return ChunkSolver(A, settings, colors=colors)

@@ -1,28 +1,26 @@
 """Files in, images out: the function behind ``unsquare reconstruct``."""
 
-import inspect
 import time
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from unsquare._arrays import Array
+from unsquare._arrays import Array, Seed
 from unsquare._options import as_flag, as_integer
 from unsquare._resources import keeps_to_threads
-from unsquare.files.folders import frames_in
+from unsquare.channels import Channel
 from unsquare.files.matlab import end_children
 from unsquare.files.opening import FileName, Source
-from unsquare.files.stored import FileError
 from unsquare.operators import OperatorLike
-from unsquare.output.failures import failures_path
-from unsquare.output.figures import check_figure
 from unsquare.output.results import choose_writer
 from unsquare.output.safety import check_output
+from unsquare.priors import PriorLike
 from unsquare.solvers.call import as_refinements
-from unsquare.solvers.reconstruct import reconstruct
 from unsquare.stacks.centering import (
     decide_centering,
     has_far_field,
@@ -40,7 +38,9 @@ from unsquare.stacks.plot import draw
 from unsquare.stacks.resume import describe_run, earlier_run, stamp
 from unsquare.stacks.scans.plot import draw_scan
 from unsquare.stacks.scans.solver import ScanChunkSolver
+from unsquare.stacks.settings import Settings
 from unsquare.stacks.solvers import chunk_solver
+from unsquare.stacks.targets import check_targets
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,11 +88,53 @@ def reconstruct_files(
     chunk_size: int | None = None,
     plot: FileName | None = None,
     progress: bool = False,
-    **options: Any,
+    # How the files are laid out.
+    amplitudes: bool = False,
+    stack_axis: int | None = None,
+    color_axis: int | None = None,
+    mask_slowest: bool = False,
+    phase_masks: bool = False,
+    grey_range: tuple[float, float] | None = None,
+    ndim: int | None = None,
+    padded: bool = False,
+    plain: bool = False,
+    signal_shape: Sequence[int] | None = None,
+    precision: Literal["single", "double"] | None = None,
+    transform: Literal["auto", "fftw"] | None = None,
+    # A scan's or a bench's optics.
+    wavelength: float | str | None = None,
+    energy: float | str | None = None,
+    distance: float | str | Sequence[float | str] | None = None,
+    detector_pixel: float | str | None = None,
+    pixel: float | str | None = None,
+    focus: float | str | None = None,
+    position_unit: str | None = None,
+    swap_axes: bool = False,
+    flip: Literal["rows", "columns", "both"] | None = None,
+    binning: int | None = None,
+    margin: int | None = None,
+    share_probe: bool = False,
+    # Those of reconstruct.
+    real: bool = False,
+    noise: Channel | None = None,
+    prior: PriorLike = "auto",
+    valid: Source | None = None,
+    saturation: float | None = None,
+    background: ArrayLike | None = None,
+    exposure: Source | None = None,
+    refine: str | Iterable[str] = "auto",
+    method: str = "auto",
+    x0: Source | None = None,
+    seed: Seed = 0,
+    tol: float | None = None,
+    max_passes: int | None = None,
+    threads: int | None = None,
 ) -> Summary:
     """Reconstruct every item of ``patterns`` into ``output``, in bounded memory.
 
-    Each input is ``PATH``, ``PATH:NAME``, a folder, a glob or an array.
+    Each input is ``PATH``, ``PATH:NAME``, a folder, a glob or an array. The keywords from
+    ``amplitudes`` to ``share_probe`` are the command's options of those names. Those after
+    them are `reconstruct`'s, where ``valid``, ``exposure`` and ``x0`` may be files.
 
     Args:
         patterns: The intensities.
@@ -119,13 +161,49 @@ def reconstruct_files(
         plot: Where to draw the first usable item's image, residual and convergence; or a
             scan's image, probe, corrections and resolution.
         progress: Show a progress bar.
-        options: The fields of `Layout` and `Optics`, and the arguments of `reconstruct` but
-            ``callback``. ``valid``, ``exposure`` and ``x0`` may be files.
     """
     began, output = time.perf_counter(), Path(output)
-    layout = Layout(**{name: options.pop(name) for name in vars(Layout()) if name in options})
-    optics = Optics(**{name: options.pop(name) for name in vars(Optics()) if name in options})
-    options = _with_defaults(options)
+    layout = Layout(
+        amplitudes=amplitudes,
+        stack_axis=stack_axis,
+        color_axis=color_axis,
+        mask_slowest=mask_slowest,
+        phase_masks=phase_masks,
+        grey_range=grey_range,
+        ndim=ndim,
+        padded=padded,
+        plain=plain,
+        signal_shape=signal_shape,
+        precision=precision,
+        transform=transform,
+    )
+    optics = Optics(
+        wavelength=wavelength,
+        energy=energy,
+        distance=distance,
+        detector_pixel=detector_pixel,
+        pixel=pixel,
+        focus=focus,
+        position_unit=position_unit,
+        swap_axes=swap_axes,
+        flip=flip,
+        binning=binning,
+        margin=margin,
+        share_probe=share_probe,
+    )
+    settings = Settings(
+        real=real,
+        noise=noise,
+        prior=prior,
+        saturation=saturation,
+        background=background,
+        refine=refine,
+        method=method,
+        seed=seed,
+        tol=tol,
+        max_passes=max_passes,
+        threads=threads,
+    )
     if warm_start and scheduler is not None:
         raise ValueError("--warm-start solves the items in turn, so it cannot use --scheduler")
     chunk_size = None if chunk_size is None else as_integer(chunk_size, "chunk_size")
@@ -143,24 +221,30 @@ def reconstruct_files(
             positions=positions,
             probe=probe,
         )
-        names = as_refinements(inputs.A, options["refine"])
-        options["refine"] = "auto" if names is None else sorted(names)
-        options = inputs.companions.add(
-            options, dark=dark, bad_pixels=bad_pixels, flat=flat, support=support
+        names = as_refinements(inputs.A, refine)
+        settings = inputs.companions.add(
+            replace(settings, refine="auto" if names is None else sorted(names)),
+            dark=dark,
+            valid=valid,
+            bad_pixels=bad_pixels,
+            flat=flat,
+            exposure=exposure,
+            x0=x0,
+            support=support,
         )
-        if optics.share_probe and not isinstance(chunk_solver(inputs.A, options), RefiningSolver):
+        if optics.share_probe and not isinstance(chunk_solver(inputs.A, settings), RefiningSolver):
             raise ValueError("--share-probe applies only to a scan, a bench or a refined response")
         count, batch = inputs.patterns.count, inputs.patterns.batch
         writer = choose_writer(
             output, count // (3 if inputs.colors == 3 else 1), inputs.A.signal_shape
         )
-        _check_targets(inputs, output, plot, replace=force or resume)
+        check_targets(inputs, output, plot, replace=force or resume)
 
         # An operator of the user's own stays as it is, with its centring stated or not.
         restate = centered is not None or not inputs.is_users
         centered, centering = known_centering(inputs, centered)
         end_children(resources)  # Every input is open by now.
-        header = describe_run(inputs, options | {"warm_start": warm_start}, centered, centering)
+        header = describe_run(inputs, settings, centered, centering, warm_start=warm_start)
         journal = Journal(output)
         resources.enter_context(journal.locked())
         earlier, finished = earlier_run(journal, header, resume=resume, force=force)
@@ -170,18 +254,18 @@ def reconstruct_files(
             if plot is not None:
                 check_output(Path(plot), [], replace=force)
             header["chunk_size"] = plan_chunks(
-                inputs, chunk_solver(inputs.A, options, colors=inputs.colors), journal, chunk_size
+                inputs, chunk_solver(inputs.A, settings, colors=inputs.colors), journal, chunk_size
             )
             header["replaces"] = stamp(output) if force else None
             if centering == "decided":
-                header["settings"]["centered"] = decide_centering(inputs, options)
+                header["settings"]["centered"] = decide_centering(inputs, settings)
             journal.begin(header)
         centered, centering = (header["settings"][name] for name in ("centered", "centering"))
         A = inputs.A
         if restate and has_far_field(A):
             A = with_centering(A, bool(centered))
         solver = chunk_solver(
-            A, options, guess=inputs.scan is not None and inputs.scan.guessed, colors=inputs.colors
+            A, settings, guess=inputs.scan is not None and inputs.scan.guessed, colors=inputs.colors
         )
 
         job = None
@@ -192,8 +276,8 @@ def reconstruct_files(
             job = Job(inputs, solver, journal, header["chunk_size"])
             job.check_finished_chunks()
             job.solve(scheduler=scheduler, warm_start=warm_start, progress=progress)
-            replace = force or header["replaces"] == stamp(output)
-            tally, resumed = job.publish(writer, header, replace=replace), job.kept
+            replaces = force or header["replaces"] == stamp(output)
+            tally, resumed = job.publish(writer, header, replace=replaces), job.kept
 
         converged, residual = np.concatenate(tally.converged), np.concatenate(tally.residual)
         seconds = time.perf_counter() - began
@@ -235,33 +319,3 @@ def _draw(
         return
     record = job.record(number) if job else solver.solve(**inputs.read(span))[0]
     draw_scan(path, solver, record, number, scan, residuals, converged)
-
-
-def _with_defaults(options: dict[str, Any]) -> dict[str, Any]:
-    """Every argument of `reconstruct`, so that a default and its value are the same setting."""
-    parameters = inspect.signature(reconstruct).parameters
-    names = [
-        name for name in parameters if name not in ("A", "y", "color_axis", "progress", "callback")
-    ]
-    if unknown := options.keys() - set(names):
-        raise TypeError(f"reconstruct_files() got an unexpected argument {min(unknown)!r}")
-    return {name: options.get(name, parameters[name].default) for name in names}
-
-
-def _check_targets(inputs: Inputs, output: Path, plot: FileName | None, *, replace: bool) -> None:
-    sources = [path for stored in inputs.opened.values() for path in stored.paths]
-    check_output(output, sources, replace=replace)
-    check_output(failures_path(output), sources, replace=True)
-    folders = [
-        Path(stored.label) for stored in inputs.opened.values() if Path(stored.label).is_dir()
-    ]
-    for target in (output, *([] if plot is None else [Path(plot)])):
-        beside = [folder for folder in folders if target.parent.resolve() == folder.resolve()]
-        if any(target in frames_in(folder, target) for folder in beside):
-            raise FileError(
-                f"{target}: would be read as one of that folder's frames; write it elsewhere"
-            )
-    if plot is not None:
-        check_figure(Path(plot), sources, replace=replace)
-        if Path(plot).resolve() == output.resolve():
-            raise FileError(f"{output}: cannot be both the output and the plot")

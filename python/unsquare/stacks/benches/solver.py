@@ -54,12 +54,8 @@ class BenchChunkSolver(RefiningSolver):
 
     def holding(self, record: Any) -> "BenchChunkSolver":
         """Each item still has its own exposures and background."""
-        A, refine = (
-            self.operator(record).holding("distance", "positions", "response"),
-            self.options.get("refine", "auto"),
-        )
-        kept = refine if refine == "auto" else [name for name in refine if name in A.parameters]
-        return replace(self, A=A, stated=self.A, options={**self.options, "refine": kept})
+        A = self.operator(record).holding("distance", "positions", "response")
+        return replace(self, A=A, stated=self.A, settings=self.settings.for_held(A))
 
     def published(self, chunks: Iterable[Mapping[str, Array]]) -> tuple[DType, dict[str, Array]]:
         """With the first refined masks that converged, in place of each item's response."""

@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 
 from unsquare._arrays import Array, DType
-from unsquare.data.calibration import Calibration
 from unsquare.data.frames import Frames
-from unsquare.data.intensities import Intensities
 from unsquare.operators import Ptychography
 from unsquare.operators.windows import Windowed
 from unsquare.solvers.scans.limits import MOST_MODES
 from unsquare.solvers.scans.scan import innermost
 from unsquare.solvers.scans.solve import guess_probe, scan_fields
 from unsquare.stacks.chunks import RefiningSolver, item_shapes
+from unsquare.stacks.settings import Settings
 
 OWN_VIEW = "item_field_of_view"
 # A guess takes corrected frames, which are copies, only from the middle of the scan.
@@ -54,16 +53,16 @@ class ScanChunkSolver(RefiningSolver):
         records, shapes = np.zeros(len(y), self.dtype), item_shapes(self.A) | {"positions": (0, 2)}
         each = [name for name in own.keys() & shapes if np.ndim(own[name]) > len(shapes[name])]
         for row, frames in enumerate(y):
-            options = {**self.options, **own, **{name: own[name][row] for name in each}}
-            for name, value in (self._unsolved | self._solve_one(frames, options)).items():
+            mine = own | {name: own[name][row] for name in each}
+            positions = mine.pop("positions", None)
+            fields = self._solve_one(frames, positions, replace(self.settings, **mine))
+            for name, value in (self._unsolved | fields).items():
                 records[name][row] = value
         return records
 
-    def frames(self, y: Array, options: Mapping[str, Any]) -> Frames:
+    def frames(self, y: Array, settings: Settings) -> Frames:
         """One scan's, with the detector's corrections."""
-        known = Calibration(options.get("background"), options.get("exposure")).known
-        valid, saturation = options.get("valid"), options.get("saturation")
-        return Intensities(self.A, y, valid, saturation=saturation, **known).frames(0, self.A)
+        return settings.intensities(self.A, y).frames(0, self.A)
 
     def operator(self, record: Any) -> Windowed | None:
         """The instrument of one item's record, if that was solved."""
@@ -103,23 +102,22 @@ class ScanChunkSolver(RefiningSolver):
         common = views.get(True, views.get(False))
         return np.dtype(fields), {} if common is None else {"field_of_view": common}
 
-    def _solve_one(self, y: Array, options: dict[str, Any]) -> dict[str, Any]:
+    def _solve_one(self, y: Array, positions: Array | None, settings: Settings) -> dict[str, Any]:
         A = self.A
-        if (positions := options.pop("positions", None)) is not None:
+        if positions is not None:
             A = A.replace(positions=positions, shape=A.signal_shape)
         if self.guess:
             assert isinstance(A, Ptychography)
             # With too few frames or no light to guess from, the verdict says so.
             with suppress(ValueError):
-                A = A.replace(probe=self._guess(A, y, options).astype(A.dtype))
+                A = A.replace(probe=self._guess(A, y, settings).astype(A.dtype))
         if self.held:
-            A, refine = A.holding(A.lens, "modes"), options.get("refine", "auto")
-            if refine != "auto":
-                options["refine"] = [name for name in refine if name in A.parameters]
+            A = A.holding(A.lens, "modes")
+            settings = settings.for_held(A)
         try:
-            found = vars(self.reconstruct(A, y, options))
+            found = vars(self.reconstruct(A, y, settings))
         except ValueError:
-            if self.frames(y, options).has_light:
+            if self.frames(y, settings).has_light:
                 raise
             return {"message": "Not solved: y has no light, or no valid and finite value."}
         fields = {name: found[name] for name in self.dtype.names or () if name in found}
@@ -137,17 +135,17 @@ class ScanChunkSolver(RefiningSolver):
             OWN_VIEW: True if view is None else view,
         }
 
-    def _guess(self, A: Ptychography, y: Array, options: Mapping[str, Any]) -> Array:
-        positions, valid = A.positions, options.get("valid")
-        if any(options.get(name) is not None for name in ("background", "saturation")):
+    def _guess(self, A: Ptychography, y: Array, settings: Settings) -> Array:
+        positions, valid = A.positions, settings.valid
+        if settings.background is not None or settings.saturation is not None:
             rows = innermost(positions, _MOST_CORRECTED)
-            y, positions, valid = self.frames(y, options).read(rows), positions[rows], None
+            y, positions, valid = self.frames(y, settings).read(rows), positions[rows], None
         return guess_probe(
             y,
             positions,
             valid=valid,
             centered=A.centered,
             propagation=A.propagation,
-            seed=options.get("seed", 0),
-            threads=options.get("threads"),
+            seed=settings.seed,
+            threads=settings.threads,
         )
