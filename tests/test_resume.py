@@ -181,13 +181,24 @@ def flip_a_bit(paths):
         lambda paths: paths[1].write_bytes(paths[0].read_bytes()),
     ],
 )
-def test_a_damaged_chunk_is_solved_again(damage, capsys):
-    assert command(f"{RUN} -o whole.npy") == 0
-    interrupt(f"{RUN} -o out.npy")
-    damage(chunks("out.npy"))
-    assert command(f"{RUN} -o out.npy --resume") == 0
+@pytest.mark.parametrize("suffix", ["npy", "h5", "tif"])
+def test_a_damaged_chunk_is_solved_again(damage, suffix, capsys):
+    assert command(f"{RUN} -o whole.{suffix}") == 0
+    interrupt(f"{RUN} -o out.{suffix}")
+    damage(chunks(f"out.{suffix}"))
+    assert command(f"{RUN} -o out.{suffix} --resume") == 0
     assert "Resumed with 4 of 24" in capsys.readouterr().out
-    assert Path("out.npy").read_bytes() == Path("whole.npy").read_bytes()
+    assert Path(f"out.{suffix}").read_bytes() == Path(f"whole.{suffix}").read_bytes()
+
+
+def test_a_resumed_run_reads_each_chunk_once(monkeypatch):
+    interrupt(f"{RUN} -o out.h5")
+    firsts, load = [], Journal.load
+    monkeypatch.setattr(
+        Journal, "load", lambda self, first, *rest: firsts.append(first) or load(self, first, *rest)
+    )
+    assert command(f"{RUN} -o out.h5 --resume") == 0
+    assert firsts == list(range(0, 24, 2))
 
 
 def shrink(noisy, variance, power=900):

@@ -77,11 +77,26 @@ class Job:
         self._inputs, self._solver, self._journal = inputs, solver, journal
         count = inputs.patterns.count
         self._firsts = range(0, count, size)
-        journal.drop_damaged(solver.dtype)
         self._done = journal.checksums()
-        self.kept = sum(min(size, count - first) for first in self._done)
-        """How many items an earlier run finished."""
+        self._earlier = set(self._done)
         _require_disk(journal, (2 * count - self.kept) * solver.dtype.itemsize)
+
+    @property
+    def kept(self) -> int:
+        """How many items an earlier run finished."""
+        return sum(len(self._span(first)) for first in self._earlier)
+
+    def drop_damaged(self) -> bool:
+        """Whether any chunk of an earlier run is damaged. Those are left to be solved again."""
+        damaged = set()
+        for first in self._earlier:
+            try:
+                self._load(first)
+            except FileError:
+                self._journal.drop(first, self._done.pop(first))
+                damaged.add(first)
+        self._earlier -= damaged
+        return bool(damaged)
 
     def check_finished_chunks(self) -> None:
         """A file can change and keep its size and date."""
@@ -127,8 +142,7 @@ class Job:
     def record(self, item: int) -> Fields:
         """The fields of one that is finished."""
         first = item - item % self._firsts.step
-        records = self._journal.load(first, self._done[first], self._solver.dtype)
-        return {name: values[item - first] for name, values in records.items()}
+        return {name: values[item - first] for name, values in self._load(first).items()}
 
     def publish(self, writer: Writer, header: Mapping[str, Any], *, replace: bool) -> Tally:
         """Write the output. One that is there and may not be replaced must be the same already."""
@@ -176,12 +190,12 @@ class Job:
             self._inputs.require_unchanged(last=False)
         return Chunk(first, checksum(arrays), arrays)
 
+    def _load(self, first: int) -> Fields:
+        return self._journal.load(first, self._done[first], self._solver.dtype)
+
     def _finished(self) -> Iterator[Fields]:
-        dtype = self._solver.dtype
-        return (self._journal.load(first, self._done[first], dtype) for first in sorted(self._done))
+        return map(self._load, sorted(self._done))
 
     def _last_converged(self) -> Array | None:
-        x0 = None
-        for records in self._finished():
-            x0 = last_converged(records, x0)
-        return x0
+        starts = (last_converged(self._load(first), None) for first in sorted(self._done)[::-1])
+        return next((x0 for x0 in starts if x0 is not None), None)

@@ -112,12 +112,8 @@ class Journal:
                     return fields
             raise ValueError("its checksum is wrong")
 
-    def drop_damaged(self, dtype: DType) -> None:
-        for first, checksum in self.checksums().items():
-            try:
-                self.load(first, checksum, dtype)
-            except FileError:
-                self._path(first, checksum).unlink()
+    def drop(self, first: int, checksum: int) -> None:
+        self._path(first, checksum).unlink()
 
     def _path(self, first: int, checksum: int) -> Path:
         return self.folder / f"{first:09d}-{checksum}.chunk"

@@ -16,6 +16,7 @@ from unsquare._resources import keeps_to_threads
 from unsquare.channels import Channel
 from unsquare.files.matlab import end_children
 from unsquare.files.opening import FileName, Source
+from unsquare.files.stored import FileError
 from unsquare.operators import OperatorLike
 from unsquare.output.results import choose_writer
 from unsquare.output.safety import check_output
@@ -275,9 +276,16 @@ def reconstruct_files(
         else:
             job = Job(inputs, solver, journal, header["chunk_size"])
             job.check_finished_chunks()
-            job.solve(scheduler=scheduler, warm_start=warm_start, progress=progress)
-            replaces = force or header["replaces"] == stamp(output)
-            tally, resumed = job.publish(writer, header, replace=replaces), job.kept
+            while True:
+                try:
+                    job.solve(scheduler=scheduler, warm_start=warm_start, progress=progress)
+                    replaces = force or header["replaces"] == stamp(output)
+                    tally, resumed = job.publish(writer, header, replace=replaces), job.kept
+                    break
+                except FileError:
+                    # Damage is rare, so an earlier run's chunks are checked only as they are used.
+                    if not job.drop_damaged():
+                        raise
 
         converged, residual = np.concatenate(tally.converged), np.concatenate(tally.residual)
         seconds = time.perf_counter() - began
