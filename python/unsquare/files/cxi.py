@@ -14,6 +14,7 @@ from unsquare.files.units import METRES, scale_of
 _DETECTOR, _SOURCE = "instrument_1/detector_1", "instrument_1/source_1"
 # Within an entry. The standard has no place for a probe, and programs have chosen these.
 _PLACES = {
+    "data": ["data_1/data", f"{_DETECTOR}/data"],
     "translation": [
         "data_1/translation",
         "sample_1/geometry_1/translation",
@@ -40,11 +41,15 @@ _HARMLESS_BITS = 0x1000 | 0x10000
 _USUAL_BASIS = np.array([[0.0, -1, 0], [-1, 0, 0]])
 
 
+def places(role: str, entry: str = "entry_1") -> tuple[str, ...]:
+    """The names that such a dataset may have in that entry, the likeliest first."""
+    return tuple(f"{entry}/{place}" for place in _PLACES.get(role, ()))
+
+
 def beside(frames: Stored, role: str) -> Stored | None:
     """The array of that name beside the frames, or else the one where their CXI entry has it."""
-    entry = frames.name.partition("/")[0]
-    places = (frames.sibling(f"{entry}/{place}") for place in _PLACES.get(role, ()))
-    if (named := frames.sibling(role)) or not (found := next(filter(None, places), None)):
+    usual = map(frames.sibling, places(role, frames.name.partition("/")[0]))
+    if (named := frames.sibling(role)) or not (found := next(filter(None, usual), None)):
         return named
     if role != "bad_pixels" or found.dtype.kind not in "iu":
         return found
@@ -84,6 +89,7 @@ def as_entry(
     """The datasets of a far-field scan, whose detector has square pixels of ``pitch``."""
     corner = -pitch * (np.floor_divide(frames.shape[1:], 2) + 0.5) @ _USUAL_BASIS
     parts = {
+        "data": frames,
         "translation": -offsets @ _USUAL_BASIS,
         "probe": probe,
         "wavelength": wavelength,
@@ -93,5 +99,5 @@ def as_entry(
         "x_pixel_size": pitch,
         "y_pixel_size": pitch,
     }
-    entry = {f"entry_1/{_PLACES[role][0]}": np.asarray(value) for role, value in parts.items()}
-    return {"cxi_version": np.array(160), "entry_1/data_1/data": frames} | entry
+    entry = {places(role)[0]: np.asarray(value) for role, value in parts.items()}
+    return {"cxi_version": np.array(160)} | entry

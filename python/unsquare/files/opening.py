@@ -11,6 +11,7 @@ from typing import TypeAlias
 from numpy.typing import ArrayLike
 
 from unsquare._arrays import Array, numeric
+from unsquare.files.cxi import places
 from unsquare.files.folders import matches, open_folder
 from unsquare.files.hdf5 import HDF5, open_hdf5
 from unsquare.files.matlab import open_matlab
@@ -39,20 +40,12 @@ READERS: dict[str, Callable[[Path, ExitStack], Contents]] = {
 _GREY = "masks", "matrix", "support", "probe"
 # Where NeXus, Eiger and CXI files keep these.
 _USUAL = {
-    **dict.fromkeys(
-        ["intensities", "array"],
-        (
-            "entry/data/data",
-            "entry/data",
-            "entry_1/data_1/data",
-            "entry_1/instrument_1/detector_1/data",
-        ),
-    ),
-    "positions": ("entry_1/data_1/translation", "entry_1/sample_1/geometry_1/translation"),
+    **dict.fromkeys(["intensities", "array"], ("entry/data/data", "entry/data", *places("data"))),
+    "positions": places("translation"),
     "bad_pixels": (
         "entry/instrument/detector/pixel_mask",
         "entry/instrument/detector/detectorSpecific/pixel_mask",
-        "entry_1/instrument_1/detector_1/mask",
+        *places("bad_pixels"),
     ),
 }
 
