@@ -33,6 +33,7 @@ class FourierPtychography(Windowed):
     """
 
     lens = "pupil"
+    is_spectral = True
     parameters = ("pupil", "positions", "exposure", "background")
     counted = "sines"
     mismatch_words = "the sines do not belong to these frames: check their order, and the lengths"
@@ -85,6 +86,10 @@ class FourierPtychography(Windowed):
     def _centre(self) -> tuple[int, ...]:
         """The point of x that goes to the origin, so that its spectrum varies slowly."""
         return tuple(n // 2 * self.upsampling for n in self.pattern_shape)
+
+    def middle(self, rows: Array) -> Array:
+        """That of light which comes head-on."""
+        return np.asarray(self._middle)
 
     def to_canvas(self, x: Array) -> Array:
         moved = np.roll(x, np.negative(self._centre), (0, 1))

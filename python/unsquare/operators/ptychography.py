@@ -16,6 +16,8 @@ from unsquare.operators.windows import Overlaps, Windowed, intensity, make_engin
 
 # At the rim of a scan the error climbs faster than the light falls, as fewer frames overlap.
 DIM = 0.3
+# In pixels. Positions that span less are no scan, or are in some other unit.
+LEAST_SPAN = 1
 
 
 class Ptychography(Windowed):
@@ -59,7 +61,7 @@ class Ptychography(Windowed):
         )
         places = self.positions - self.origin
         if shape is None:
-            shape = [int(n) for n in np.ceil(np.minimum(places.max(axis=0), 1e12) - 1e-6) + frame]
+            shape = covering_shape(places.max(axis=0), frame)
         size = as_shape(shape, "shape")
         if (
             len(size) != 2
@@ -126,6 +128,11 @@ class Ptychography(Windowed):
 
     def test_randomness(self) -> bool:
         return False
+
+
+def covering_shape(span: Array, frame: Sequence[int]) -> list[int]:
+    """The least x that holds windows whose corners span so many rows and columns."""
+    return [int(n) for n in np.ceil(np.minimum(span, 1e12) - 1e-6) + frame]
 
 
 def as_pairs(values: Any, name: str) -> Array:

@@ -26,6 +26,8 @@ class Windowed(Instrument):
 
     lens: str
     """What its users call the probe."""
+    is_spectral = False
+    """Whether the canvas is x's spectrum."""
     centered = False
     propagation: FreeSpace | None = None
     spatial = True
@@ -54,6 +56,15 @@ class Windowed(Instrument):
     @abstractmethod
     def refined(self, modes: Array, places: Array) -> Self:
         """The same instrument, on the same canvas, with those."""
+
+    @property
+    def is_far(self) -> bool:
+        """Whether the frames are diffraction patterns, which have a zero frequency."""
+        return not self.is_spectral and self.propagation is None
+
+    def middle(self, rows: Array) -> Array:
+        """The place about which those frames would turn, if the axes were read another way."""
+        return np.asarray(np.median(self.places[rows], axis=0))
 
     @property
     def field_shape(self) -> Shape:

@@ -26,7 +26,7 @@ _TRIAL_PASSES = 300
 
 
 def has_far_field(A: Operator) -> TypeGuard[CodedDiffraction | Ptychography]:
-    return isinstance(A, CodedDiffraction) or (isinstance(A, Ptychography) and not A.propagation)
+    return isinstance(A, CodedDiffraction) or (isinstance(A, Ptychography) and A.is_far)
 
 
 def with_centering(A: CodedDiffraction | Ptychography, centered: bool) -> Operator:

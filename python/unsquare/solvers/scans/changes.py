@@ -43,7 +43,7 @@ class Changes:
     def drift(self, fit: Fit) -> Tries:
         """Left free, it would let the prior flatten x: with a Gaussian probe the two just trade."""
         scan = self.scan
-        if "exposure" not in fit.learned or fit.drifts or scan.is_spectral:
+        if "exposure" not in fit.learned or fit.drifts or scan.A.is_spectral:
             return
         # Exposures that scatter have some trend by chance.
         if np.std(np.log(fit.exposure / self.given.exposure)[scan.used]) > limits.SCATTERED:
@@ -52,7 +52,7 @@ class Changes:
             yield replace(fit, drifts=True), limits.EARLY_GAIN
 
     def background(self, fit: Fit) -> Tries:
-        visible = self._darkest > (0 if self.scan.is_spectral else limits.FAINT_BACKGROUND)
+        visible = self._darkest > (0 if self.scan.A.is_spectral else limits.FAINT_BACKGROUND)
         if "background" in self.request.allowed - fit.learned and visible:
             yield self.with_background(fit), limits.GAIN
 
@@ -94,7 +94,7 @@ class Changes:
     def smoothness(self, fit: Fit) -> Tries:
         usual = self.smoothed(fit).smoothness
         # More of it costs slow contrast, which only a far field's held frames would miss.
-        for times in (0.4, 2.5)[: 1 + self.scan.is_far] if fit.smoothness else ():
+        for times in (0.4, 2.5)[: 1 + self.scan.A.is_far] if fit.smoothness else ():
             onward = (times > 1) == (fit.smoothness > usual) or 0.5 < fit.smoothness / usual < 2
             if onward and 0.1 < times * fit.smoothness / usual < 10:
                 yield replace(fit, smoothness=times * fit.smoothness), 0

@@ -29,7 +29,7 @@ def smoothing(scan: Scan, fit: Fit, light: Array) -> tuple[float, float]:
     """The weight and the knee of the total variation, for an object of this one's size."""
     power = np.abs(fit.canvas) ** 2
     size = math.sqrt(
-        power.sum() / scan.A.shape[1] if scan.is_spectral else np.average(power, weights=light)
+        power.sum() / scan.A.shape[1] if scan.A.is_spectral else np.average(power, weights=light)
     )
     return fit.smoothness * fit.noise / size, _KNEE * size
 

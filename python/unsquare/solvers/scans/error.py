@@ -47,7 +47,7 @@ def _refit(scan: Scan, fit: Fit, view: Array, apart: float) -> float:
     goes on while it comes nearer, until it is about as near as ``apart``.
     """
     noise = np.full(len(fit.places), math.sqrt(fit.noise) / 2)
-    if scan.is_spectral or not fit.poisson:  # Each frame then has a noise of its own.
+    if scan.A.is_spectral or not fit.poisson:  # Each frame then has a noise of its own.
         sums = scan.sums(fit, scan.used, poisson=False)
         noise[scan.used] = np.sqrt(sums[:, LOSS] / np.maximum(sums[:, COUNT], 1))
     x, (weight, knee) = scan.image(fit.canvas), _smoothing(scan, fit)
@@ -55,7 +55,7 @@ def _refit(scan: Scan, fit: Fit, view: Array, apart: float) -> float:
     contrast = float(np.std(x[view])) / math.sqrt(np.mean(np.abs(x[view]) ** 2))
     phase = limits.KICK * contrast * slow_field(scan.rng, x.shape)
     kicked = scan.canvas_of((x * np.exp(1j * phase)).astype(x.dtype))
-    other = replace(fit, canvas=kicked * scan.band(fit) if scan.is_spectral else kicked)
+    other = replace(fit, canvas=scan.in_band(kicked, fit))
     distance = math.inf
     for _ in range(_MOST_STAGES):
         other = descend(scan, other, scan.used, _REFIT_STEPS, 0, shake=Shake(noise, prior))[0]

@@ -21,7 +21,7 @@ def norm(values: Array) -> float:
 
 def view_of(scan: Scan, fit: Fit, rows: Array) -> Array:
     """The field of view, on the grid of `Scan.image`."""
-    if scan.is_spectral:
+    if scan.A.is_spectral:
         return np.ones(scan.A.signal_shape, bool)
     view = well_lit(scan.overlaps(fit, rows).scatter(intensity(fit.modes)), DIM)
     return np.pad(view[MARGIN:-MARGIN, MARGIN:-MARGIN], MARGIN)
@@ -50,7 +50,7 @@ def moved(fit: Fit, shift: Array) -> Fit:
 
 def levelled(scan: Scan, fit: Fit, view: Array) -> Fit:
     """With no ramp in the object's phase, which has a mean of zero, and a mean modulus of one."""
-    if scan.is_spectral or "probe" not in fit.learned:
+    if scan.A.is_spectral or "probe" not in fit.learned:
         return fit
     fit = _without_trend(scan, fit) if "exposure" in fit.learned else fit
     x, ramp = fit.canvas * view, np.zeros(2)
@@ -112,7 +112,7 @@ def without_grid(scan: Scan, fit: Fit, rows: Array, view: Array) -> tuple[Fit, f
 
     It is given to the probe. Also returns the error that this leaves.
     """
-    if scan.is_spectral or "probe" not in fit.learned:
+    if scan.A.is_spectral or "probe" not in fit.learned:
         return fit, 0
     from scipy.ndimage import gaussian_filter
 
@@ -160,7 +160,7 @@ def difference(scan: Scan, a: Fit, b: Fit, view: Array) -> Array:
     directions = [1j * x]
     if b.learned & {"probe", "exposure"}:
         directions.append(x)
-    if b.learned >= {"probe", "exposure"} and not scan.is_spectral:
+    if b.learned >= {"probe", "exposure"} and not scan.A.is_spectral:
         directions += [x * (at - at.mean()).astype(x.real.dtype) for at in np.nonzero(view)]
     if b.learned & {"probe", "positions"}:
         directions += [1j * x * (at - at.mean()).astype(x.real.dtype) for at in np.nonzero(view)]

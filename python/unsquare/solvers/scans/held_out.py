@@ -75,7 +75,7 @@ class Split:
     def chance(self) -> Array:
         """The same for frames that all look alike."""
         frames, found = self.scan.frames, []
-        usual = np.sqrt(np.maximum(frames.pattern, 0)) ** (not self.scan.is_spectral)
+        usual = np.sqrt(np.maximum(frames.pattern, 0)) ** (not self.scan.A.is_spectral)
         for row in self.held:
             seen = np.sqrt(np.maximum(frames.read(row) / frames.mean, 0))
             a, b = seen[known := ~np.isnan(seen)], usual[known]
@@ -86,7 +86,9 @@ class Split:
         """Of what sets the held frames apart, beyond their noise, the share that the fit misses."""
         scan, found = self.scan, Misfit.of(self.scan, fit, self.held)
         y, count = found.y.reshape(-1, scan.frames.pattern.size), len(scan.used)
-        usual = np.maximum(count * scan.frames.pattern.ravel() - y, 1e-9) ** (not scan.is_spectral)
+        usual = np.maximum(count * scan.frames.pattern.ravel() - y, 1e-9) ** (
+            not scan.A.is_spectral
+        )
         # The mean of the other frames, and the fit, are each given the frame's own brightness.
         model, usual = (
             m * (np.nansum(y, 1) / (np.nansum(m + 0 * y, 1) + 1e-30))[:, np.newaxis]

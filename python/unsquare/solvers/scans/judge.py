@@ -44,7 +44,7 @@ def _moved(scan: Scan, fit: Fit) -> float:
 
 def _traded(scan: Scan, fit: Fit) -> float:
     """The error in x from a trend that the exposures should have, or should not."""
-    if "exposure" not in fit.learned or scan.is_spectral:
+    if "exposure" not in fit.learned or scan.A.is_spectral:
         return 0
     logs, basis = np.log(fit.exposure[scan.used]), trends(fit.places[scan.used], 2)
     trend = basis @ np.linalg.lstsq(basis, logs)[0]
@@ -53,8 +53,8 @@ def _traded(scan: Scan, fit: Fit) -> float:
 
 
 def _objections(scan: Scan, found: Evidence, error: float) -> Iterator[str]:
-    A, name = scan.A, "sines" if scan.is_spectral else "positions"
-    if scan.is_far and (looks := looks_centred(scan.frames.pattern)) != A.centered:
+    A, name = scan.A, scan.A.counted
+    if scan.A.is_far and (looks := looks_centred(scan.frames.pattern)) != A.centered:
         failed = (found.unpredicted or 0) >= limits.UNPREDICTED
         if failed or not A.centering_stated:
             where = "in the middle" if looks else "at the corners"
@@ -111,7 +111,7 @@ def looks_centred(pattern: np.ndarray) -> bool:
 def _parts(scan: Scan, found: Evidence) -> int:
     from scipy.ndimage import label
 
-    if scan.is_spectral:
+    if scan.A.is_spectral:
         return 1
     light = scan.overlaps(found.fit, scan.used).scatter(intensity(found.fit.modes))
     parts = label(light > 0.1 * light[found.view].min())[0]

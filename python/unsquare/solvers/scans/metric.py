@@ -104,26 +104,26 @@ def place_stiffness(scan: Scan, fit: Fit, rows: Array) -> Array:
     steepness = intensity(variation.slopes(fit.canvas)) / 4
     found = scan.overlaps(fit, rows).weigh(steepness, intensity(fit.modes)) * fit.exposure[rows]
     least = 1e-5 * scan.frames.levels[rows] * scan.frames.counts[rows]
-    return np.asarray(np.maximum(found, least) + (0 if scan.is_spectral else found.mean() / 2))
+    return np.asarray(np.maximum(found, least) + (0 if scan.A.is_spectral else found.mean() / 2))
 
 
 def canvas_and_probe(
     scan: Scan, fit: Fit, rows: Array, light: Array, prior: float
 ) -> dict[str, Part]:
     """``light`` is that of those frames on the canvas, and ``prior`` the stiffness that it adds."""
-    inside = scan.band(fit) if scan.is_spectral else 1
+    inside = scan.band(fit) if scan.A.is_spectral else 1
     parts = {"canvas": scaled(inside / np.sqrt(light + _DIM * light.max() + prior), fit.canvas)}
-    if not scan.is_spectral:
+    if not scan.A.is_spectral:
         parts["phase"] = slow_phase(scan, fit, fit.canvas, light)
     if "probe" not in fit.learned:
         return parts
     on_probe = np.maximum(scan.overlaps(fit, rows).gather(np.abs(fit.canvas) ** 2), 0)
-    if scan.is_spectral:
+    if scan.A.is_spectral:
         return parts | {"probe": smooth_pupil(fit.modes, on_probe + _DIM * on_probe.mean())}
     on_probe += _DIM * on_probe.max()
     parts["probe"] = scaled(on_probe**-0.5, fit.modes)
     return parts | (
-        {} if scan.is_far else {"probe phase": slow_phase(scan, fit, fit.modes, on_probe)}
+        {} if scan.A.is_far else {"probe phase": slow_phase(scan, fit, fit.modes, on_probe)}
     )
 
 

@@ -25,8 +25,8 @@ class Rounds:
         self._scan, self._fit, self._rows = scan, fit, rows
         self._held = replace(fit, learned=frozenset(), smoothness=0)
         light = scan.overlaps(fit, rows).scatter(intensity(fit.modes))
-        self._light = float(light[scan.band(fit) if scan.is_spectral else view].mean())
-        self._lit = view if scan.is_spectral else view[MARGIN:-MARGIN, MARGIN:-MARGIN]
+        self._light = float(light[scan.band(fit) if scan.A.is_spectral else view].mean())
+        self._lit = view if scan.A.is_spectral else view[MARGIN:-MARGIN, MARGIN:-MARGIN]
 
     def run(self, prior: Prior, unit: Callable[[Fit], float]) -> Fit:
         scan, fit, gradient = self._scan, self._held, np.empty_like(self._fit.canvas)
@@ -43,10 +43,8 @@ class Rounds:
         return self._fit.noise / self._light
 
     def nearest(self, start: Array, anchor: Anchor) -> Array:
-        fit, pulled = (
-            replace(self._held, canvas=self._canvas(start)),
-            replace(anchor, at=self._canvas(anchor.at)),
-        )
+        fit = replace(self._held, canvas=self._canvas(start))
+        pulled = replace(anchor, at=self._canvas(anchor.at))
         return self._scan.x(
             descend(self._scan, fit, self._rows, _STEPS, 0, anchor=pulled, told=False)[0]
         )
@@ -54,4 +52,4 @@ class Rounds:
     def _canvas(self, x: Array) -> Array:
         canvas = self._fit.canvas.copy()
         canvas[MARGIN:-MARGIN, MARGIN:-MARGIN] = self._scan.A.to_canvas(x)
-        return canvas * self._scan.band(self._fit) if self._scan.is_spectral else canvas
+        return self._scan.in_band(canvas, self._fit)

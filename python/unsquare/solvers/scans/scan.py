@@ -75,25 +75,16 @@ class Scan:
     used: Array = field(repr=False)
     """The frames that are not blank."""
 
-    @property
-    def is_spectral(self) -> bool:
-        """Whether the canvas is a spectrum."""
-        return self.A.lens == "pupil"
-
-    @property
-    def is_far(self) -> bool:
-        return not self.is_spectral and self.A.propagation is None
-
     def image(self, canvas: Array) -> Array:
         """What should be smooth, on a grid that `canvas_of` takes back."""
         return (
             self.A.from_canvas(canvas[MARGIN:-MARGIN, MARGIN:-MARGIN])
-            if self.is_spectral
+            if self.A.is_spectral
             else canvas
         )
 
     def canvas_of(self, image: Array) -> Array:
-        return np.pad(self.A.to_canvas(image), MARGIN) if self.is_spectral else image
+        return np.pad(self.A.to_canvas(image), MARGIN) if self.A.is_spectral else image
 
     def x(self, fit: Fit) -> Array:
         return self.A.from_canvas(fit.canvas[MARGIN:-MARGIN, MARGIN:-MARGIN])
@@ -113,6 +104,10 @@ class Scan:
         )
         point = np.eye(1, self.A.shape[1], dtype=self.A.dtype).reshape(self.A.signal_shape)
         return np.asarray(binary_dilation(passed) & (self.canvas_of(point) != 0))
+
+    def in_band(self, canvas: Array, fit: Fit) -> Array:
+        """A spectrum is cut to the `band`, and any other canvas is left as it is."""
+        return canvas * self.band(fit) if self.A.is_spectral else canvas
 
     def table(self, fit: Fit, rows: Array, steps: int | None) -> Array:
         room = np.subtract(fit.canvas.shape, self.A.pattern_shape) - 1
@@ -150,7 +145,7 @@ class Scan:
         A, dtype = self.A, self.A.dtype
         modes = modes / np.abs(modes).max()
         brightness = self.frames.levels[rows] / exposure[rows]
-        if self.is_spectral:
+        if self.A.is_spectral:
             # The frame that is lit most nearly head-on is a blurred picture of the amplitude.
             first = rows[
                 np.argmin(np.hypot(*(2 * places[rows] + A.pattern_shape - A.canvas_shape).T))
@@ -164,7 +159,7 @@ class Scan:
             fit = Fit(
                 canvas, (modes / times[0]).astype(dtype), places + MARGIN, exposure, exact=True
             )
-            return replace(fit, canvas=canvas * self.band(fit))
+            return replace(fit, canvas=self.in_band(canvas, fit))
         modes = modes * math.sqrt(brightness.mean() / intensity(modes).mean())
         whole = places is A.places
         places = places + MARGIN - (0 if whole else np.floor(places[rows].min(axis=0)))
@@ -179,7 +174,7 @@ class Scan:
     def sweep(self, fit: Fit, rows: Array, times: int | None = None, *, told: bool = True) -> Fit:
         """Passes of small batches, which find a rough fit much sooner than whole gradients do."""
         # One frame with a spectrum's bright peak at the pupil's edge would undo the rest.
-        if self.is_spectral:
+        if self.A.is_spectral:
             return fit
         fit = replace(fit, canvas=fit.canvas.copy(), modes=fit.modes.copy())
         data = self.frames.recording(fit.background)

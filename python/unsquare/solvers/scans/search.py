@@ -50,7 +50,7 @@ def search(scan: Scan, start: Fit, request: Request) -> Evidence:
         fit = steps.settle(fit, scan.used, _LONGEST)[0]
     else:
         # The bright frames of Fourier ptychography fit fairly well under any reading.
-        if scan.is_spectral or split.unpredicted(fit) > limits.DOUBTFUL:
+        if scan.A.is_spectral or split.unpredicted(fit) > limits.DOUBTFUL:
             trials = Trials(scan, start.exposure)
             found.other_axes, probe = trials.compare(start.modes, refine="probe" in request.allowed)
             if probe is not None:
@@ -66,7 +66,7 @@ def search(scan: Scan, start: Fit, request: Request) -> Evidence:
         found.overlap = float(np.median(neighbours(scan, fit if believed else start, scan.used)))
     found.view = gauge.view_of(scan, fit, scan.used)
     found.fit = gauge.levelled(scan, fit, found.view)
-    if settled and scan.is_far and "probe" in fit.learned:
+    if settled and scan.A.is_far and "probe" in fit.learned:
         given, refined = gauge.orthogonal(start.modes)[0], gauge.orthogonal(fit.modes)[0]
         twin = likeness(given[::-1, ::-1].conj(), refined)
         found.twin = twin > max(limits.TWIN[0], likeness(given, refined) + limits.TWIN[1])
@@ -91,13 +91,13 @@ class _Search:
         """Sweeps, and a few whole steps with what is plainly needed."""
         scan, split, request = self.scan, self.split, self.request
         fit = scan.sweep(start.learning(*request.allowed & {"probe"}), split.fitted)
-        if scan.is_spectral:
+        if scan.A.is_spectral:
             fit = descend(scan, fit, split.fitted, _STAGE, 0)[0]
         fit = self.with_noise(fit.learning(*request.required & OWN))
         if "background" in request.required:
             fit = self.changes.with_background(fit)
         # Positions that were free so early would take up the phases that are still missing.
-        fit = self.with_own(fit, set() if scan.is_spectral else {"exposure"}, limits.EARLY_GAIN)
+        fit = self.with_own(fit, set() if scan.A.is_spectral else {"exposure"}, limits.EARLY_GAIN)
         return self.with_noise(split.placed(descend(scan, fit, split.fitted, 12, 0)[0]))
 
     def best(self, rough: Fit) -> Fit:
@@ -105,7 +105,7 @@ class _Search:
         scan, spent, fit = self.scan, self.scan.meter.spent, self.choose(rough)
         faint = 0 < self.changes.smoothed(fit).smoothness < limits.FORCEFUL
         time = scan.meter.allows(scan.meter.spent - spent + _LONGEST)
-        if not (faint and time and scan.is_far and "probe" in fit.learned):
+        if not (faint and time and scan.A.is_far and "probe" in fit.learned):
             return fit
         gentle = replace(self.request, smoothing=0.25)
         other = _Search(self.split, self.changes.given, gentle).choose(rough)
@@ -115,11 +115,11 @@ class _Search:
         scan, split, given = self.scan, self.split, self.changes.given
         noisy = scan.detector.is_evident or fit.noise > limits.FAINT_NOISE
         fit = self.resettled(self.changes.smoothed(replace(fit, poisson=noisy)))
-        for name in ("exposure", "positions", "exposure")[: 3 - scan.is_spectral]:
+        for name in ("exposure", "positions", "exposure")[: 3 - scan.A.is_spectral]:
             if (freer := self.with_own(fit, {name}, limits.GAIN)).learned != fit.learned:
                 freer = self.resettled(freer)
                 scatter = np.std(np.log(freer.exposure / given.exposure)[split.fitted])
-                fit = fit if scan.is_spectral and scatter > limits.LAMPS else freer
+                fit = fit if scan.A.is_spectral and scatter > limits.LAMPS else freer
         if split.unpredicted(fit) >= 1:
             return fit
         fit = self.recentred(fit)
@@ -127,7 +127,7 @@ class _Search:
         wanted = max(
             limits.TELLING_FRAMES, limits.TELLING_VALUES // math.prod(scan.A.pattern_shape)
         )
-        if scan.is_spectral or len(scan.used) < 1.5 * wanted:
+        if scan.A.is_spectral or len(scan.used) < 1.5 * wanted:
             return self.try_changes(fit)
         part, rows = middle_of(scan, fit, wanted)
         inside = Split.of(replace(scan, used=rows), part, rows, 1.5 * limits.HELD_SHARE)
@@ -143,7 +143,7 @@ class _Search:
 
     def gains_by_prior(self, fit: Fit) -> bool:
         scan, rows, prior = self.scan, self.split.fitted, self.request.prior
-        if prior is None or not fit.smoothness or scan.is_spectral or not fit.poisson:
+        if prior is None or not fit.smoothness or scan.A.is_spectral or not fit.poisson:
             return False
         rounds = Rounds(scan, fit, rows, gauge.view_of(scan, fit, rows))
         return self.split.gain(fit, rounds.run(prior, self.request.unit)) > 0
@@ -171,7 +171,7 @@ class _Search:
         if not (dropped := fit.learned - changed.learned):
             return self.split.gain(fit, changed)
         rows = self.split.fitted
-        free_probe = "probe" in dropped and not self.scan.is_spectral
+        free_probe = "probe" in dropped and not self.scan.A.is_spectral
         noise = (fit.modes.size if free_probe else len(rows)) * fit.noise / 2
         before, after = (self.scan.sums(one, rows)[:, LOSS].sum() for one in (fit, changed))
         if after < self.request.tol**2 * self.scan.frames.counts[rows].sum():
@@ -239,7 +239,7 @@ class _Search:
             ):
                 fit = freed.learning(name)
         # Only a true shift has a true slope, unless the far field forgives it.
-        return replace(fit, exact=fit.exact or ("positions" in fit.learned and not scan.is_far))
+        return replace(fit, exact=fit.exact or ("positions" in fit.learned and not scan.A.is_far))
 
     def recentred(self, fit: Fit) -> Fit:
         """Move the probe in its window, if its tails fit better there. A descent hardly does."""
@@ -249,7 +249,7 @@ class _Search:
         def loss(at: Fit, chosen: Array) -> float:
             return float(scan.sums(at, chosen)[:, LOSS].sum())
 
-        for _ in range(3 * (scan.is_far and "probe" in fit.learned and scan.meter.allows(200))):
+        for _ in range(3 * (scan.A.is_far and "probe" in fit.learned and scan.meter.allows(200))):
             here, shift = loss(fit, few), np.zeros(2)
             for axis, step in enumerate(np.eye(2)):
                 ahead, behind = (loss(gauge.moved(fit, s * step), few) - here for s in (1, -1))

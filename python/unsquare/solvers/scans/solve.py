@@ -19,6 +19,7 @@ from unsquare.data.frames import Frames
 from unsquare.data.intensities import Intensities
 from unsquare.data.result import unsolved_fields
 from unsquare.operators import FreeSpace, Operator, Ptychography
+from unsquare.operators.ptychography import LEAST_SPAN
 from unsquare.operators.windows import Windowed, intensity
 from unsquare.solvers.call import Call
 from unsquare.solvers.joint import Meter
@@ -61,7 +62,7 @@ def solve_scan(call: Call) -> dict[str, Any]:
             views.append((fields["converged"], found.view))
     intensities.require_some_usable()
     view = np.logical_and.reduce([v for good, v in views if good] or [views[0][1]])
-    inner = None if A.lens == "pupil" else view[MARGIN:-MARGIN, MARGIN:-MARGIN].copy()
+    inner = None if A.is_spectral else view[MARGIN:-MARGIN, MARGIN:-MARGIN].copy()
     unlearned = dict.fromkeys({"background", "exposure"} - learned)
     return batch.finish(intensities.unusable) | unlearned | {"field_of_view": inner}
 
@@ -121,7 +122,8 @@ def _fields(scan: Scan, found: Evidence) -> dict[str, Any]:
 def make_scan(
     A: Windowed, frames: Frames, noise: Channel | None, entropy: int, threads: int, most: float
 ) -> Scan:
-    if A.lens == "probe" and len(A.places) > 1 and (span := np.ptp(A.places, axis=0).max()) < 1:
+    span = np.ptp(A.places, axis=0).max()
+    if not A.is_spectral and len(A.places) > 1 and span < LEAST_SPAN:
         raise ValueError(f"expected positions in pixels of x, but they span only {span:.3g}")
     detector = Detector.of(frames.sampled, frames.mean, noise, corrected=frames.corrected)
     rng = np.random.default_rng(entropy)
@@ -133,7 +135,7 @@ def _not_blank(A: Windowed, frames: Frames) -> Array:
 
     levels = frames.levels
     # In Fourier ptychography, frames beside the brightest are dark by right.
-    doubtful = np.flatnonzero((levels < limits.BLANK * levels.max()) & (A.lens != "pupil"))
+    doubtful = np.flatnonzero((levels < limits.BLANK * levels.max()) & (not A.is_spectral))
     lit = levels > 0
     if len(doubtful) and len(levels) > _NEAREST:
         around = KDTree(A.places).query(A.places[doubtful], _NEAREST + 1)[1]
@@ -155,7 +157,7 @@ def _in_user_units(scan: Scan, fit: Fit) -> tuple[Array, Array, Array]:
     A, level = scan.A, fit.exposure[scan.used].mean() if "exposure" in fit.learned else 1
     unit, x = math.sqrt(scan.frames.mean * level), scan.x(fit)
     modes = fit.modes * unit
-    if scan.is_spectral or "probe" not in fit.learned:
+    if scan.A.is_spectral or "probe" not in fit.learned:
         factor = math.sqrt(
             np.sum(intensity(modes.astype(complex))) * len(A.places) / A.squared_norm
         )

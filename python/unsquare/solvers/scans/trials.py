@@ -61,33 +61,28 @@ class Trial:
 class Trials:
     def __init__(self, scan: Scan, exposure: Array) -> None:
         self._scan, self._exposure = scan, exposure
-        places = scan.A.places
-        self._middle = np.median(places[scan.used], axis=0)
-        if scan.is_spectral:
-            self._middle = np.floor_divide(scan.A.canvas_shape, 2) - np.floor_divide(
-                scan.A.pattern_shape, 2
-            )
+        places, self._middle = scan.A.places, scan.A.middle(scan.used)
         nearest = scan.used[np.argsort(np.hypot(*(places[scan.used] - self._middle).T))]
-        rows = np.sort(nearest[: _FRAMES // (1 + scan.is_spectral)])
+        rows = np.sort(nearest[: _FRAMES // (1 + scan.A.is_spectral)])
         inner = nearest[1 : max(2, len(rows) * 3 // 5)]
         held = np.sort(scan.rng.choice(inner, max(1, len(inner) // 4), replace=False))
         self.split = Split(scan, np.setdiff1d(rows, held), held)
         # Dark-field frames tell most of the axes.
-        self._weights = 1 / (self.split.chance() + 1e-30) if scan.is_spectral else 1
+        self._weights = 1 / (self.split.chance() + 1e-30) if scan.A.is_spectral else 1
 
     def run(self, modes: Array, axes: Axes, *, refine: bool = True) -> Trial:
         scan, split = self._scan, self.split
         # In Fourier ptychography a step across is worth another angle than one down.
-        units = np.array(scan.A.pattern_shape) ** scan.is_spectral
+        units = np.array(scan.A.pattern_shape) ** scan.A.is_spectral
         offsets = ((scan.A.places - self._middle) / units)[:, axes.order] * axes.signs * units
         start = scan.start(
             modes, self._middle + offsets, np.r_[split.fitted, split.held], self._exposure
         )
-        start = start.learning(*["probe"] * (refine and not scan.is_spectral))
+        start = start.learning(*["probe"] * (refine and not scan.A.is_spectral))
         # Every trial meets the frames in one order.
         quiet = replace(scan, rng=np.random.default_rng(0))
         fit = quiet.sweep(start, split.fitted, _SWEEPS, told=False)
-        if scan.is_spectral:
+        if scan.A.is_spectral:
             fit = descend(scan, fit, split.fitted, 12, 0, told=False)[0]
             return Trial(axes, fit.modes, split.misfits(fit) * self._weights)
         return Trial(axes, fit.modes, split.rough_misfits(fit))
@@ -97,8 +92,8 @@ class Trials:
         scan, chance = self._scan, np.sum(self.split.chance() * self._weights)
         given = [self.run(orthogonal(modes)[:1], axes, refine=refine) for axes in Axes.every()]
         # In the far field, a twin probe reads the opposite axes just as well.
-        distinct = (axes for axes in Axes.every() if axes.signs[0] > 0 or not scan.is_far)
-        guessed = [self.guess(axes) for axes in distinct if refine and not scan.is_spectral]
+        distinct = (axes for axes in Axes.every() if axes.signs[0] > 0 or not scan.A.is_far)
+        guessed = [self.guess(axes) for axes in distinct if refine and not scan.A.is_spectral]
 
         def beats(a: Trial, b: Trial) -> bool:
             gains = b.misfits - a.misfits
@@ -109,10 +104,10 @@ class Trials:
             min(trials, key=lambda t: t.misfit)
             for trials in (given[:1] + guessed[:1], given + guessed)
         )
-        mirrored = scan.is_spectral and best.axes == Axes().opposite
+        mirrored = scan.A.is_spectral and best.axes == Axes().opposite
         if not beats(best, own) or best.axes == Axes() or mirrored:
             return [], None if own is given[0] else own.modes
-        if not (scan.is_far or scan.is_spectral):
+        if not (scan.A.is_far or scan.A.is_spectral):
             return [best.axes], None
         both = [trial for trial in given if trial.axes in (best.axes, best.axes.opposite)]
         return [trial.axes for trial in sorted(both, key=lambda t: t.misfit)], None
@@ -121,7 +116,7 @@ class Trials:
         """The best fit from the root of the mean pattern, which a far field needs to defocus."""
         scan, A = self._scan, self._scan.A
         pattern = filled(scan.frames.pattern)
-        if not scan.is_far:
+        if not scan.A.is_far:
             transfer = np.asarray(transfer_of(A.propagation, A.pattern_shape))
             probe = scipy.fft.ifft2(scipy.fft.fft2(np.sqrt(pattern)) * transfer.conj())
             return self.run(probe[np.newaxis].astype(A.dtype), axes)

@@ -9,6 +9,7 @@ from unsquare._arrays import Array, Shape
 from unsquare.files.cxi import beside, probe_offsets
 from unsquare.files.stored import FileError, Stored, sized
 from unsquare.files.units import METRES, scale_of, unit_named
+from unsquare.operators.ptychography import LEAST_SPAN
 from unsquare.stacks.optics import Optics
 from unsquare.stacks.scans.geometry import Geometry
 
@@ -46,8 +47,7 @@ def read_positions(
         stated = unit_named(stored.unit)
     if not (span := float(np.ptp(pairs, axis=-2).max())):
         raise FileError(f"{stored.label}: has only one position, so it is no scan")
-    # No scan lies within one pixel.
-    usual = next(filter(None, units), "m" if span < 1 else "px")
+    usual = next(filter(None, units), "m" if span < LEAST_SPAN else "px")
     units = [stated or unit or usual for unit in units]
     order, signs = list(options.axes.order), options.axes.signs
     pairs, units = pairs[..., order] * signs, [units[i] for i in order]
@@ -106,7 +106,7 @@ def _require_plausible(stored: Stored, pairs: Array, shape: Shape, unit: str) ->
     from scipy.spatial import KDTree
 
     distinct, span = np.unique(pairs, axis=0), np.ptp(pairs, axis=0).max()
-    if not 1 <= span < 1e12:
+    if not LEAST_SPAN <= span < 1e12:
         fault = f"span {span:.3g} pixels"
     elif (step := np.median(KDTree(distinct).query(distinct, [2])[0])) > _FARTHEST * max(shape):
         fault = f"are {step:.3g} pixels apart, with frames of {sized(shape)}"

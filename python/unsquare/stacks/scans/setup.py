@@ -12,6 +12,7 @@ from unsquare.files.joining import joined
 from unsquare.files.opening import open_array
 from unsquare.files.stored import FileError, Stored, blaming, sized
 from unsquare.operators import Ptychography
+from unsquare.operators.ptychography import covering_shape
 from unsquare.stacks.instrument import FOR_MASKS, find_items, in_precision
 from unsquare.stacks.items import Items, companion_framings, framings
 from unsquare.stacks.layout import Layout, refuse
@@ -94,7 +95,7 @@ def from_positions(
         modes.astype(complex), replace(layout, precision=layout.precision or "single")
     )
     span = np.ptp(pairs, axis=1).max(axis=0)
-    size = [int(n) for n in np.ceil(span - 1e-6) + shape]
+    size = covering_shape(span, shape)
     with blaming((probe or table).label):
         A = Ptychography(modes, pairs[0], propagation=geometry.propagation, shape=size)
     found = {role: _of_each(frames, first, role, items) for role in ("dark", "valid", "bad_pixels")}
