@@ -40,8 +40,12 @@ class SpectralPrediction:
 
 @dataclass(frozen=True, eq=False)
 class LampPrediction:
+    """What `lamp_prediction` expects of M_LAMP, for each δ."""
+
     overlap: Values
+    """The squared overlap of the dominant eigenvector with x."""
     eigenvalue: Values
+    """The signal's eigenvalue θ, which leaves the bulk when it passes one."""
 
 
 class _Iteration(NamedTuple):

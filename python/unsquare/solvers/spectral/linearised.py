@@ -53,7 +53,10 @@ def lamp_matrix(A: OperatorLike, y: ArrayLike, *, noise: Channel | None = None) 
 
 
 def tap_matrix(A: OperatorLike, y: ArrayLike, *, noise: Channel | None = None) -> LinearOperator:
-    """M_TAP = Aᴴ diag(T*) A − I of Maillard et al., with T* = j / (1 + j) cut off below at −40."""
+    """M_TAP = Aᴴ diag(``T*``) A − I of Maillard et al.
+
+    ``T*`` = j / (1 + j) is cut off below at −40.
+    """
     model = _linearise(A, y, noise)
     n, d = model.A.shape
     D = data_matrix(model.A, inverse()(1 + model.j))
