@@ -51,6 +51,17 @@ def test_a_simulated_photo_comes_back(name, options):
     np.testing.assert_allclose(solved(name), np.moveaxis(photo, -1, 0) / photo.max(), atol=2e-3)
 
 
+def test_a_gain_and_a_sigma_are_a_camera():
+    A, noise = (
+        us.CodedDiffraction(MASKS, centered=False),
+        us.CameraNoise(Y.mean() / 50, Y.mean() / 20),
+    )
+    np.save("y.npy", y := us.measure(A, X, noise, seed=0))
+    x = solved(f"y.npy {PLAIN} --gain {noise.gain} --sigma {noise.sigma}")
+    assert worst_error(x, us.reconstruct(A, y, noise=noise).x) < EXACT
+    assert worst_error(x, X) < 0.15
+
+
 def test_simulated_photons_are_counts_with_that_mean():
     np.save("x.npy", X)
     assert command("simulate x.npy -o data.h5 --photons 50 --seed 3") == 0
@@ -331,6 +342,7 @@ def test_only_force_replaces_and_never_an_input(capsys):
         (f"y.npy {PLAIN} --tol -1", ["tol"]),
         (f"y.npy {PLAIN} --seed -1", ["--seed"]),
         (f"y.npy {PLAIN} --sigma 0", ["sigma"]),
+        (f"y.npy {PLAIN} --gain 1 --noiseless", ["--noiseless", "--gain"]),
         (f"y.npy {PLAIN} -o out.xyz", ["out.xyz", ".h5"]),
         (f"y.npy {PLAIN} -o no/out.h5", ["not a folder"]),
         (f"y.npy {PLAIN} --plot out.xyz", ["out.xyz"]),

@@ -139,9 +139,9 @@ def _add_detector(parser: argparse.ArgumentParser) -> None:
         metavar="LEVEL|auto",
         help="a flat level to subtract",
     )
-    add = group.add_mutually_exclusive_group().add_argument
+    add = group.add_argument
     add("--gain", **POSITIVE, help="Poisson noise, a photon adding this; default: learn the noise")
-    add("--sigma", **POSITIVE, help="Gaussian noise, in the units of the intensities")
+    add("--sigma", **POSITIVE, help="Gaussian noise, in the intensities' units; with --gain, both")
     add("--noiseless", action="store_true", help="no noise")
 
 
@@ -194,11 +194,7 @@ def level(text: str) -> float | str:
 
 def run(arguments: argparse.Namespace) -> int:
     options = {name: value for name, value in vars(arguments).items() if name != "command"}
-    gain, sigma = options.pop("gain"), options.pop("sigma")
-    if options.pop("noiseless"):
-        options["noise"] = us.Noiseless()
-    elif gain is not None or sigma is not None:
-        options["noise"] = us.GaussianNoise(sigma) if gain is None else us.PoissonNoise(gain)
+    options["noise"] = _noise(options.pop("gain"), options.pop("sigma"), options.pop("noiseless"))
     names = [name for word in options["refine"] for name in word.split(",") if name]
     options["refine"] = "auto" if names == ["auto"] else () if names == ["none"] else names
     if options["plot"] == "":
@@ -212,6 +208,16 @@ def run(arguments: argparse.Namespace) -> int:
         drawn = np.isfinite(summary.residual).any()
         print(f"Saved {options['plot']}" if drawn else "No item was usable, so there is no plot")
     return 0 if summary.converged.all() else 3
+
+
+def _noise(gain: float | None, sigma: float | None, noiseless: bool) -> us.Channel | None:
+    if noiseless:
+        if gain is not None or sigma is not None:
+            raise ValueError("--noiseless goes with neither --gain nor --sigma")
+        return us.Noiseless()
+    if gain is None:
+        return None if sigma is None else us.GaussianNoise(sigma)
+    return us.PoissonNoise(gain) if sigma is None else us.CameraNoise(gain, sigma)
 
 
 def _report(summary: "Summary") -> None:
