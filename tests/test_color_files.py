@@ -120,3 +120,20 @@ def test_mistakes_are_named(capsys):
     assert "masks must be grey" in capsys.readouterr().err
     assert run(in_an_array(FRAMES, 4)) == 1
     assert "--color-axis cannot be 4" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("centring", ["", "--no-centered"])
+@pytest.mark.parametrize(
+    ("name", "option"), [("y.tif", "--color-axis 1"), ("y.npy", "--mask-slowest")]
+)
+def test_an_axis_that_was_mistaken_for_the_masks_is_named(name, option, centring, capsys):
+    np.save("masks.npy", A.masks[:3])
+    np.save("y.npy", frames := COUNTS.swapaxes(0, 1)[:3])
+    saved(frames, imagej=True, metadata={"axes": "TCYX"})
+    line = (
+        f"reconstruct {name} --masks masks.npy {centring} --real --max-passes 300 -o x.npy --force"
+    )
+    assert main(line.split()) in (1, 3)
+    assert f"run again with {option}." in "".join(capsys.readouterr())
+    assert main(f"{line} {option}".split()) == 0
+    assert "run again" not in capsys.readouterr().out

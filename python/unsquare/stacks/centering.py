@@ -71,7 +71,7 @@ def decide_centering(inputs: Inputs, settings: Settings) -> bool:
         assert isinstance(inputs.A, CodedDiffraction)
         if _is_lone(inputs.A):
             return _by_peak(inputs.A, settings, items)
-        return _vote(inputs.A, settings, items)
+        return _vote(inputs.A, settings, items, inputs.other_reading)
 
 
 def _by_light(solver: ScanChunkSolver, items: Iterable[dict[str, Array]]) -> bool:
@@ -94,14 +94,19 @@ def _by_peak(A: CodedDiffraction, settings: Settings, items: Iterable[dict[str, 
     return False
 
 
-def _vote(A: CodedDiffraction, settings: Settings, items: Iterable[dict[str, Array]]) -> bool:
+def _vote(
+    A: CodedDiffraction,
+    settings: Settings,
+    items: Iterable[dict[str, Array]],
+    other_reading: str | None,
+) -> bool:
     # A start would favour the reading that it was made with.
     trial = replace(settings, x0=None, tol=1e-3, max_passes=_TRIAL_PASSES, method="auto", refine=())
     items = ({name: values for name, values in item.items() if name != "x0"} for item in items)
     plain, centred = (ChunkSolver(with_centering(A, c), trial) for c in (False, True))
     solved = ((item, plain.solve(**item)[0]) for item in items)
     usable = (pair for pair in solved if pair[1]["passes"] > 0)
-    cause = "no item is usable"
+    cause, failures = "no item is usable", []
     for item, first in itertools.islice(usable, _MOST_ITEMS):
         vote = -_smoothness(first["x"])
         if not first["converged"]:
@@ -113,8 +118,13 @@ def _vote(A: CodedDiffraction, settings: Settings, items: Iterable[dict[str, Arr
         if vote:
             return vote > 0
         cause = "neither reading gives a clearly smooth image"
+        failures.append(not first["converged"])
         if not first["converged"]:
             cause = f"a trial solve failed ({first['message']})"
+    if other_reading and failures and all(failures):
+        raise ValueError(
+            f"no trial solve converged. {other_reading} Otherwise give --centered or --no-centered"
+        )
     raise ValueError(
         "cannot tell whether the zero frequency is in the middle of each pattern (--centered) or "
         f"first (--no-centered), since {cause}; give one of these flags"

@@ -11,7 +11,13 @@ from unsquare.operators.windows import Windowed
 from unsquare.stacks import colors
 from unsquare.stacks.benches.setup import BenchSetup, from_distances, is_bench
 from unsquare.stacks.companions import Companions
-from unsquare.stacks.instrument import from_masks, from_matrix, from_operator, without_masks
+from unsquare.stacks.instrument import (
+    find_items,
+    from_masks,
+    from_matrix,
+    from_operator,
+    without_masks,
+)
 from unsquare.stacks.items import Items
 from unsquare.stacks.layout import Layout, refuse
 from unsquare.stacks.optics import Optics
@@ -91,6 +97,28 @@ class Inputs:
     @property
     def setup(self) -> Setup | BenchSetup | None:
         return self.scan or self.bench
+
+    @property
+    def other_reading(self) -> str | None:
+        """If another axis of the patterns could count the masks, the option that says so."""
+        items, counted = self.patterns, self.A.counted or "patterns of an item"
+        frames, count = items.frames, self.A.pattern_count
+        if items.mask_axis is None or count == 1 or self.layout.mask_slowest:
+            return None
+        stored, axis = frames.stored, frames.stack_axes[items.mask_axis]
+        if stored.colors and stored.colors.axis == axis and colors.may_be_colors(stored):
+            with suppress(FileError):
+                find_items(colors.planes(stored)[0], self.layout, items.item_shape, count, "")
+                return (
+                    f"The {count} channels were taken for the {counted}. "
+                    f"If they are colours, run again with --color-axis {axis}."
+                )
+        if frames.counts[0] != count:
+            return None
+        return (
+            f"Axis {axis} was taken for the {counted}. "
+            f"If that is axis {frames.stack_axes[0]}, run again with --mask-slowest."
+        )
 
     def read(self, span: range) -> dict[str, Array]:
         """``y``, and the other arguments of `reconstruct` that differ from item to item."""

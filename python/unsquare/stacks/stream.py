@@ -296,6 +296,8 @@ def reconstruct_files(
     converged, residual = converged.reshape(batch), residual.reshape(batch)
     setup = inputs.setup
     reading, remedy = (setup.reading, setup.remedy(tally.message)) if setup else (None, None)
+    if not converged.any() and inputs.other_reading:
+        remedy = " ".join(filter(None, [inputs.other_reading, remedy]))
     return Summary(
         output,
         converged,
