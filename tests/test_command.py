@@ -1,4 +1,5 @@
 import dataclasses
+import inspect
 import json
 import shutil
 import subprocess
@@ -26,6 +27,9 @@ from problems import (
     solved,
     worst_error,
 )
+from unsquare.stacks.layout import Layout
+from unsquare.stacks.optics import Optics
+from unsquare.stacks.settings import Settings
 
 X, MASKS, Y = problem()
 EXACT = 1e-3
@@ -45,6 +49,17 @@ def test_a_simulated_photo_comes_back(name, options):
     Image.fromarray(photo).save("photo.png")
     assert command(f"simulate photo.png -o {name} {options}") == 0
     np.testing.assert_allclose(solved(name), np.moveaxis(photo, -1, 0) / photo.max(), atol=2e-3)
+
+
+def test_a_gain_and_a_sigma_are_a_camera():
+    A, noise = (
+        us.CodedDiffraction(MASKS, centered=False),
+        us.CameraNoise(Y.mean() / 50, Y.mean() / 20),
+    )
+    np.save("y.npy", y := us.measure(A, X, noise, seed=0))
+    x = solved(f"y.npy {PLAIN} --gain {noise.gain} --sigma {noise.sigma}")
+    assert worst_error(x, us.reconstruct(A, y, noise=noise).x) < EXACT
+    assert worst_error(x, X) < 0.15
 
 
 def test_simulated_photons_are_counts_with_that_mean():
@@ -327,6 +342,7 @@ def test_only_force_replaces_and_never_an_input(capsys):
         (f"y.npy {PLAIN} --tol -1", ["tol"]),
         (f"y.npy {PLAIN} --seed -1", ["--seed"]),
         (f"y.npy {PLAIN} --sigma 0", ["sigma"]),
+        (f"y.npy {PLAIN} --gain 1 --noiseless", ["--noiseless", "--gain"]),
         (f"y.npy {PLAIN} -o out.xyz", ["out.xyz", ".h5"]),
         (f"y.npy {PLAIN} -o no/out.h5", ["not a folder"]),
         (f"y.npy {PLAIN} --plot out.xyz", ["out.xyz"]),
@@ -420,3 +436,14 @@ def test_a_folder_takes_no_output_and_may_lack_no_frame(capsys):
     for number in range(4, 10):
         Path(f"frames/f{number}.tif").unlink()
     assert "between 3 and 10" in refusal(f"reconstruct frames {PLAIN} -o x.npy", capsys)
+
+
+def test_stacks_take_every_keyword_of_reconstruct_with_its_default():
+    def keywords(function):
+        parameters = inspect.signature(function).parameters.values()
+        return {p.name: p.default for p in parameters if p.default is not p.empty}
+
+    assert keywords(Settings) == keywords(us.reconstruct)
+    wanted = keywords(Settings) | keywords(Layout) | keywords(Optics)
+    del wanted["callback"]
+    assert wanted.items() <= keywords(us.reconstruct_files).items()

@@ -9,9 +9,9 @@ from unsquare._arrays import Array
 from unsquare.operators.windows import EXPOSURE, INDEX, NOISE, REST, SHIFT, intensity
 from unsquare.priors import variation
 from unsquare.solvers.joint import Joint
-from unsquare.solvers.refine import metric
-from unsquare.solvers.refine import scan as sums
-from unsquare.solvers.refine.scan import MARGIN, Fit, Scan
+from unsquare.solvers.scans import metric
+from unsquare.solvers.scans import scan as sums
+from unsquare.solvers.scans.scan import MARGIN, Fit, Scan
 from unsquare.solvers.turns import Anchor
 
 _KNEE = 0.02  # Of the usual modulus of x. Gentler slopes are smoothed as a parabola would.
@@ -29,7 +29,7 @@ def smoothing(scan: Scan, fit: Fit, light: Array) -> tuple[float, float]:
     """The weight and the knee of the total variation, for an object of this one's size."""
     power = np.abs(fit.canvas) ** 2
     size = math.sqrt(
-        power.sum() / scan.A.shape[1] if scan.is_spectral else np.average(power, weights=light)
+        power.sum() / scan.A.shape[1] if scan.A.is_spectral else np.average(power, weights=light)
     )
     return fit.smoothness * fit.noise / size, _KNEE * size
 
