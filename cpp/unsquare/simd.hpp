@@ -184,6 +184,17 @@ UNSQUARE_INLINE V shuffle(V a, V b, Pick /*pick*/) {
   }(std::make_index_sequence<sizeof a / sizeof a[0]>{});
 }
 
+// The sum of the lanes, in their own precision.
+template <class T, size_t Width = kLanes<T>>
+UNSQUARE_INLINE T fold_lanes(Vec<T> value) {
+  if constexpr (Width == 1) {
+    return value[0];
+  } else {
+    const Vec<T> upper = shuffle(value, value, [](size_t i) { return i + Width / 2; });
+    return fold_lanes<T, Width / 2>(value + upper);
+  }
+}
+
 // Reads `available` real values, or as many interleaved complex ones, up to one for each lane.
 template <class T>
 UNSQUARE_INLINE Pack<T> load_pack(const T* source, bool real, size_t available) {
