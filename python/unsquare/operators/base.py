@@ -254,12 +254,12 @@ class Operator(LinearOperator, ABC):
     def make_rough_gram(self, dtype: DType) -> Gram | None:
         return None
 
-    def iterative_gram(self, dtype: DType, probes: int) -> Gram:
+    def iterative_gram(self, dtype: DType, probes: int, steps: int = 30) -> Gram:
         """AᴴA known only by its products, and its spectrum from that many random signals."""
         backend, light = Cpu(thread_count(None)), self.relative_light
         even = light is None or light.var() < 0.05
         near = Identity() if light is None or even else Diagonalised(light, None, self.real_dtype)
-        return Iterative(self._gram_product(), (probes, self.shape[1]), dtype, backend, near)
+        return Iterative(self._gram_product(), (probes, self.shape[1]), steps, dtype, backend, near)
 
     def _gram_product(self) -> Callable[[Array, Backend], Array]:
         # A proxy, or the operator and its Gram would keep each other alive.

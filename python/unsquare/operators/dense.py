@@ -31,7 +31,9 @@ _BLAS_ITEMS = 4
 # Above this many unknowns, the d³ of a factorisation outweighs many solves by conjugate gradients.
 _LARGEST_FACTORISED = 2500
 # Above this many, it outweighs a few solves by L-BFGS, if the matrix is complex and tall.
-_QUICKLY_FACTORISED = 1000
+_QUICKLY_FACTORISED = 100
+# So many of Lanczos's steps show both ends of an easy spectrum, and any eigenvalue beyond them.
+_ROUGH_STEPS = 12
 
 
 class Dense(Operator):
@@ -110,7 +112,7 @@ class Dense(Operator):
         n, d = self.shape
         if self.is_real or n < d or not _QUICKLY_FACTORISED < d <= _LARGEST_FACTORISED:
             return None
-        gram = self.iterative_gram(dtype, probes=1)
+        gram = self.iterative_gram(dtype, probes=1, steps=_ROUGH_STEPS)
         easy = gram.lit_share == 1 and gram.eigenvalues[-1] < 15 * gram.eigenvalues[0]
         return gram if easy else None
 

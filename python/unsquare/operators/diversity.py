@@ -26,8 +26,8 @@ def _measure(A: Operator, gram: Gram, real: bool) -> float:
     delta, backend = n / d, Cpu(thread_count(None))
     if d < 4 or A.is_plainly_diverse(real=real):
         return 1.0
-    # A large operator needs few probes, and from four on a matrix would wake BLAS's threads.
-    probes = min(math.ceil(4000 / d), 2) if d >= 1000 else math.ceil(4000 / d)
+    # So many real numbers show the share to about 3%.
+    probes = math.ceil(2000 / (d if real else 2 * d))
     dtype = working_dtype(A.dtype, real=real)
     rng = np.random.default_rng(0)
     # Any white signal will do, and a short one repeated out of step with the axes is cheap to draw.

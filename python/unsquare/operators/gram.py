@@ -191,6 +191,7 @@ class Iterative(Gram):
         self,
         product: Callable[[Array, Backend], Array],
         probes: Shape,
+        steps: int,
         dtype: DType,
         backend: Backend,
         near: Gram,
@@ -201,7 +202,7 @@ class Iterative(Gram):
         v = standard_normal(np.random.default_rng(0), probes, dtype)
         v /= column(np.sqrt(backend.dots(v, v)), v)
         before = np.zeros_like(v)
-        steps = min(v.shape[1], 30)
+        steps = min(v.shape[1], steps)
         tridiagonal = np.zeros((len(v), steps + 1, steps + 1))
         for k in range(steps):
             w = product(v, backend)
@@ -217,9 +218,10 @@ class Iterative(Gram):
 
     def solve(self, q: Array, p: Array, rhs: Array, x: Array, backend: Backend) -> Array:
         residual = np.empty_like(x)
-        size = backend.combine(residual, (1, rhs), (-q, x), (-p, self._product(x, backend)))
-        goal = 1e-4 * size
-        direction, passes = residual.copy(), np.ones(len(x), int)
+        passes = np.full(len(x), int(warm := x.any()))
+        image = self._product(x, backend) if warm else x
+        size = backend.combine(residual, (1, rhs), (-q, x), (-p, image))
+        goal, direction = 1e-4 * size, residual.copy()
         while (active := (size > goal) & (passes < 100)).any():
             image = self._product(direction, backend)
             backend.combine(image, (q, direction), (p, image))
