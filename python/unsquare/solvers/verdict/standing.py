@@ -42,15 +42,19 @@ def is_plausible(case: Case, c: Candidate) -> bool:
     if is_modelled(case, c):
         return c.error < limits.MODELLED_ERROR
     if c.covered:
-        # Where the noise accounts for the whole misfit, no signal could show more evidence.
-        known = (c.informed or case.detector.known) and c.spare > c.fitted
-        noise = known and c.residual < limits.CHANCE and unexplained(case, c)[1] == 0
-        return (noise or c.evidence > limits.LOCAL_MINIMUM) and c.error < limits.FITTED_ERROR
+        evident = c.evidence > limits.LOCAL_MINIMUM or _leaves_only_noise(case, c)
+        return evident and c.error < limits.FITTED_ERROR
     if c.exact or not case.problem.noise.is_native:
         return True
     # Nothing says what chance can do here, but one amplitude for all the data must do worse.
     chance = case.problem.parts / limits.NEAR * case.detector.spread
     return c.spare >= limits.FEWEST_SPARE and c.residual < limits.CHANCE and c.variance < chance
+
+
+def _leaves_only_noise(case: Case, c: Candidate) -> bool:
+    """Then no signal could show more evidence."""
+    known = (c.informed or case.detector.known) and c.spare > c.fitted
+    return known and c.residual < limits.CHANCE and unexplained(case, c)[1] == 0
 
 
 def is_sound(case: Case, c: Candidate) -> bool:
