@@ -45,8 +45,8 @@ Shared<T> near_grid(const Array<T>& precision, const Shape& shape, const Shape& 
 
 // The table has a row of distance, shifts and exposure for each frame.
 template <class T>
-Setting<T> setting_of(const Array<double>& table) {
-  using Frame = Setting<T>::Frame;
+Arrangement<T> arrangement_of(const Array<double>& table) {
+  using Frame = Arrangement<T>::Frame;
   require(table.ndim() == 2 && table.size() > 0 && table.shape(1) * sizeof(double) == sizeof(Frame),
           "a table of frames");
   const auto* frames = reinterpret_cast<const Frame*>(table.data());
@@ -57,8 +57,8 @@ template <class T>
 std::unique_ptr<NearField<T>> near_field(const Shared<T>& grid, const Array<double>& table,
                                          const std::optional<Array<std::complex<T>>>& masks,
                                          const std::optional<Array<T>>& shown, size_t threads) {
-  Setting<T> setting = setting_of<T>(table);
-  const size_t count = setting.frames.size();
+  Arrangement<T> arrangement = arrangement_of<T>(table);
+  const size_t count = arrangement.frames.size();
   require(
       grid &&
           (masks ? std::cmp_equal(masks->size(), count * grid->points) : grid->camera && !shown) &&
@@ -70,16 +70,16 @@ std::unique_ptr<NearField<T>> near_field(const Shared<T>& grid, const Array<doub
                       shown ? shown->data() : nullptr, count, grid->points,
                       useful_threads(threads, count * grid->points));
   }
-  return std::make_unique<NearField<T>>(grid, std::move(modulator), std::move(setting));
+  return std::make_unique<NearField<T>>(grid, std::move(modulator), std::move(arrangement));
 }
 
 // Between one signal and the fields of the whole grid, a row for each frame.
 template <class T, bool Adjoint>
-void transform(const NearField<T>& self, const py::array& x, const py::array& z, size_t threads) {
+void propagate(const NearField<T>& self, const py::array& x, const py::array& z, size_t threads) {
   Rows<T> signal(x, self.signal_size());
   Rows<T> fields(z, self.signal_size());
   signal.expect(1, signal.real());
-  fields.expect(self.setting().frames.size(), false);
+  fields.expect(self.arrangement().frames.size(), false);
   require(self.grid()->camera.has_value(), "a near field");
   typename NearField<T>::Trip trip{.real = signal.real(), .threads = threads};
   if constexpr (Adjoint) {
@@ -90,25 +90,25 @@ void transform(const NearField<T>& self, const py::array& x, const py::array& z,
     trip.fields_out = fields.mutable_data();
   }
   const WithoutGil released;
-  self.travel(trip, self.setting());
+  self.travel(trip, self.arrangement());
 }
 
 template <class T>
-Setting<T> setting_for(const NearField<T>& self, const Array<double>& table,
-                       const Response<T>& response, T background) {
-  Setting<T> setting = setting_of<T>(table);
-  require(setting.frames.size() == self.setting().frames.size(), "a row for each frame");
-  setting.response = response;
-  setting.background = background;
-  return setting;
+Arrangement<T> arrangement_for(const NearField<T>& self, const Array<double>& table,
+                               const Response<T>& response, T background) {
+  Arrangement<T> arrangement = arrangement_of<T>(table);
+  require(arrangement.frames.size() == self.arrangement().frames.size(), "a row for each frame");
+  arrangement.response = response;
+  arrangement.background = background;
+  return arrangement;
 }
 
 // Returns each frame's sums, of the rule and of the bench.
 template <class T>
-py::tuple gradient(const NearField<T>& self, const BoundRule<T>& rule, const py::array& x,
-                   const std::optional<py::array>& out, const Array<double>& table,
-                   const Response<T>& response, T background, bool slopes,
-                   const std::optional<py::array>& waves, size_t threads) {
+py::tuple loss_and_gradients(const NearField<T>& self, const BoundRule<T>& rule, const py::array& x,
+                             const std::optional<py::array>& out, const Array<double>& table,
+                             const Response<T>& response, T background, bool slopes,
+                             const std::optional<py::array>& waves, size_t threads) {
   const Rows<T> input(x, self.signal_size());
   input.expect(1, false);
   typename NearField<T>::Trip trip{.input = input.data(),
@@ -124,10 +124,10 @@ py::tuple gradient(const NearField<T>& self, const BoundRule<T>& rule, const py:
     Rows<T> rows(*waves, self.signal_size());
     trip.waves = {rows.mutable_data(), rows.count() * rows.length()};
   }
-  const Setting<T> setting = setting_for(self, table, response, background);
+  const Arrangement<T> arrangement = arrangement_for(self, table, response, background);
   const auto totals = [&] {
     const WithoutGil released;
-    return self.travel(trip, setting);
+    return self.travel(trip, arrangement);
   }();
   return py::make_tuple(as_array(totals.of_rule), as_array(totals.of_frames));
 }
@@ -140,11 +140,11 @@ py::array amplitudes(const NearField<T>& self, const py::array& x, const Array<d
   input.expect(1, input.real());
   auto packed = Rows<T>::allocate(1, self.packed_size(), true);
   const Record<T> record({packed.mutable_data(), 0});
-  const Setting<T> setting = setting_for(self, table, response, background);
+  const Arrangement<T> arrangement = arrangement_for(self, table, response, background);
   {
     const WithoutGil released;
     self.travel({.input = input.data(), .real = input.real(), .threads = threads, .rule = &record},
-                setting);
+                arrangement);
   }
   return packed.array();
 }
@@ -225,9 +225,9 @@ void bind_near_field_in(py::module_& module) {
   module.def("near_grid", near_grid<T>, exact("precision"), "shape"_a, "pattern_shape"_a,
              "binning"_a, "sine"_a);
   precision_class<T, NearField<T>, Operator<T>>(module, "NearField")
-      .def("forward", transform<T, false>, "x"_a, "z"_a, "threads"_a)
-      .def("backward", transform<T, true>, "x"_a, "z"_a, "threads"_a)
-      .def("gradient", gradient<T>, "rule"_a, "x"_a, "out"_a, "table"_a, "response"_a,
+      .def("forward", propagate<T, false>, "x"_a, "z"_a, "threads"_a)
+      .def("backward", propagate<T, true>, "x"_a, "z"_a, "threads"_a)
+      .def("gradient", loss_and_gradients<T>, "rule"_a, "x"_a, "out"_a, "table"_a, "response"_a,
            "background"_a, "slopes"_a, "waves"_a, "threads"_a)
       .def("amplitudes", amplitudes<T>, "x"_a, "table"_a, "response"_a, "background"_a,
            "threads"_a);

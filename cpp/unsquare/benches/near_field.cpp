@@ -10,14 +10,14 @@ namespace unsquare {
 template <class T>
 class NearField<T>::Share {
  public:
-  Share(const NearField& owner, const Trip& trip, const Setting<T>& setting, Totals& totals,
+  Share(const NearField& owner, const Trip& trip, const Arrangement<T>& arrangement, Totals& totals,
         size_t slot, size_t threads)
       : owner_(owner),
         grid_(*owner.grid_),
         layout_(*grid_.layout),
         sizes_(layout_.sizes()),
         trip_(trip),
-        setting_(setting),
+        arrangement_(arrangement),
         totals_(totals),
         slot_(slot),
         threads_(threads),
@@ -61,7 +61,7 @@ class NearField<T>::Share {
       if (masked() && trip_.input != nullptr) modulate();
       if (grid_.camera) {
         // Neighbours in the same pose share their transfer function.
-        kept += add_ && frame().pose != setting_.frames[frame_ - 1].pose;
+        kept += add_ && frame().pose != arrangement_.frames[frame_ - 1].pose;
         if (room_->transfers.size() <= kept) room_->transfers.emplace_back();
         use(room_->transfers[kept]);
         if (trip_.input != nullptr) propagate<false>();
@@ -108,7 +108,7 @@ class NearField<T>::Share {
   }
 
   bool masked() const { return owner_.modulator_.has_value(); }
-  const Setting<T>::Frame& frame() const { return setting_.frames[frame_]; }
+  const Arrangement<T>::Frame& frame() const { return arrangement_.frames[frame_]; }
   size_t line() const { return std::max(sizes_.signal_length, owner_.length()); }
   size_t scratch_size() const { return sizes_.work + 3 * line(); }
   // The transforms are not normalised.
@@ -171,7 +171,7 @@ class NearField<T>::Share {
   }
 
   Codes<T> mask(size_t strip, const Scratch& s) const {
-    return owner_.modulator_->codes(frame_, strip, setting_.response, s.spare);
+    return owner_.modulator_->codes(frame_, strip, arrangement_.response, s.spare);
   }
 
   // With no masks the spectrum is shared, which leaves half of each round trip.
@@ -233,13 +233,13 @@ class NearField<T>::Share {
           : layout_.collect(strip, room_->plane.data(), window, s.work, false, s.wave);
       if (trip_.fields_out != nullptr) {
         layout_.write(strip, s.wave, 1, false, trip_.fields_out + first, false);
-      } else if (trip_.rule != nullptr && setting_.background == 0) {
+      } else if (trip_.rule != nullptr && arrangement_.background == 0) {
         rule_at(strip)({s.wave, length});
       } else if (trip_.rule != nullptr) {
         auto* const light = reinterpret_cast<Vec<T>*>(s.spare);
         for (size_t i = 0; i < length; ++i) light[i] = s.wave[i].norm();
         sums(strip)[kByStrayLight] +=
-            respond_to_light(light, length, setting_.background, s.fields, rule_at(strip));
+            respond_to_light(light, length, arrangement_.background, s.fields, rule_at(strip));
         for (size_t i = 0; i < length; ++i) s.wave[i] = s.wave[i] * light[i];
       }
       if (trip_.output != nullptr)
@@ -261,8 +261,8 @@ class NearField<T>::Share {
     each(camera.pieces(), threads_, [&](size_t row, const Scratch& s) {
       camera.bin(row, points, reinterpret_cast<T*>(s.spare));
       sums(row)[kByStrayLight] +=
-          respond_to_light(reinterpret_cast<Vec<T>*>(s.spare), camera.length(), setting_.background,
-                           s.fields, rule_at(row));
+          respond_to_light(reinterpret_cast<Vec<T>*>(s.spare), camera.length(),
+                           arrangement_.background, s.fields, rule_at(row));
       camera.unbin(row, reinterpret_cast<T*>(s.spare), points);
     });
     if (trip_.output == nullptr) return;
@@ -288,7 +288,7 @@ class NearField<T>::Share {
   const Layout<T>& layout_;
   const Layout<T>::Sizes& sizes_;
   const Trip& trip_;
-  const Setting<T>& setting_;
+  const Arrangement<T>& arrangement_;
   Totals& totals_;
   size_t slot_, threads_;
   std::unique_ptr<Workspace> room_;
@@ -299,7 +299,8 @@ class NearField<T>::Share {
 };
 
 template <class T>
-NearField<T>::Totals NearField<T>::travel(const Trip& asked, const Setting<T>& setting) const {
+NearField<T>::Totals NearField<T>::travel(const Trip& asked,
+                                          const Arrangement<T>& arrangement) const {
   Trip trip = asked;
   const size_t cost = 2 * sizes().cost * grid_->frequencies;
   const size_t threads = useful_threads(asked.threads, frames() * cost);
@@ -315,7 +316,7 @@ NearField<T>::Totals NearField<T>::travel(const Trip& asked, const Setting<T>& s
                 Sums::Zero(kBenchSums, as_index(frames() * parts))};
   std::deque<Share> shares;
   for (size_t i = 0; i < count; ++i) {
-    shares.emplace_back(*this, trip, setting, totals, i, count > 1 ? 1 : trip.threads);
+    shares.emplace_back(*this, trip, arrangement, totals, i, count > 1 ? 1 : trip.threads);
   }
   const Pack<T>* source = shares[0].prepare();
   parallel_for(count, count, [&](size_t i, size_t /*slot*/) {
@@ -338,7 +339,7 @@ Sums NearField<T>::pass(const Block<T>& block, const Rule<T>& rule) const {
                     .threads = block.threads,
                     .rule = &rule,
                     .item = item};
-    sums.col(as_index(index)) = travel(trip, setting_).of_rule.rowwise().sum();
+    sums.col(as_index(index)) = travel(trip, arrangement_).of_rule.rowwise().sum();
   }
   return sums;
 }

@@ -34,7 +34,7 @@ struct Grid {
 
 // The rest of the instrument, for one pass. The model is exposure · Σ|z|² + background.
 template <class T>
-struct Setting {
+struct Arrangement {
   struct Frame {
     Pose pose;
     double exposure;
@@ -74,18 +74,18 @@ class NearField final : public Operator<T> {
   };
 
   NearField(std::shared_ptr<const Grid<T>> grid, std::optional<Modulator<T>> modulator,
-            Setting<T> setting)
-      : Operator<T>(grid->points, setting.frames.size() *
+            Arrangement<T> arrangement)
+      : Operator<T>(grid->points, arrangement.frames.size() *
                                       (grid->camera ? grid->camera->pixels() : grid->frequencies)),
         grid_(std::move(grid)),
         modulator_(std::move(modulator)),
-        setting_(std::move(setting)) {}
+        arrangement_(std::move(arrangement)) {}
 
   const std::shared_ptr<const Grid<T>>& grid() const { return grid_; }
-  const Setting<T>& setting() const { return setting_; }
+  const Arrangement<T>& arrangement() const { return arrangement_; }
   size_t packed_size() const override { return frames() * pieces() * length() * kLanes<T>; }
 
-  Totals travel(const Trip& trip, const Setting<T>& setting) const;
+  Totals travel(const Trip& trip, const Arrangement<T>& arrangement) const;
   Sums pass(const Block<T>& block, const Rule<T>& rule) const override;
 
  private:
@@ -107,7 +107,7 @@ class NearField final : public Operator<T> {
   class Share;
 
   void visit_packs(size_t threads, const Operator<T>::Visitor& visit) const override;
-  size_t frames() const { return setting_.frames.size(); }
+  size_t frames() const { return arrangement_.frames.size(); }
   const Layout<T>::Sizes& sizes() const { return grid_->layout->sizes(); }
   // Of one frame's packed order.
   size_t pieces() const { return grid_->camera ? grid_->camera->pieces() : sizes().pattern_strips; }
@@ -115,7 +115,7 @@ class NearField final : public Operator<T> {
 
   std::shared_ptr<const Grid<T>> grid_;
   std::optional<Modulator<T>> modulator_;
-  Setting<T> setting_;
+  Arrangement<T> arrangement_;
   mutable Stash<Workspace> workspaces_;
 };
 

@@ -18,17 +18,17 @@ struct CameraPosterior : Setting<T> {
     const Values<T> bright = at_least(y, T{0});
     const Values<T> root = square_root(bright);
     const Values<T> variance = read + gain * (bright + gain);
-    const Window<T> window =
-        find_window<T>(*this, a, bright, variance, [&](Values<T> r) UNSQUARE_INLINE_LAMBDA {
+    const Peak<T> peak =
+        find_peak<T>(*this, a, bright, variance, [&](Values<T> r) UNSQUARE_INLINE_LAMBDA {
       const Values<T> precision = 2 / (gain * r * r + read);
       const Values<T> towards_root = precision * r * (root + r);
       return Spring<T>{towards_root + precision * (bright - y), towards_root * root};
     });
-    const Values<T> c = window.centre;
+    const Values<T> c = peak.centre;
     const Values<T> precision = 1 / (gain * c * c + read);
     // Negative if y is below −b. Cutting that off would bias the mean.
     const Values<T> counts = gain * y + read;
-    return integrate<T>(*this, a, window, [&](Values<T> r) UNSQUARE_INLINE_LAMBDA {
+    return integrate<T>(*this, a, peak, [&](Values<T> r) UNSQUARE_INLINE_LAMBDA {
       const Values<T> change = (r - c) * (r + c) * precision;
       const Values<T> exponent = change * (y - c * c - counts * change * curving(gain * change));
       return Likelihood<T>{exponent, Values<T>{} + 1};

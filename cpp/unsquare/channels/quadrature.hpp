@@ -11,7 +11,7 @@ struct Spring {
   Values<T> stiffness, pull;
 };
 
-// factor · exp(exponent), over the same at the window's centre.
+// factor · exp(exponent), over the same at the peak's centre.
 template <class T>
 struct Likelihood {
   Values<T> exponent, factor;
@@ -19,14 +19,14 @@ struct Likelihood {
 
 // Where the posterior of r lies.
 template <class T>
-struct Window {
+struct Peak {
   Values<T> centre, deviation;
 };
 
 // `y` is an intensity of about that `variance`, and `spring_at(r)` describes its likelihood.
 template <class T, class SpringAt>
-UNSQUARE_INLINE Window<T> find_window(const Setting<T>& setting, Values<T> a, Values<T> y,
-                                      Values<T> variance, SpringAt spring_at) {
+UNSQUARE_INLINE Peak<T> find_peak(const Setting<T>& setting, Values<T> a, Values<T> y,
+                                  Values<T> variance, SpringAt spring_at) {
   const T k = setting.beta() / setting.variance;
   const Values<T> prior = a * a + setting.variance;
   const Values<T> spread = (2 / k) * (prior + a * a);
@@ -43,21 +43,21 @@ UNSQUARE_INLINE Window<T> find_window(const Setting<T>& setting, Values<T> a, Va
 }
 
 template <class T, class LikelihoodAt>
-UNSQUARE_INLINE Moments<T> integrate(const Setting<T>& setting, Values<T> a,
-                                     const Window<T>& window, LikelihoodAt likelihood_at) {
+UNSQUARE_INLINE Moments<T> integrate(const Setting<T>& setting, Values<T> a, const Peak<T>& peak,
+                                     LikelihoodAt likelihood_at) {
   // For a Gaussian, both the spacing and the tails then cost under 1e-4 of the variance.
   constexpr int kNodes = 8;
   constexpr T kReach = 4.6;
   const T k = setting.beta() / setting.variance;
-  const Values<T> below = at_most(kReach * window.deviation, window.centre);
-  const Values<T> step = (below + kReach * window.deviation) / kNodes;
-  const Values<T> gap = window.centre - a;
+  const Values<T> below = at_most(kReach * peak.deviation, peak.centre);
+  const Values<T> step = (below + kReach * peak.deviation) / kNodes;
+  const Values<T> gap = peak.centre - a;
   Values<T> total{};
   Values<T> first{};
   Values<T> second{};
   for (int node = 0; node < kNodes; ++node) {
     const Values<T> offset = step * (static_cast<T>(node) + T{0.5}) - below;
-    const Values<T> r = window.centre + offset;
+    const Values<T> r = peak.centre + offset;
     const Likelihood<T> likelihood = likelihood_at(r);
     const Values<T> exponent = likelihood.exponent - k * offset * (gap + offset / 2);
     const Values<T> doubt = phase_doubt<T>(k * a * r, setting.real);
@@ -66,7 +66,7 @@ UNSQUARE_INLINE Moments<T> integrate(const Setting<T>& setting, Values<T> a,
                        (setting.real ? 1 / (2 - doubt) : r * phase_mass<T>(k * a * r));
     if (node == 0 && !setting.real) {
       // Euler and Maclaurin's correction, where the weight rises from r = 0 in a straight line.
-      weight = where(below < window.centre, weight, weight * (T{11} / 12));
+      weight = where(below < peak.centre, weight, weight * (T{11} / 12));
     }
     const Values<T> lost = r * doubt;
     const Values<T> along = offset - lost;
@@ -75,7 +75,7 @@ UNSQUARE_INLINE Moments<T> integrate(const Setting<T>& setting, Values<T> a,
     second = second + weight * (along * along + lost * (2 * r - lost));
   }
   const Values<T> move = first / total;
-  return {window.centre + move, second / total - move * move};
+  return {peak.centre + move, second / total - move * move};
 }
 
 }  // namespace unsquare

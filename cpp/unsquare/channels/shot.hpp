@@ -19,16 +19,16 @@ struct ShotPosterior : Setting<T> {
     const Values<T> root = square_root(size);
     const auto lit = size > 0;
     const Values<T> variance = this->noise * (size + this->noise);
-    const Window<T> window =
-        find_window<T>(*this, a, size, variance, [&](Values<T> r) UNSQUARE_INLINE_LAMBDA {
+    const Peak<T> peak =
+        find_peak<T>(*this, a, size, variance, [&](Values<T> r) UNSQUARE_INLINE_LAMBDA {
       const Values<T> inverse = 1 / r;
       const Values<T> ratio = at_most(root * inverse, T{1e3});
       const Values<T> stiffness = precision * (1 + ratio) * (1 + ratio * ratio);
       return Spring<T>{where(lit, stiffness, 2 * square + linear * inverse), stiffness * root};
     });
-    const Values<T> c = window.centre;
+    const Values<T> c = peak.centre;
     const Values<T> misfit_there = size / c - c;
-    return integrate<T>(*this, a, window, [&](Values<T> r) UNSQUARE_INLINE_LAMBDA {
+    return integrate<T>(*this, a, peak, [&](Values<T> r) UNSQUARE_INLINE_LAMBDA {
       const Values<T> inverse = 1 / r;
       const Values<T> misfit = size * inverse - r;
       const Values<T> gaussian = precision / 2 * (misfit_there - misfit) * (misfit_there + misfit);

@@ -29,7 +29,7 @@ struct Extent {
   size_t count() const { return last - first; }
 };
 
-struct Block {
+struct Patch {
   size_t corner;
   uint8_t top, bottom, left, right;
 
@@ -44,8 +44,8 @@ struct Tiling {
   size_t bands() const { return planes * bands_in_plane(); }
 
   // Each shift (k, 3k mod 8) covers every point once.
-  std::vector<Block> blocks(size_t band) const {
-    std::vector<Block> found;
+  std::vector<Patch> blocks(size_t band) const {
+    std::vector<Patch> found;
     found.reserve(cells_in_band() * cells(width) * kShifts);
     const size_t plane = band / bands_in_plane();
     const size_t first = band % bands_in_plane() * cells_in_band();
@@ -78,7 +78,7 @@ class BlockLanes {
   Vec<T>* data() { return values_.data(); }
   Vec<T>& operator()(size_t point, size_t part) { return values_[point * Parts + part]; }
 
-  void gather(const T* image, size_t width, std::span<const Block> blocks) {
+  void gather(const T* image, size_t width, std::span<const Patch> blocks) {
     for (size_t lane = 0; lane < kLanes<T>; ++lane) {
       const T* const corner = image + blocks[std::min(lane, blocks.size() - 1)].corner * Parts;
       unroll<kBlockSide>([&](auto i) UNSQUARE_INLINE_LAMBDA {
@@ -93,7 +93,7 @@ class BlockLanes {
     }
   }
 
-  void add_to(T* image, size_t width, std::span<const Block> blocks) {
+  void add_to(T* image, size_t width, std::span<const Patch> blocks) {
     for (size_t at = 0; at < kSize; at += kLanes<T>) {
       Tile<T> tile;
       unroll<kLanes<T>>([&](auto i) UNSQUARE_INLINE_LAMBDA { tile[i] = values_[at + i]; });
@@ -101,7 +101,7 @@ class BlockLanes {
       unroll<kLanes<T>>([&](auto i) UNSQUARE_INLINE_LAMBDA { store(row(i, 0) + at, tile[i]); });
     }
     for (size_t lane = 0; lane < blocks.size(); ++lane) {
-      const Block& block = blocks[lane];
+      const Patch& block = blocks[lane];
       T* const corner = image + block.corner * Parts;
       const bool whole = block.left == 0 && block.right == kBlockSide;
       for (size_t i = block.top; i < block.bottom; ++i) {

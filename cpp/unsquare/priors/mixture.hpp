@@ -50,7 +50,7 @@ class BandDenoiser {
   void run(const MixtureImage<T>& image, const Tiling& tiling, size_t band,
            ClassSums<double>* totals) {
     sums_ = {};
-    const std::vector<Block> all = tiling.blocks(band);
+    const std::vector<Patch> all = tiling.blocks(band);
     for (size_t first = 0; first < all.size(); first += kLanes<T>) {
       denoise(image, tiling.width,
               std::span(all).subspan(first, std::min(kLanes<T>, all.size() - first)));
@@ -73,7 +73,7 @@ class BandDenoiser {
   // As many classes as the registers hold.
   static constexpr size_t kTogether = kVectorBytes == 64 ? 16 : 8;
 
-  void denoise(const MixtureImage<T>& image, size_t width, std::span<const Block> blocks) {
+  void denoise(const MixtureImage<T>& image, size_t width, std::span<const Patch> blocks) {
     Vec<T> share{};
     Vec<T> scale = share + 1 / image.deviation;
     for (size_t lane = 0; lane < blocks.size(); ++lane) {
