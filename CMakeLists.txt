@@ -39,6 +39,10 @@ find_package(Eigen3 CONFIG REQUIRED PATHS ${EIGEN_PREFIX} NO_DEFAULT_PATH)
 
 file(GLOB_RECURSE CORE_SOURCES CONFIGURE_DEPENDS cpp/*.cpp)
 list(FILTER CORE_SOURCES EXCLUDE REGEX "/cpu\\.cpp$")
+# The bindings are compiled as one file, since each would instantiate much the same of pybind11.
+set(BINDINGS ${CORE_SOURCES})
+list(FILTER BINDINGS INCLUDE REGEX "/cpp/bindings/[^/]*$")
+set_source_files_properties(${BINDINGS} PROPERTIES UNITY_GROUP bindings)
 
 # GCC 12 warns falsely inside its own AVX-512 header, as Eigen uses it.
 set(GCC_OPTIONS -fcx-limited-range -Wno-uninitialized -Wno-maybe-uninitialized -Wno-array-bounds)
@@ -64,6 +68,7 @@ foreach(name IN LISTS UNSQUARE_ISAS)
     message(FATAL_ERROR "UNSQUARE_ISAS has '${name}'; this target has ${KNOWN_ISAS}")
   endif()
   pybind11_add_module(_core_${name} NO_EXTRAS ${CORE_SOURCES})
+  set_target_properties(_core_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   target_include_directories(_core_${name} PRIVATE cpp)
   target_include_directories(_core_${name} SYSTEM PRIVATE ${FFTW_INCLUDE_DIR})
   target_compile_definitions(_core_${name} PRIVATE UNSQUARE_MODULE=_core_${name} EIGEN_MPL2_ONLY)
