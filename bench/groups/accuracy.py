@@ -16,11 +16,11 @@ from ..timing import once
 CASES = [
     ("white, complex", white, 3, None, GOAL),
     ("white, real", partial(white, dtype=np.float32), 2, None, GOAL),
-    ("`camera`", photo, 1, None, 0.0065),
-    ("complex image", complex_photo, 1, None, 0.072),
-    ("complex image", complex_photo, 2, None, 0.0085),
-    ("`camera`", photo, 1, 10, 0.095),
-    ("`camera`", photo, 4, 1, 0.11),
+    ("`camera`", photo, 1, None, 0.0005),
+    ("complex image", complex_photo, 1, None, 0.018),
+    ("complex image", complex_photo, 2, None, 0.0001),
+    ("`camera`", photo, 1, 10, 0.069),
+    ("`camera`", photo, 4, 1, 0.083),
     ("white, complex", white, 4, 100, 1.05 * 0.0612),
 ]
 

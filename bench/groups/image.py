@@ -17,7 +17,7 @@ from ..timing import once
 # A name, a signal, its shape, and the target against solvephase.
 HEADLINES = [
     ("complex image", complex_photo, (512, 512), 50),
-    ("white signal", white, (512, 512), 15),
+    ("white signal", white, (512, 512), 25),
 ]
 UNTUNED = [
     ("`coins`, real", partial(photo, name="coins"), (256, 256), 50),
@@ -28,6 +28,12 @@ UNTUNED = [
         (256, 256),
         50,
     ),
+    (
+        "`coffee` and `brick`",
+        partial(complex_photo, modulus="coffee", phase="brick"),
+        (400, 480),
+        25,
+    ),
     ("`cell` and `moon`", partial(complex_photo, modulus="cell", phase="moon"), (451, 533), 50),
     (
         "`retina` and `coffee`",
@@ -36,7 +42,7 @@ UNTUNED = [
         50,
     ),
     ("complex image", complex_photo, (32, 32), 1),
-    ("complex image", complex_photo, (64, 64), 1),
+    ("complex image", complex_photo, (64, 64), 5),
 ]
 ALONE = [
     ("complex image", complex_photo, (2048, 2048)),

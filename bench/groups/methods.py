@@ -84,8 +84,6 @@ def channels(run: Run, A: us.CodedDiffraction, x: np.ndarray) -> Iterator[Row]:
     for name, noise, given in cases:
         y = us.measure(A, x, noise, seed=1)
         yield row(run, name, A, x, y, {"noise": noise if given else None}, goal=None)
-    x = complex_photo((6, 6) if run.quick else (32, 32))
-    A = diffraction(x.shape)
     y = us.measure(A, x, Laplace(), seed=1)
     yield row(run, "a user's `Channel`", A, x, y, {"noise": Laplace()}, goal=None)
 
@@ -134,10 +132,11 @@ def operators(run: Run) -> Iterator[Row]:
         x = white(A.signal_shape, A.dtype)
         yield row(run, f"{name}, δ = 4", A, x, us.measure(A, x), {"real": A.is_real})
 
-    for d in run.few([64, 1024]):
+    for d in run.few([64, 256, 1024, 2048]):
         matrix, x = us.Dense.gaussian(4 * d, d, **single).matrix, white((d,))
         y = us.measure(matrix, x)
         peers = {name: peer for name, peer in run.peers.items() if name == "solvephase"}
         recipes = {name: peer.recipes(matrix, y) for name, peer in peers.items()}
         case = f"{d}, from a Gaussian matrix, δ = 4"
-        yield solve_row(run, case, partial(us.reconstruct, matrix, y), x, recipes=recipes)
+        solve = partial(us.reconstruct, matrix, y)
+        yield solve_row(run, case, solve, x, recipes=recipes, at_least={"solvephase": 2})
