@@ -21,6 +21,10 @@ CLAIMS = {
     "stack_from_files": lambda s: s.summary.converged.all() and worst_error(s.x, s.film) < 0.03,
     "theory_and_simulation": lambda s: np.allclose(s.simulated, s.predicted, rtol=0, atol=0.04),
     "your_own_model": lambda s: np.abs(s.informed.x - s.x).max() < np.abs(s.plain.x - s.x).mean(),
+    "own_instrument": lambda s: all(
+        result.converged and np.isclose(result.error_estimate, error, rtol=0.25)
+        for result, error in zip(s.results, s.errors, strict=True)
+    ),
 }
 
 
