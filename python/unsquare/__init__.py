@@ -42,7 +42,7 @@ from unsquare.solvers.spectral.linearised import lamp_matrix, linearised_amp, ta
 from unsquare.solvers.spectral.spectral import spectral
 from unsquare.stacks.lazy import LazyResult, lazy_on_dask
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 reconstruct = lazy_on_dask(_reconstruct)
 
