@@ -114,7 +114,7 @@ def spectral():
         "trimming": us.preprocess.trimming(),
     }
     figure, (weights, overlaps, picture) = panels(3.4, 3.4, 2.6)
-    levels, deltas = np.linspace(0, 4, 400), np.linspace(1.5, 12, 100)
+    levels, deltas = np.linspace(0, 11, 1100), np.linspace(1.5, 12, 100)
     for (name, T), colour in zip(choices.items(), COLOURS, strict=False):
         weights.plot(levels, T(levels), color=colour, label=name)
         predicted = us.theory.predicted_overlap(T, deltas, ensemble="orthogonal")
@@ -125,7 +125,7 @@ def spectral():
             overlaps.plot(count, us.squared_overlap(found, x), "o", color=colour, markersize=4)
             if count == 4 and name.startswith("mild"):
                 show(picture, found.real, "The default, from 4 patterns", vmin=0, vmax=1)
-    weights.set(title="The weights", xlabel="y over its mean", ylabel="T(y)", ylim=(-5, 3))
+    weights.set(title="The weights", xlabel="y over its mean", ylabel="T(y)", ylim=(-9, 10))
     weights.legend(frameon=False, loc="lower right")
     overlaps.set(title="Theory, and a photo", xlabel="patterns, δ", ylabel="squared overlap ρ²")
     save(figure, "spectral.png")
@@ -240,7 +240,7 @@ def dark_values():
         ax.plot([0, 0, 0.25], [0, 1, np.exp(-0.25)], color="black", lw=1, label="no noise")
         ax.set(title=type(noise).__name__, xlabel="y over its mean", ylim=(0, 1.4))
     axes[0].set_ylabel("density")
-    axes[0].legend(frameon=False, loc="upper left")
+    axes[0].legend(frameon=False, loc="upper left", ncols=2, handlelength=1, columnspacing=1)
     save(figure, "dark-values.png")
 
 
