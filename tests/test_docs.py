@@ -151,3 +151,8 @@ def test_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w-]", "", t.lower().replace(" ", "-")) for t in titles]
+
+
+def test_the_pages_name_this_version():
+    assert re.findall(r"^## (\d.*)", PAGES["CHANGELOG.md"], re.MULTILINE)[0] == us.__version__
+    assert set(re.findall(r"unsquare-([\d.]+\d)", PAGES["docs/install.md"])) == {us.__version__}
