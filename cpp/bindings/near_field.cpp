@@ -59,11 +59,11 @@ std::unique_ptr<NearField<T>> near_field(const Shared<T>& grid, const Array<doub
                                          const std::optional<Array<T>>& shown, size_t threads) {
   Arrangement<T> arrangement = arrangement_of<T>(table);
   const size_t count = arrangement.frames.size();
-  require(
-      grid &&
-          (masks ? std::cmp_equal(masks->size(), count * grid->points) : grid->camera && !shown) &&
-          (!shown || shown->size() == masks->size()),
-      "a mask for each frame");
+  require(grid &&
+              (masks ? std::cmp_equal(masks->size(), count * grid->points)
+                     : grid->camera.has_value()) &&
+              (!shown || (masks && shown->size() == masks->size())),
+          "a mask for each frame");
   std::optional<Modulator<T>> modulator;
   if (masks) {
     modulator.emplace(*grid->layout, reinterpret_cast<const T*>(masks->data()),

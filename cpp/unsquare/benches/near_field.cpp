@@ -171,6 +171,7 @@ class NearField<T>::Share {
   }
 
   Codes<T> mask(size_t strip, const Scratch& s) const {
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): only the ways with masks come here.
     return owner_.modulator_->codes(frame_, strip, arrangement_.response, s.spare);
   }
 
@@ -249,6 +250,7 @@ class NearField<T>::Share {
 
   // A pixel's points may lie in several strips, so the light goes by way of the user's order.
   void detect_binned() const {
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): only a camera bins.
     const Camera<T>& camera = *grid_.camera;
     const size_t length = sizes_.signal_length;
     T* const points = room_->light.data();

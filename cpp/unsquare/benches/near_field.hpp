@@ -65,7 +65,8 @@ class NearField final : public Operator<T> {
     size_t item = 0;
     T* fields_out = nullptr;
     const T* fields_in = nullptr;
-    bool slopes = false;   // Whether to sum those of the space.
+    bool slopes = false;  // Whether to sum those of the space.
+    // NOLINTNEXTLINE(readability-redundant-member-init): or GCC warns wherever it is left out.
     std::span<T> waves{};  // Takes the gradient by mask · x, for as many frames as it has room for.
   };
   struct Totals {

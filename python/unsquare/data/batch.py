@@ -159,7 +159,8 @@ class Batch:
         for item, reason in unusable.items():
             messages[item] = f"Not solved: {reason}."
         power, dtype = squared_norms(self.x), self.x.dtype
-        for item in np.flatnonzero(self.fields["converged"] & ~((power > 1e-50) & (power < 1e50))):
+        extreme = self.fields["converged"] & ~((power > 1e-50) & (power < 1e50))
+        for item in np.flatnonzero(extreme).tolist():
             if not np.finfo(dtype).tiny < np.abs(self.x[item]).max() < np.inf:
                 self.fields["converged"][item] = False
                 if "error_estimate" in self.fields:
