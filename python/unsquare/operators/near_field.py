@@ -9,12 +9,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from unsquare._arrays import Array, Shape, batch_shape, numeric, require_finite, working_dtype
+from unsquare._arrays import Array, Shape, numeric, require_finite, working_dtype
 from unsquare._options import as_integer, as_precision, as_shape
 from unsquare._resources import require_memory, thread_count
 from unsquare.backends import Engine, cpu
 from unsquare.backends.cpu import squared_norms
-from unsquare.operators.instrument import Instrument
+from unsquare.operators.instrument import Summing
 from unsquare.operators.light import well_lit
 from unsquare.operators.propagation import FreeSpace, as_space
 from unsquare.operators.ptychography import as_pairs
@@ -25,7 +25,7 @@ NO_RESPONSE = (1, 0, 0, 0, 0, 0, 0, 0)
 _LONGEST_SIDE = 2**24
 
 
-class NearField(Instrument):
+class NearField(Summing):
     """z_l = ifft2(H_l · fft2(masks[l] · x)), where H_l is the transfer function of free space.
 
     With no masks these are in-line holograms.
@@ -169,23 +169,6 @@ class NearField(Instrument):
             inside = inside & lit if (inside & lit).any() else lit
         inside.flags.writeable = False
         return None if inside.all() else inside
-
-    def forward(self, x: ArrayLike, *, threads: int | None = None) -> Array:
-        batch, rows = self._batch(x, "x", self.signal_shape)
-        return self._fields(rows, thread_count(threads)).reshape(batch + self.field_shape)
-
-    def backward(self, z: ArrayLike, *, threads: int | None = None) -> Array:
-        batch = batch_shape(fields := numeric(z, "z"), self.field_shape, "z")
-        rows = fields.reshape(math.prod(batch), -1)
-        return self._signals(rows, thread_count(threads)).reshape(batch + self.signal_shape)
-
-    def forward_rows(self, x: Array, threads: int) -> Array:
-        self.require_linear("a matrix")
-        return self._fields(x, threads)
-
-    def backward_rows(self, z: Array, threads: int) -> Array:
-        self.require_linear("a matrix")
-        return self._signals(z, threads)
 
     def amplitude_rows(self, x: Array, threads: int) -> Array:
         native, table = self.native, self.table

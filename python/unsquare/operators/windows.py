@@ -8,17 +8,17 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from unsquare._arrays import Array, DType, Shape, batch_shape, numeric
+from unsquare._arrays import Array, DType, Shape
 from unsquare._resources import require_memory, thread_count
 from unsquare.backends import cpu
-from unsquare.operators.instrument import Instrument
+from unsquare.operators.instrument import Summing
 from unsquare.operators.propagation import FreeSpace
 
 # The columns of the core's table of frames.
 INDEX, CORNER, SHIFT, REST, EXPOSURE, NOISE = 0, slice(1, 3), slice(3, 5), slice(5, 7), 7, 8
 
 
-class Windowed(Instrument):
+class Windowed(Summing):
     """z_km = P(modes[m] · the window of the canvas at places[k]), and y_k = Σ_m |z_km|².
 
     The canvas is x, or something that holds the same.
@@ -71,23 +71,6 @@ class Windowed(Instrument):
         """That of `forward`, which has an axis of modes if there are several."""
         count, *frame = self.measurement_shape
         return (count, len(self.modes), *frame) if len(self.modes) > 1 else self.measurement_shape
-
-    def forward(self, x: ArrayLike, *, threads: int | None = None) -> Array:
-        batch, rows = self._batch(x, "x", self.signal_shape)
-        return self._fields(rows, thread_count(threads)).reshape(batch + self.field_shape)
-
-    def backward(self, z: ArrayLike, *, threads: int | None = None) -> Array:
-        batch = batch_shape(fields := numeric(z, "z"), self.field_shape, "z")
-        rows = fields.reshape(math.prod(batch), -1)
-        return self._signals(rows, thread_count(threads)).reshape(batch + self.signal_shape)
-
-    def forward_rows(self, x: Array, threads: int) -> Array:
-        self.require_linear("a matrix")
-        return self._fields(x, threads)
-
-    def backward_rows(self, z: Array, threads: int) -> Array:
-        self.require_linear("a matrix")
-        return self._signals(z, threads)
 
     def amplitude_rows(self, x: Array, threads: int) -> Array:
         y = np.empty((len(x), self.shape[0]), self.real_dtype)
