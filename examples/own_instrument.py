@@ -63,7 +63,7 @@ pupil = np.exp(-3 * (f[:, None] ** 2 + f**2))  # The lens passes less of the fin
 screens = rng.uniform(0, 2 * np.pi, (6, 16, 16)).repeat(4, axis=1).repeat(4, axis=2)
 A = Microscope(pupil, screens)
 
-# Nothing checks a subclass's algebra, so test it: ⟨Av, z⟩ = ⟨v, Aᴴz⟩, and G = d · AᴴA / ‖A‖².
+# Test the algebra before trusting it: ⟨Av, z⟩ = ⟨v, Aᴴz⟩, and G = d · AᴴA / ‖A‖².
 v, z = (rng.standard_normal((*s, 2)) @ [1, 1j] for s in (A.signal_shape, A.measurement_shape))
 assert np.isclose(np.vdot(A.forward(v), z), np.vdot(v, A.backward(z)), rtol=1e-4)
 expected = A.backward(A.forward(v)) * v.size / np.sum(np.abs(A.filters) ** 2)

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pylops
 import pytest
@@ -73,3 +75,29 @@ def test_an_adjoint_without_the_conjugate_is_refused():
 def test_broken_operators_are_refused(A, message):
     with pytest.raises(ValueError, match=message):
         us.spectral(A, np.ones(4))
+
+
+def test_a_subclass_that_fails_for_its_adjoint_is_told_so():
+    matrix = us.Dense.gaussian(240, 40, seed=0).matrix
+
+    class Transposed(us.Operator):
+        def forward_rows(self, x, threads):
+            return x @ matrix.T
+
+        def backward_rows(self, z, threads):
+            return z @ matrix
+
+    A = Transposed((40,), (240,), complex)
+    with pytest.warns(us.ConvergenceWarning):
+        result = us.reconstruct(A, us.measure(A, gaussian(40)), max_passes=300)
+    assert "the adjoint of A (backward_rows) does not match" in result.message
+
+
+def test_a_result_is_pickled_without_a_users_operator():
+    matrix = us.Dense.gaussian(240, 40, seed=0).matrix
+    A = LinearOperator(matrix.shape, lambda x: matrix @ x, lambda z: matrix.conj().T @ z)
+    result = us.reconstruct(A, us.measure(A, gaussian(40)))
+    copy = pickle.loads(pickle.dumps(result))
+    np.testing.assert_array_equal(copy.x, result.x)
+    assert copy.operator is None
+    assert result.operator.shape == A.shape

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from unsquare._arrays import Array
+from unsquare.operators.base import Operator
+from unsquare.operators.instrument import Instrument
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,11 @@ class Result:
     pattern, stop agreeing."""
     agreement: Any = None
     """Their correlation in equal rings of frequency, from zero to half a turn a point."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A matrix or a user's operator is never refined. It may be huge, or refuse to be pickled.
+        given = isinstance(self.operator, Operator) and not isinstance(self.operator, Instrument)
+        return vars(self) | {"operator": None} if given else vars(self)
 
 
 @dataclass(frozen=True, eq=False)

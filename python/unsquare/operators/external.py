@@ -71,7 +71,8 @@ class External(Operator):
             entries = self._sparse.tocoo(copy=True).astype(self.dtype)
             entries.sum_duplicates()
             self.squared_norm = float(squared_norms(entries.data[np.newaxis])[0])
-        self._check_adjoint()
+        if fault := adjoint_fault(self):
+            raise ValueError(fault)
 
     def forward_rows(self, x: Array, threads: int) -> Array:
         return self._apply(self._source.matvec, x)
@@ -113,25 +114,27 @@ class External(Operator):
 
         return by_parts(each_row, rows, real_map=self.is_real)
 
-    def _check_adjoint(self) -> None:
-        """⟨z, Ax⟩ = ⟨Aᴴz, x⟩, with z = Ax so that a wrong adjoint is wrong by a large share."""
-        x = standard_normal(np.random.default_rng(0), (1, self.shape[1]), self.dtype)
-        z = self.forward_rows(x, 1)
-        if not np.isfinite(z).all():
-            raise ValueError("A must be finite, but returns NaN or infinity")
-        size = np.abs(z).max() or 1
-        try:
-            back = self.backward_rows(z / size, 1)
-        except NotImplementedError:
-            raise ValueError("A needs an adjoint: give the LinearOperator an rmatvec") from None
-        expected = squared_norms(z)[0] / size
-        found = np.vdot(back.astype(working_dtype(float, real=False)), x)
-        if not abs(found - expected) <= 1e-3 * expected:
-            raise ValueError(
-                "the adjoint of A (rmatvec) does not match A: ⟨Aᴴz, x⟩ / ⟨z, Ax⟩ is "
-                f"{complex(found) / (float(expected) or 1):.3g}, not 1. "
-                "Look for a missing conjugate or a different FFT normalisation"
-            )
+
+def adjoint_fault(A: Operator) -> str:
+    """Empty if ⟨z, Ax⟩ = ⟨Aᴴz, x⟩. With z = Ax, a wrong adjoint is wrong by a large share."""
+    x = standard_normal(np.random.default_rng(0), (1, A.shape[1]), A.dtype)
+    z = A.forward_rows(x, 1)
+    if not np.isfinite(z).all():
+        return "A must be finite, but returns NaN or infinity"
+    size = np.abs(z).max() or 1
+    try:
+        back = A.backward_rows(z / size, 1)
+    except NotImplementedError:
+        return "A needs an adjoint: give the LinearOperator an rmatvec"
+    expected = squared_norms(z)[0] / size
+    found = np.vdot(back.astype(working_dtype(float, real=False)), x)
+    if abs(found - expected) <= 1e-3 * expected:
+        return ""
+    return (
+        f"the adjoint of A ({'rmatvec' if isinstance(A, External) else 'backward_rows'}) does not "
+        f"match A: ⟨Aᴴz, x⟩ / ⟨z, Ax⟩ is {complex(found) / (float(expected) or 1):.3g}, not 1. "
+        "Look for a missing conjugate or a different FFT normalisation"
+    )
 
 
 def square_operator(size: int, dtype: DType, product: RowMap, adjoint: RowMap) -> LinearOperator:

@@ -61,7 +61,8 @@ def reconstruct(
         color_axis: The axis of the batch that holds the colours of one picture, which then share
             a learned prior. Scans, benches and lone patterns solve each colour apart.
         valid: False for measurements to ignore, broadcast against y. NaN, infinity and detectors'
-            marks for gaps are always ignored, and hot pixels are found.
+            marks for gaps are always ignored. Hot pixels are found, but not in scans or lone
+            patterns.
         saturation: Values of y at or above it only bound the intensity from below.
         background: Subtracted from y, against which it broadcasts; ``"auto"`` learns a flat one.
         exposure: One factor on |Ax|² for each pattern; ``"auto"`` learns them.

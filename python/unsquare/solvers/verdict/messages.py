@@ -1,10 +1,12 @@
 """What a result tells its user: the cause of a failure, and what no intensities can show."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from unsquare._arrays import Array
+from unsquare.operators.external import adjoint_fault
 from unsquare.solvers.verdict import limits
 from unsquare.solvers.verdict.case import Candidate, Case, Verdict
 
@@ -69,6 +71,8 @@ def explain(case: Case, verdict: Verdict) -> Account:
     if case.taken_as_real:
         remarks.append("x is real and fits exactly: pass real=True if it is known to be real.")
     failure = None if verdict.reason is None else verdict.reason.words
+    if failure and (fault := problem.A.keep("adjoint", partial(adjoint_fault, problem.A))):
+        failure = f"{fault}. As it stands, {failure}"
     return Account(failure, verdict.error, notes, n - problem.count[row], n, remarks)
 
 
