@@ -148,3 +148,26 @@ def test_little_but_its_name_is_kept_of_each_file():
         peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2500 * stored.shape[0]
+
+
+@pytest.mark.parametrize("by_file", [False, True])
+def test_a_file_of_many_pages_is_opened_once_for_all_its_chunks(by_file, monkeypatch):
+    frames = np.arange(96, dtype=np.uint16).reshape(2, 12, 2, 2)
+    Path("run").mkdir()
+    for number, pages in enumerate(frames):
+        tifffile.imwrite(f"run/{number}.tif", pages, compression="zlib")
+    files, whole, init = [], (slice(None),) * 2, tifffile.TiffFile.__init__
+    with ExitStack() as resources:
+        stored = open_array("run", resources)
+        monkeypatch.setattr(
+            tifffile.TiffFile, "__init__", lambda self, path: files.append(self) or init(self, path)
+        )
+        if by_file:
+            chunks = [stored.read((slice(2), slice(i, i + 1), *whole)) for i in range(12)]
+        else:
+            chunks = [stored.pages.read((slice(i, i + 5), *whole)) for i in range(0, 24, 5)]
+        found = np.concatenate(chunks, axis=int(by_file))
+        np.testing.assert_array_equal(found.reshape(frames.shape), frames)
+        assert [file.filehandle.closed for file in files] == [True, True]
+        stored.pages.read((slice(1), *whole))
+    assert [file.filehandle.closed for file in files] == [True] * 3

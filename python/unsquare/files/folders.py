@@ -1,5 +1,6 @@
 """A folder or a glob of files, as one array."""
 
+import functools
 import glob
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -19,7 +20,7 @@ OpenFile = Callable[[Path, bool, ExitStack], Stored]
 """open_file(path, whether to leave out the other files of its OME set, resources)"""
 
 
-def open_folder(place: Path, open_file: OpenFile) -> Stored:
+def open_folder(place: Path, open_file: OpenFile, resources: ExitStack) -> Stored:
     files = frames_in(place)
     if not files:
         cause = "holds no frames in a known format" if matches(place) or place.is_dir() else ""
@@ -32,12 +33,13 @@ def open_folder(place: Path, open_file: OpenFile) -> Stored:
 
     def part(number: int, resources: ExitStack) -> Stored:
         stored = open_file(files[number], alone, resources)
-        if not pictures and (twice := {path.resolve() for path in stored.paths[1:]} & matched):
+        others = set() if pictures else {path.resolve() for path in stored.paths[1:]}
+        if others and (twice := others & matched()):
             raise FileError(f"{files[number]}: repeats the frames of {min(twice).name}; name one")
         return stored
 
-    matched = set() if pictures else {path.resolve() for path in files}
-    stored = joined(len(files), part, stack=pictures)
+    matched = functools.cache(lambda: {path.resolve() for path in files})
+    stored = joined(len(files), part, resources, stack=pictures)
     pages = stored.pages and replace(stored.pages, label=str(place))
     return replace(stored, label=str(place), pages=pages, members=() if pictures else tuple(files))
 

@@ -83,5 +83,6 @@ def _array(file: Any, name: str, resources: ExitStack, matlab: bool) -> Stored:
     return joined(
         len(parts),
         lambda i, held: open_dataset(follow(target, parts[i].encode(), held)),
+        resources,
         stack=False,
     )

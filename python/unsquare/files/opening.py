@@ -69,7 +69,7 @@ def open_array(source: Source, resources: ExitStack, role: str = "array") -> Sto
 
     if path.is_file():
         return open_file(path, False, resources)
-    return replace(open_folder(path, open_file), name=name)
+    return replace(open_folder(path, open_file, resources), name=name)
 
 
 def _split_name(source: FileName) -> tuple[Path, str]:

@@ -54,7 +54,9 @@ def open_tiff(path: Path, resources: ExitStack, *, alone: bool = False) -> Conte
     if len(series) > 1 and len(kinds) == 1:
         # Each call that appends to a file starts a series, and so does a thumbnail.
         blocks = [parts[str(i)] for i in full]
-        whole = functools.partial(joined, len(blocks), lambda i, _: blocks[i](), stack=True)
+        whole = functools.partial(
+            joined, len(blocks), lambda i, _: blocks[i](), resources, stack=True
+        )
         parts[""] = whole if len(blocks) > 1 else blocks[0]
     return parts
 

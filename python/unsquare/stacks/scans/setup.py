@@ -98,7 +98,10 @@ def from_positions(
     size = covering_shape(span, shape)
     with blaming((probe or table).label):
         A = Ptychography(modes, pairs[0], propagation=geometry.propagation, shape=size)
-    found = {role: _of_each(frames, first, role, items) for role in ("dark", "valid", "bad_pixels")}
+    found = {
+        role: _of_each(frames, first, role, items, resources)
+        for role in ("dark", "valid", "bad_pixels")
+    }
     detector = {role: stored for role, stored in found.items() if stored is not None}
     field_kind = "far" if geometry.propagation is None else "near"
     pixel = "" if geometry.pixel is None else f" of {_in_nanometres(geometry.pixel)}"
@@ -155,7 +158,9 @@ def _of_member(
     raise FileError(f"{frames.members[number]}: {fault}, so it needs a run of its own")
 
 
-def _of_each(frames: Stored, first: Stored, role: str, items: Items) -> Stored | None:
+def _of_each(
+    frames: Stored, first: Stored, role: str, items: Items, resources: ExitStack
+) -> Stored | None:
     """A dark frame or a mask. Where each scan is a file, each has its own."""
     found = beside(first, role)
     if found is None or not 1 < len(frames.members) == items.count:
@@ -166,7 +171,9 @@ def _of_each(frames: Stored, first: Stored, role: str, items: Items) -> Stored |
             raise FileError(f"{frames.members[number]}: lacks the first file's {found.name}")
         return replace(stored, shape=(1, *stored.shape), fetch=lambda i: stored.read(i[1:])[None])
 
-    each = replace(joined(items.count, part, stack=False), label=found.label, name=found.name)
+    each = replace(
+        joined(items.count, part, resources, stack=False), label=found.label, name=found.name
+    )
     if len(found.shape) > 2:
         return each
     return replace(
