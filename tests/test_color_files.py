@@ -137,3 +137,13 @@ def test_an_axis_that_was_mistaken_for_the_masks_is_named(name, option, centring
     assert f"run again with {option}." in "".join(capsys.readouterr())
     assert main(f"{line} {option}".split()) == 0
     assert "run again" not in capsys.readouterr().out
+
+
+def test_a_page_is_unpacked_once_for_all_its_colours(monkeypatch):
+    source = saved(np.concatenate([FRAMES, FRAMES]), photometric="rgb", compression="zlib")
+    pages, unpack = [], tifffile.TiffPage.asarray
+    monkeypatch.setattr(
+        tifffile.TiffPage, "asarray", lambda page: pages.append(page.index) or unpack(page)
+    )
+    assert run(source) == 0
+    assert pages[1:] == list(range(8))  # The first look finds that it is in colour.

@@ -10,6 +10,8 @@ GROUPS = {
     "stacks": "Batches, files and Dask",
     "theory": "Theory, the slowest of 14 channels and fields",
     "command": "Import and the command, from launch to exit",
+    "instruments": "Each instrument and prior, through files and the command",
+    "formats": "Reading each format",
     "memory": "Peak memory, beyond the user's own arrays",
     "manners": "Beside other work",
     "accuracy": "Accuracy at 512²",

@@ -54,7 +54,7 @@ def open_picture(path: Path, resources: ExitStack) -> Contents:
     def opener() -> Stored:
         # A palette only colours the display, and a run in colour may begin with a black frame.
         tried = {0, len(frames) // 2, len(frames) - 1} if image.mode in ("RGB", "RGBA") else ()
-        if not any(np.ptp(colours(number), axis=-1).any() for number in tried):
+        if all(is_grey(colours(number)) for number in tried):
             return _frames(len(frames), frame, shape, dtype)
         stored = _frames(len(frames), colours, (*shape, 3), dtype)
         return replace(stored, colors=Colors(len(stored.shape) - 1, 3))
@@ -62,8 +62,14 @@ def open_picture(path: Path, resources: ExitStack) -> Contents:
     return {"": opener}
 
 
+def is_grey(colours: Array) -> bool:
+    """A plane at a time, since NumPy is slow along so short an axis."""
+    first, *others = np.moveaxis(colours, -1, 0)[:3]
+    return all(np.array_equal(first, plane) for plane in others)
+
+
 def only_grey(colours: Array) -> Array:
-    if np.ptp(colours[..., :3], axis=-1).any():
+    if not is_grey(colours):
         raise ValueError("it is in colour, not grey")
     return colours[..., 0]
 

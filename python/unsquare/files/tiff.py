@@ -14,7 +14,7 @@ import numpy as np
 from unsquare._arrays import Array, Shape
 from unsquare._extras import require
 from unsquare.files.joining import joined
-from unsquare.files.pictures import only_grey
+from unsquare.files.pictures import is_grey, only_grey
 from unsquare.files.stored import (
     Colors,
     Contents,
@@ -168,7 +168,7 @@ def _turn(page: Any) -> int:
 def _is_grey(values: Array, page: Any) -> bool:
     if page.photometric <= _BLACK_IS_ZERO:  # A second sample may be transparency.
         return page.samplesperpixel == 2 and any(page.extrasamples)
-    return not np.ptp(np.moveaxis(values, page.axes.index("S"), 0)[:3], axis=0).any()
+    return is_grey(np.moveaxis(values, page.axes.index("S"), -1))
 
 
 def _picture(values: Array, page: Any, grey: bool) -> Array:

@@ -1,6 +1,7 @@
 """Patterns in colour: each colour is an item, and those of one picture follow each other."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Protocol
 
@@ -51,6 +52,20 @@ def planes(stored: Stored) -> list[Stored]:
     return [plane(color) for color in range(stored.colors.count)]
 
 
+def _colors_last(stored: Stored) -> Stored:
+    """Without any transparency."""
+    assert stored.colors is not None
+    axis, count = stored.colors.axis, stored.colors.count
+
+    def fetch(index: Index) -> Array:
+        *others, chosen = index
+        wanted = *others[:axis], slice(*chosen.indices(count)[:2]), *others[axis:]
+        return np.moveaxis(stored.read(wanted), axis, -1)
+
+    shape = *stored.shape[:axis], *stored.shape[axis + 1 :], count
+    return Stored(shape, stored.dtype, fetch, label=stored.label)
+
+
 def may_be_colors(stored: Stored) -> bool:
     return stored.colors is not None and (
         stored.colors.certain or stored.colors.count <= _MOST_CHANNELS
@@ -73,10 +88,16 @@ class Interleaved:
         self._sources = sources
 
     def read(self, span: range) -> Array:
-        count = len(self._sources)
-        pictures = range(span.start // count, -(-span.stop // count))
-        values = np.stack([source.read(pictures) for source in self._sources], axis=1)
-        return values.reshape(-1, *values.shape[2:])[span.start % count :][: len(span)]
+        def pictures(span: range) -> Array:
+            return np.stack([source.read(span) for source in self._sources], axis=1)
+
+        return _by_color(pictures, span, len(self._sources))
+
+
+def _by_color(pictures: Callable[[range], Array], span: range, count: int) -> Array:
+    """Those items, of pictures whose second axis has so many colours."""
+    values = np.ascontiguousarray(pictures(range(span.start // count, -(-span.stop // count))))
+    return values.reshape(-1, *values.shape[2:])[span.start % count :][: len(span)]
 
 
 class Repeated:
@@ -90,19 +111,19 @@ class Repeated:
 
 
 class ColorItems(Items):
-    """``first`` has the items of the first of those planes."""
+    """``first`` has the items of the first plane of ``stored``.
 
-    def __init__(self, first: Items, planes: list[Stored]) -> None:
+    The colours are read together, as a last axis of each frame, since a file packs them together.
+    """
+
+    def __init__(self, first: Items, stored: Stored) -> None:
+        assert stored.colors is not None
         vars(self).update(vars(first))
-        self.first, self.batch, self.count = (
-            first,
-            (*first.batch, len(planes)),
-            first.count * len(planes),
-        )
-        each = [copy.copy(first) for _ in planes]
-        for items, plane in zip(each, planes, strict=True):
-            items.frames = Frames(plane, first.frames.stack_axes)
-        self._all = Interleaved([*each])
+        count = stored.colors.count
+        self.first, self.batch, self.count = first, (*first.batch, count), first.count * count
+        self._pictures = copy.copy(first)
+        self._pictures.frames = Frames(_colors_last(stored), first.frames.stack_axes)
+        self._pictures.item_shape = (*first.item_shape, count)
 
     def read(self, span: range) -> Array:
-        return self._all.read(span)
+        return _by_color(lambda s: np.moveaxis(self._pictures.read(s), -1, 1), span, self.batch[-1])

@@ -148,9 +148,9 @@ class Inputs:
             with suppress(FileError):
                 self._describe(stored)
                 return stored.colors.count if colors.channels_are_last(self.patterns) else 1
-        self._describe((planes := colors.planes(stored))[0])
-        self.patterns = colors.ColorItems(self.patterns, planes)
-        return len(planes)
+        self._describe(colors.planes(stored)[0])
+        self.patterns = colors.ColorItems(self.patterns, stored)
+        return stored.colors.count
 
     def _describe(self, stored: Stored) -> None:
         """Make the operator that the options and the files stand for."""
