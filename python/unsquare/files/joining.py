@@ -19,7 +19,7 @@ class _Reader:
     """Opening a file walks all its pages, so one stays open until its last has been read."""
 
     def __init__(self, part: OpenPart, lengths: list[int], resources: ExitStack) -> None:
-        self._part, self._lengths = part, lengths
+        self._part, self._lengths, self._most = part, lengths, _MOST_HELD
         self._held: dict[int, tuple[Stored, ExitStack]] = {}
         resources.callback(self._close)
 
@@ -30,11 +30,12 @@ class _Reader:
             one = one or self._part(number, opened)
             values = one.read(index := index[len(index) - len(one.shape) :])
             length = self._lengths[number]
-            if length > 1 and index[0].indices(length)[1] < length and len(self._held) < _MOST_HELD:
+            if length > 1 and index[0].indices(length)[1] < length and len(self._held) < self._most:
                 self._held[number] = one, opened.pop_all()
         return values
 
     def _close(self) -> None:
+        self._most = 0
         while self._held:
             self._held.popitem()[1][1].close()
 
