@@ -397,3 +397,20 @@ def test_matlab_files_that_are_not_read_say_what_they_are():
     for source, cause in {"a.mat": "sparse", "a.mat:A": "sparse", "b.mat": "Octave"}.items():
         with pytest.raises(FileError, match=cause):
             read_array(source)
+
+
+@pytest.mark.parametrize("linked", [False, True])
+def test_the_cache_holds_every_chunk_that_a_frame_lies_in(linked, monkeypatch):
+    with h5py.File("a.h5", "w") as file:
+        file.create_dataset("frames", data=STACK, chunks=(4, 2, 2), compression="gzip")
+    save_hdf5("b.h5", data=h5py.ExternalLink("a.h5", "frames"))
+    caches, values = [], datasets._values
+
+    def noted(dataset, index):
+        caches.append(dataset.id.get_access_plist().get_chunk_cache()[1])
+        return values(dataset, index)
+
+    monkeypatch.setattr(datasets, "_CACHE", 100)
+    monkeypatch.setattr(datasets, "_values", noted)
+    np.testing.assert_array_equal(read_array("b.h5" if linked else "a.h5"), STACK)
+    assert caches == [9 * 16 * STACK.itemsize]

@@ -8,7 +8,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from operator import itemgetter
 from pathlib import Path
@@ -18,7 +18,9 @@ import numpy as np
 
 from unsquare._arrays import Array, DType, Shape
 from unsquare._extras import require
+from unsquare._resources import require_memory
 from unsquare.data.gaps import gap_value, largest_marks
+from unsquare.errors import TooLargeError
 from unsquare.files.selections import (
     as_index,
     blocks,
@@ -32,11 +34,12 @@ from unsquare.files.stored import Fetch, Index, Stored, require_length, require_
 _COMPLEX_PARTS = [("real", "imag"), ("re", "im"), ("r", "i")]
 _MOST_UNWRITTEN = 2**28  # Or a few bytes could declare any array.
 _MOST_NESTED = 8
+_CACHE, _LARGEST_CACHE = 2**25, 2**29
 
 
 def open_file(path: Path, resources: ExitStack) -> Any:
     require("hdf5plugin", "files")  # Registers the detectors' filters: bitshuffle, LZ4 and others.
-    opened = functools.partial(require("h5py", "files").File, path, "r", rdcc_nbytes=2**25)
+    opened = functools.partial(require("h5py", "files").File, path, "r", rdcc_nbytes=_CACHE)
     try:
         return resources.enter_context(opened())
     except OSError as error:
@@ -69,16 +72,48 @@ def _locate(name: str, owner: Path, variable: str) -> Path:
     return found
 
 
-def holds_numbers(dataset: Any) -> bool:
-    numbers = dataset.dtype.kind in "biufc" or dataset.dtype.names in _COMPLEX_PARTS
+def with_cache(dataset: Any) -> Any:
+    """Opened anew, if its compressed chunks span more frames than the file's cache holds.
+
+    Otherwise each would be unpacked again for every few frames that are read.
+    """
+    if dataset.ndim < 3 or not dataset.id.get_create_plist().get_nfilters():
+        return dataset
+    count = math.prod(_grid(dataset)[1:].tolist())
+    size = count * math.prod(dataset.chunks) * dataset.dtype.itemsize
+    if dataset.chunks[0] == 1 or not _CACHE < size <= _LARGEST_CACHE:
+        return dataset
+    with suppress(TooLargeError):
+        require_memory(4 * size, "a cache")
+        h5py, access = require("h5py", "files"), dataset.id.get_access_plist()
+        # The library's hash rounds each axis up to a power of two, and rivals for a slot evict.
+        access.set_chunk_cache(2**dataset.ndim * count + 1, size, 1)
+        file, name = dataset.file, h5py.h5i.get_name(dataset.id)
+        dataset.id.close()  # The first to open a dataset sets its cache.
+        dataset = h5py.Dataset(h5py.h5d.open(file.id, name, access), readonly=True)
+    return dataset
+
+
+def _grid(dataset: Any) -> Array:
+    """How many chunks lie along each axis."""
+    return np.asarray(-(-np.array(dataset.shape) // dataset.chunks))
+
+
+def holds_numbers(handle: Any) -> bool:
+    """Of a dataset's ``id``, which answers several times as fast as the dataset does."""
+    h5py, dtype, shape = require("h5py", "files"), handle.dtype, handle.shape
+    if shape is None or not (dtype.kind in "biufc" or dtype.names in _COMPLEX_PARTS):
+        return False
     # MATLAB stores text and objects as integers, and an empty array as its shape.
-    marked = "MATLAB_empty" in dataset.attrs or "MATLAB_object_decode" in dataset.attrs
-    disguised = marked or dataset.attrs.get("MATLAB_class") == b"char"
-    return bool(numbers and (dataset.size or dataset.is_virtual) and not disguised)
+    has = functools.partial(h5py.h5a.exists, handle)
+    text = has(b"MATLAB_class") and h5py.Dataset(handle).attrs["MATLAB_class"] == b"char"
+    if text or has(b"MATLAB_empty") or has(b"MATLAB_object_decode"):
+        return False
+    return bool(all(shape) or h5py.Dataset(handle).is_virtual)
 
 
 def open_dataset(dataset: Any, *, matlab: bool = False, depth: int = 0) -> Stored:
-    if not holds_numbers(dataset):
+    if not holds_numbers(dataset.id):
         raise ValueError("it is empty, or holds something other than numbers")
     if dataset.is_virtual:
         return _Virtual(dataset, depth).stored
@@ -127,7 +162,7 @@ def _unwritten(dataset: Any) -> Array | None:
     if not dataset.chunks:
         _require_most(dataset, dataset.size * bool(dataset.id.get_storage_size()))
         return None
-    grid, count = -(-np.array(dataset.shape) // dataset.chunks), dataset.id.get_num_chunks()
+    grid, count = _grid(dataset), dataset.id.get_num_chunks()
     _require_most(dataset, count * math.prod(dataset.chunks))
     if count == math.prod(grid.tolist()) and not dataset.file.swmr_mode:
         return None

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import os
 import re
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -11,12 +12,13 @@ from typing import Any
 import numpy as np
 
 from unsquare._extras import require
-from unsquare.files.datasets import follow, holds_numbers, open_dataset, open_file
+from unsquare.files.datasets import follow, holds_numbers, open_dataset, open_file, with_cache
 from unsquare.files.joining import joined
 from unsquare.files.stored import Contents, Opener, Stored
 
 HDF5 = (".h5", ".hdf5", ".hdf", ".nxs", ".nx", ".cxi")
 _FRAMES = (b"entry/data/data", b"entry_1/data_1/data")  # Of NeXus and CXI.
+_DATA = (b"data", b"intensities")
 _EIGER_PART = re.compile(r"data_\d{6}")
 
 
@@ -36,30 +38,44 @@ def open_hdf5(path: Path, resources: ExitStack, *, matlab: bool = False) -> Cont
                 raise KeyError(name)
             return opener(name)  # A group, or a path through a linked one, which is not visited.
 
-    contents, places = Datasets(), dict[object, Opener]()
+    contents, places, survey = Datasets(), dict[object, Opener](), _Survey(file)
     for link in links:
         name = link.decode(errors="surrogateescape")
         if _EIGER_PART.fullmatch(name.rpartition("/")[2]):
             group = name.rpartition("/")[0]
             contents[group] = places.setdefault(group, opener(group))
-        elif name[0] != "#" and (place := _place(file, link)):
+        elif name[0] != "#" and (place := survey.place(link)):
             contents[name] = places.setdefault(place, opener(name))  # Links give it several names.
     return contents
 
 
-def _place(file: Any, link: bytes) -> object:
-    """Where its numbers are, if it has any. What cannot be opened is in no other's way."""
-    h5py, place = require("h5py", "files"), None
-    with suppress(Exception), ExitStack() as resources:
-        # The data may be what a broken link has lost, so no neighbour may stand in for it.
-        external = file.id.links.get_info(link).type == h5py.h5l.TYPE_EXTERNAL
-        place = link if external or link.rpartition(b"/")[2] in (b"data", b"intensities") else None
-        target = follow(file, link, resources)
-        if "MATLAB_sparse" in target.parent.attrs or "MATLAB_sparse" in target.attrs:
-            return "MATLAB_sparse" in target.attrs and link
-        where = Path(target.file.filename).resolve(), h5py.h5o.get_info(target.id).addr
-        return isinstance(target, h5py.Dataset) and holds_numbers(target) and where
-    return place
+class _Survey:
+    """A beamline's file has thousands of datasets, so little is asked of each."""
+
+    def __init__(self, file: Any) -> None:
+        self._h5py, self._file = require("h5py", "files"), file
+        self._resolved = functools.cache(lambda name: Path(os.fsdecode(name)).resolve())
+        self._sparse = set[bytes]()
+
+    def place(self, link: bytes) -> object:
+        """Where its numbers are, if it has any. What cannot be opened is in no other's way."""
+        h5py, place, (group, _, name) = self._h5py, None, link.rpartition(b"/")
+        if group in self._sparse:  # A group is visited before its members.
+            return None
+        with suppress(Exception), ExitStack() as resources:
+            # The data may be what a broken link has lost, so no neighbour may stand in for it.
+            kind = self._file.id.links.get_info(link).type
+            place = link if kind == h5py.h5l.TYPE_EXTERNAL or name in _DATA else None
+            if kind == h5py.h5l.TYPE_HARD:
+                target = h5py.h5o.open(self._file.id, link)
+            else:
+                target = follow(self._file, link, resources).id
+            if h5py.h5a.exists(target, b"MATLAB_sparse"):
+                self._sparse.add(link)
+                return link
+            where = self._resolved(h5py.h5f.get_name(target)), h5py.h5o.get_info(target).addr
+            return isinstance(target, h5py.h5d.DatasetID) and holds_numbers(target) and where
+        return place
 
 
 def _unit(dataset: Any) -> str:
@@ -72,6 +88,7 @@ def _unit(dataset: Any) -> str:
 def _array(file: Any, name: str, resources: ExitStack, matlab: bool) -> Stored:
     target = follow(file, name.encode(errors="surrogateescape") or b"/", resources)
     if hasattr(target, "shape"):
+        target = with_cache(target)
         return replace(open_dataset(target, matlab=matlab), unit=_unit(target))
     if "MATLAB_sparse" in target.attrs:
         raise ValueError("it is a sparse matrix; save it full, or with -v7")
