@@ -248,11 +248,12 @@ def test_any_run_of_pages_is_found_in_a_folder_of_stacks(cuts):
     Path("f").mkdir()
     for number, pages in enumerate(np.split(STACK, cuts)):
         tifffile.imwrite(f"f/{number}.tif", pages.squeeze(), photometric="minisblack")
-    stored = open_array("f", ExitStack())
-    assert stored.shape == ((3, 4, 9, 7) if cuts == [4, 8] else STACK.shape)
-    for first, stop in [(0, 12), (3, 9), (4, 5), (11, 12)]:
-        index = (slice(first, stop), slice(None), slice(2, 4))
-        np.testing.assert_array_equal((stored.pages or stored).read(index), STACK[index])
+    with ExitStack() as resources:
+        stored = open_array("f", resources)
+        assert stored.shape == ((3, 4, 9, 7) if cuts == [4, 8] else STACK.shape)
+        for first, stop in [(0, 12), (3, 9), (4, 5), (11, 12)]:
+            index = (slice(first, stop), slice(None), slice(2, 4))
+            np.testing.assert_array_equal((stored.pages or stored).read(index), STACK[index])
 
 
 def test_an_ome_set_of_several_files_is_read_once():
