@@ -27,9 +27,11 @@ from problems import (
     solved,
     worst_error,
 )
+from unsquare.stacks import chunks
 from unsquare.stacks.layout import Layout
 from unsquare.stacks.optics import Optics
 from unsquare.stacks.settings import Settings
+from unsquare.stacks.trace import Trace
 
 X, MASKS, Y = problem()
 EXACT = 1e-3
@@ -447,3 +449,32 @@ def test_stacks_take_every_keyword_of_reconstruct_with_its_default():
     wanted = keywords(Settings) | keywords(Layout) | keywords(Optics)
     del wanted["callback"]
     assert wanted.items() <= keywords(us.reconstruct_files).items()
+
+
+@pytest.mark.parametrize(("count", "solves"), [(1, 1), (2, 3)])
+def test_a_plot_changes_no_result_and_solves_only_a_stacks_item_again(count, solves, monkeypatch):
+    np.save("y.npy", Y[:count])
+    line = f"reconstruct y.npy {PLAIN} --chunk-size 1"
+    assert command(f"{line} -o plain.h5") == 0
+    calls, solve = [], chunks.reconstruct
+    monkeypatch.setattr(chunks, "reconstruct", lambda *a, **k: calls.append(1) or solve(*a, **k))
+    assert command(f"{line} -o out.h5 --plot") == 0
+    assert len(calls) == solves
+    assert Path("out.h5").read_bytes() == Path("plain.h5").read_bytes()
+    drawn = Path("out-plot.png").read_bytes()
+    Path("out-plot.png").unlink()
+    assert command(f"{line} -o out.h5 --plot --resume") == 0
+    assert Path("out-plot.png").read_bytes() == drawn
+
+
+@pytest.mark.parametrize("count", [1, 40, 41, 42, 81, 1000])
+def test_a_trace_keeps_a_few_evenly_spaced_iterates_and_the_last(count):
+    trace = Trace(1)
+    for passes in range(count):
+        for row in range(2):
+            trace(us.Iterate(np.full(1, row), passes, (row,)))
+    kept = [iterate.passes for iterate in trace.iterates]
+    assert all(iterate.x == 1 for iterate in trace.iterates)
+    assert (kept[0], kept[-1]) == (0, count - 1)
+    assert min(count, 20) <= len(kept) <= 40
+    assert len(set(np.diff(kept[:-1]))) <= 1

@@ -141,8 +141,13 @@ class Job:
 
     def record(self, item: int) -> Fields:
         """The fields of one that is finished."""
-        first = item - item % self._firsts.step
-        return {name: values[item - first] for name, values in self._load(first).items()}
+        return {name: values[0] for name, values in self.records(range(item, item + 1)).items()}
+
+    def records(self, span: range) -> Fields:
+        """The same for several that lie in one chunk."""
+        first = span.start - span.start % self._firsts.step
+        rows = slice(span.start - first, span.stop - first)
+        return {name: values[rows] for name, values in self._load(first).items()}
 
     def publish(self, writer: Writer, header: Mapping[str, Any], *, replace: bool) -> Tally:
         """Write the output. One that is there and may not be replaced must be the same already."""

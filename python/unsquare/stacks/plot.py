@@ -8,35 +8,33 @@ import numpy as np
 
 from unsquare._arrays import Array
 from unsquare.channels import Noiseless
-from unsquare.data.batch import Iterate
 from unsquare.data.calibration import is_auto
 from unsquare.measurement import measure
 from unsquare.output.figures import as_picture, new_figure, save_figure
+from unsquare.output.results import Fields
 from unsquare.stacks.chunks import ChunkSolver
+from unsquare.stacks.trace import Trace
 
 
 def draw(
     path: Path,
     solver: ChunkSolver,
     item: dict[str, Array],
+    records: Fields,
+    trace: Trace,
     number: int,
     residuals: Array,
     converged: Array,
 ) -> None:
-    """The picture that has item ``number`` is solved again, to follow its iterations."""
-    records, row = solver.solve(**item), number % solver.colors
-    A, record = solver.operator(records[row]) or solver.A, records[row]
-    measured = _amplitudes(solver, item, record, row)
-    history = []
+    """``item`` and ``records`` are those of the picture that has item ``number``."""
+    record = {name: values[trace.row] for name, values in records.items()}
+    A, measured = solver.operator(record) or solver.A, _amplitudes(solver, item, record, trace.row)
+    rms = np.sqrt(np.nanmean(measured**2))
 
     def misfit(x: Array) -> Array:
-        return np.asarray((np.sqrt(measure(A, x)) - measured) / np.sqrt(np.nanmean(measured**2)))
+        return np.asarray((np.sqrt(measure(A, x)) - measured) / rms)
 
-    def watch(iterate: Iterate) -> None:
-        if iterate.item == (row,):
-            history.append((iterate.passes, np.sqrt(np.nanmean(misfit(iterate.x) ** 2))))
-
-    solver.solve(**item, callback=watch)
+    history = [(one.passes, np.sqrt(np.nanmean(misfit(one.x) ** 2))) for one in trace.iterates]
     x = record["x"]
     figure = titled_figure(record, number)
     image, phase, residual, pattern, convergence, stack = figure.subplots(2, 3).flat
@@ -102,7 +100,7 @@ def _amplitudes(solver: ChunkSolver, item: dict[str, Array], record: Any, row: i
 
 
 def _learned(record: Any, name: str) -> Array | None:
-    return record[name] if name in record.dtype.names and np.isfinite(record[name]).all() else None
+    return record[name] if name in record and np.isfinite(record[name]).all() else None
 
 
 def show(axes: Any, values: Array, title: str, **colours: Any) -> None:

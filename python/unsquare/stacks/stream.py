@@ -42,6 +42,7 @@ from unsquare.stacks.scans.solver import ScanChunkSolver
 from unsquare.stacks.settings import Settings
 from unsquare.stacks.solvers import chunk_solver
 from unsquare.stacks.targets import check_targets
+from unsquare.stacks.trace import Trace
 
 
 @dataclass(frozen=True, eq=False)
@@ -265,6 +266,10 @@ def reconstruct_files(
         A = inputs.A
         if restate and has_far_field(A):
             A = with_centering(A, bool(centered))
+        trace = Trace()
+        # Among many pictures, the one that is drawn is cheap to solve again.
+        if plot is not None and count == inputs.colors and scheduler is None and not inputs.scan:
+            settings = replace(settings, callback=trace)
         solver = chunk_solver(
             A, settings, guess=inputs.scan is not None and inputs.scan.guessed, colors=inputs.colors
         )
@@ -291,7 +296,7 @@ def reconstruct_files(
         seconds = time.perf_counter() - began
         usable = np.flatnonzero(np.isfinite(residual))
         if plot is not None and len(usable) and (force or not Path(plot).exists()):
-            _draw(Path(plot), inputs, solver, job, int(usable[0]), residual, converged)
+            _draw(Path(plot), inputs, solver, job, trace, int(usable[0]), residual, converged)
         journal.clear()
     converged, residual = converged.reshape(batch), residual.reshape(batch)
     setup = inputs.setup
@@ -318,14 +323,21 @@ def _draw(
     inputs: Inputs,
     solver: ChunkSolver,
     job: Job | None,
+    trace: Trace,
     number: int,
     residuals: Array,
     converged: Array,
 ) -> None:
     first, scan = number - number % solver.colors, inputs.scan
     span = range(first, first + solver.colors)
-    if scan is None or not isinstance(solver, ScanChunkSolver):
-        draw(path, solver, inputs.read(span), number, residuals, converged)
+    if scan is not None and isinstance(solver, ScanChunkSolver):
+        record = job.record(number) if job else solver.solve(**inputs.read(span))[0]
+        draw_scan(path, solver, record, number, scan, residuals, converged)
         return
-    record = job.record(number) if job else solver.solve(**inputs.read(span))[0]
-    draw_scan(path, solver, record, number, scan, residuals, converged)
+    item = inputs.read(span)
+    if job and trace.iterates and trace.row == number:
+        records = job.records(span)
+    else:
+        solved = solver.solve(**item, callback=(trace := Trace(number - first)))
+        records = {name: solved[name] for name in solved.dtype.names or ()}
+    draw(path, solver, item, records, trace, number, residuals, converged)
