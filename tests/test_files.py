@@ -396,6 +396,7 @@ POSITIONS = [[1.5, -2], [30, 4.25], [5, 6]]
         "time,x,y\n2027-01-02T10:15:00,1.5,-2\n2027-01-02T10:15:01,30,4.25\n10:15:02,5,6\n",
         "x    y\n---- ----\n1.5 -2\n30 4.25\n5 6\n",
         "02.01.2027;1,5;-2\n03.01.2027;30;4,25\n04.01.2027;5;6\n",
+        "14-Mar-2027 10:15:00,1.5,-2\n14 March 2027,30,4.25\n1 Apr 27,5,6\n",
         "1.5 -2 # start\n30 4.25\n5 6 # end\n",
         ",0,1\n0,1.5,-2\n1,30,4.25\n2,5,6\n",
         '"","x","y"\n"1",1.5,-2\n"2",30,4.25\n"3",5,6\n',
@@ -407,6 +408,23 @@ POSITIONS = [[1.5, -2], [30, 4.25], [5, 6]]
 def test_what_stands_above_and_beside_a_table_is_passed_over(text, encoding):
     Path("a.csv").write_bytes(text.encode(encoding))
     np.testing.assert_array_equal(read_array("a.csv"), POSITIONS)
+
+
+@pytest.mark.parametrize(
+    ("text", "headings"),
+    [
+        ("x (um),y (um),note\n1,20,\n2,30,\n", [("x (um)", "y (um)")]),
+        ("x;y;time\num;um;\n1;20;10:15\n2;30;10:16\n", [("um", "um"), ("x", "y")]),
+        ("step 5 um, star, 8 keV\n1.0,20\n2,30\n", []),
+        ("step 5 um,\nx,y\n1,20\n2,30\n", [("x", "y")]),
+    ],
+)
+def test_a_blank_last_cell_hides_no_names_or_units(text, headings):
+    Path("a.csv").write_text(text)
+    with ExitStack() as resources:
+        stored = open_array("a.csv", resources)
+    assert stored.read().tolist() == [[1, 20], [2, 30]]
+    assert list(stored.headings) == headings
 
 
 def test_spaced_signs_of_complex_numbers_make_no_columns():
@@ -453,6 +471,7 @@ def test_two_columns_that_cannot_be_one_are_read(text):
         ("name,x,y\na,1.5,2\nb,2.5,3\nc,3.", "line 2 has 3 values"),
         ("a 1.5 2\nb 2.5 3\nc 3.", "line 1 has 3 values"),
         ("# exposure, s\n1,5\n2,5\n", "decimal comma"),
+        ("10:15,1.5\n10:16,(2.5)\n10:17,3\n", r"line 2 has '\(2.5\)'"),
         ("(1.5)", "not a number"),
         ("", "empty"),
     ],

@@ -1,6 +1,7 @@
 """CSV: one table of numbers, with whatever people write above and beside it."""
 
 import csv
+import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -19,9 +20,11 @@ _COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|%|//)|[\s,;|\"]*$")
 _WORD = re.compile(
     r"(?!(n/?a|null|none)$)[^\W\d]|[\[(]\D|\ufffd|$"
     r"|\d+([-/.])\d\d?\2\d{2,4}(?=[ T]|$)|\d\d?:\d\d"  # Dates and times are labels too.
+    r"|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}(?= |$)"
     r"|[-=_*]{4}",  # So is the rule under a header.
     re.IGNORECASE,
 )
+_ROW = re.compile(r'[\s,;|"(]*[-+−.\d]')
 _TWO_NAMES = re.compile(r"[#%/ ]+[^\W\d][^,]*,[^\W\d][^,]*")
 _DECIMAL_COMMA = re.compile(r"\s*[+−-]?\d+,\d+([eE][+-]?\d+)?\s*")
 _THOUSANDS = re.compile(r"\s*[+−-]?[1-9]\d{0,2},\d{3}\s*")
@@ -42,17 +45,18 @@ class _Lines:
                 self.text[number] = line.partition(" # ")[0]
         if not self.text:
             raise ValueError("it is empty")
-        rows = [line for line in self.text.values() if re.match(r'[\s,;|"(]*[-+−.\d]', line)]
-        sample = "".join(line.strip() for line in rows[-2:] or [self.text[max(self.text)]])
+        rows = [*itertools.islice(filter(_ROW.match, reversed(self.text.values())), 2)]
+        sample = "".join(line.strip() for line in rows or [self.text[max(self.text)]])
         # In this order, a decimal comma is never taken for a further column.
         self.delimiter = next((mark for mark in ";\t|," if mark in sample), " ")
 
-    def cells(self, number: int) -> list[str]:
+    def padded(self, number: int) -> list[str]:
+        """With any blank cells at its end."""
         reader = csv.reader([self.text[number]], delimiter=self.delimiter, skipinitialspace=True)
-        cells = [cell.strip() for cell in next(reader)]
-        while cells and not cells[-1]:
-            cells.pop()
-        return cells
+        return [*map(str.strip, next(reader))]
+
+    def cells(self, number: int) -> list[str]:
+        return _trimmed(self.padded(number))
 
     def above(self, number: int) -> Iterator[list[str]]:
         """The cells of what may be names and units, which may be comments and parted otherwise."""
@@ -61,17 +65,22 @@ class _Lines:
             line = re.sub(r"^\s*(#(L )?|%|//)\s*", "", every[near])
             mark = next((mark for mark in ";\t|," if mark in line), None)
             # Between spaces, a unit in brackets belongs to the name before it.
-            cells = line.split(mark) if mark else re.split(r"\s+(?![\s(\[])", line.strip())
-            while cells and not cells[-1].strip():
-                cells.pop()
-            yield cells
+            yield line.split(mark) if mark else re.split(r"\s+(?![\s(\[])", line.strip())
 
     def kinds(self, number: int) -> str:
         """For each cell: n for a number, w for a word or a blank, and ? for anything else."""
-        cells = self.cells(number)
-        numeric = (_number(cell.replace(",", ".")) is not None for cell in cells)
-        pairs = zip(cells, numeric, strict=True)
-        return "".join("n" if n else "w" if _WORD.match(cell) else "?" for cell, n in pairs)
+        return "".join(map(_kind, self.cells(number)))
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    end = len(cells)
+    while end and not cells[end - 1].strip():
+        end -= 1
+    return cells[:end]
+
+
+def _kind(cell: str) -> str:
+    return "n" if _number(cell.replace(",", ".")) is not None else "w" if _WORD.match(cell) else "?"
 
 
 def open_csv(path: Path, resources: ExitStack) -> Contents:
@@ -81,8 +90,10 @@ def open_csv(path: Path, resources: ExitStack) -> Contents:
     header, numbers = _header_and_rows(lines)
     # A column that has a word in every row names the rows.
     last = lines.kinds(numbers[-1])
-    named = "w" in last and "n" in last and all(lines.kinds(number) == last for number in numbers)
-    columns = [i for i, kind in enumerate(last) if not (named and kind == "w")]
+    labels = {i for i, kind in enumerate(last) if kind == "w" and "n" in last}
+    for cells in map(lines.cells, numbers if labels else ()):
+        labels = {i for i in labels if i < len(cells) and _kind(cells[i]) == "w"}
+    columns = [i for i in range(len(last)) if i not in labels]
     # NumPy writes its header as a comment.
     two_names = len(header) == 2 or _TWO_NAMES.fullmatch(lines.comments.get(numbers[0] - 1, ""))
     commas, rows = _has_decimal_commas(lines, numbers, two_names=bool(two_names)), []
@@ -105,8 +116,21 @@ def open_csv(path: Path, resources: ExitStack) -> Contents:
     table = np.atleast_1d(table.squeeze())
     stored = in_memory(table if table.imag.any() else table.real)
     above = ([""] * quoted + cells for cells in lines.above(numbers[0]))
-    headings = tuple(tuple(cells[i] for i in columns) for cells in above if len(cells) == len(last))
+    width = len(lines.padded(numbers[0])) if lines.delimiter != " " else None
+    fitting = (cells for cells in above if _heads(cells, len(last), width))
+    headings = tuple(tuple(cells[i] for i in columns) for cells in fitting)
     return {"": lambda: replace(stored, headings=headings)}
+
+
+def _heads(cells: list[str], count: int, width: int | None) -> bool:
+    """Whether a line is of names or units, for rows of ``count`` values in ``width`` cells.
+
+    A last column may have a name and no values, or values and no unit. But spreadsheets fill up
+    notes such as "step, 5 um" with blank cells too.
+    """
+    found = len(_trimmed(cells))
+    note = found < count and re.search(r"\d", "".join(cells))
+    return found == count or (len(cells) == width and not note)
 
 
 def _header_and_rows(lines: _Lines) -> tuple[list[str], list[int]]:
@@ -133,6 +157,7 @@ def _has_decimal_commas(lines: _Lines, numbers: list[int], *, two_names: bool) -
     found = [(number, text) for number, text in texts.items() if "," in text]
     doubtful = not two_names and len(texts) > 1  # A lone column, or two of whole numbers.
     if lines.delimiter != "," or not all(_DECIMAL_COMMA.fullmatch(text) for _, text in found):
+        found = [(n, text) for n, text in found if lines.delimiter != "," or '"' in text]
         found = [(n, cell) for n, _ in found for cell in lines.cells(n) if "," in cell]
         other = "thousands"
         thousands = all(_THOUSANDS.fullmatch(cell) for _, cell in found)
