@@ -18,6 +18,7 @@ from PIL import Image, ImageSequence
 from problems import READERS, needs_samples, problem, save_hdf5, save_matlab73
 from unsquare import reconstruct_files
 from unsquare.files import FileError, matlab, npy, open_array, read_array
+from unsquare.files.stored import boxes
 from unsquare.stacks.items import Items, framings
 from unsquare.stacks.job import Job
 
@@ -502,3 +503,15 @@ def test_any_run_of_items_is_found_in_any_layout(batch, n_masks, flat, slowest, 
     stop = data.draw(st.integers(first + 1, items.count))
     expected = y.reshape(-1, n_masks, 5, 7)[first:stop]
     np.testing.assert_array_equal(items.read(range(first, stop)), expected)
+
+
+@given(st.lists(st.integers(1, 4), max_size=4), st.data())
+def test_a_few_boxes_cover_any_stretch_of_a_batch(shape, data):
+    numbers = np.arange(np.prod(shape, dtype=int)).reshape(shape)
+    first = data.draw(st.integers(0, numbers.size - 1))
+    span = range(first, data.draw(st.integers(first + 1, numbers.size)))
+    found = list(boxes(numbers.shape, span))
+    assert len(found) <= max(1, 2 * len(shape) - 1)
+    assert [n for _, rows in found for n in span[rows]] == list(span)
+    for box, rows in found:
+        assert numbers[box].ravel().tolist() == list(span[rows])

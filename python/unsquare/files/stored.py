@@ -120,6 +120,18 @@ Contents: TypeAlias = dict[str, Opener]
 """What a reader finds in a file: for each array's name, a function that opens it."""
 
 
+def boxes(shape: Shape, span: range) -> Iterator[tuple[Index, slice]]:
+    """A stretch of row-major order as a few boxes, each with the part of the stretch that it is."""
+    strides, at = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))], span.start
+    while at < span.stop:
+        corner, sizes = [at // step % n for step, n in zip(strides, shape, strict=True)], []
+        for first, step, n in zip(corner, strides, shape, strict=True):
+            sizes.append(1 if at % step else max(1, min(n - first, (span.stop - at) // step)))
+        box = tuple(slice(first, first + size) for first, size in zip(corner, sizes, strict=True))
+        yield box, slice(at - span.start, at - span.start + math.prod(sizes))
+        at += math.prod(sizes)
+
+
 def sized(shape: Sequence[int]) -> str:
     return " × ".join(map(str, shape)) or "1"
 

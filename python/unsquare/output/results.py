@@ -12,7 +12,7 @@ import numpy as np
 from unsquare._arrays import Array, DType, Shape
 from unsquare._extras import require
 from unsquare.files.npy import write_header
-from unsquare.files.stored import FileError, blaming, require_room, sized
+from unsquare.files.stored import FileError, blaming, boxes, require_room, sized
 from unsquare.output.figures import as_picture
 from unsquare.output.safety import reserve
 
@@ -106,23 +106,12 @@ def _write_hdf5(path: Path, results: Results) -> None:
             datasets[name] = file.create_dataset(name, results.batch + field.shape, kind)
         first = 0
         for chunk in results.chunks:
-            for where, rows in _places(results.batch, first, len(chunk["x"])):
+            span = range(first, first := first + len(chunk["x"]))
+            for box, rows in boxes(results.batch, span):
+                sizes = [part.stop - part.start for part in box]
                 for name, dataset in datasets.items():
-                    dataset[where] = chunk[name][rows].astype(dataset.dtype, copy=False)
-            first += len(chunk["x"])
-
-
-def _places(batch: Shape, first: int, count: int) -> Iterator[tuple[Any, Any]]:
-    """Pairs of an index into the batch, and the rows of a chunk that go there."""
-    if not batch:
-        yield (), (0, ...)
-        return
-    done = 0
-    while done < count:
-        *outer, start = np.unravel_index(first + done, batch)
-        length = min(count - done, batch[-1] - int(start))
-        yield (*outer, slice(start, start + length)), slice(done, done + length)
-        done += length
+                    values = chunk[name][rows].astype(dataset.dtype, copy=False)
+                    dataset[box] = values.reshape((*sizes, *values.shape[1:]))
 
 
 def _append_x(file: IO[bytes], results: Results) -> None:

@@ -102,7 +102,9 @@ def _vote(
     other_reading: str | None,
 ) -> bool:
     # A start would favour the reading that it was made with.
-    trial = replace(settings, x0=None, tol=_TRIAL_TOL, max_passes=_TRIAL_PASSES, method="auto", refine=())
+    trial = replace(
+        settings, x0=None, tol=_TRIAL_TOL, max_passes=_TRIAL_PASSES, method="auto", refine=()
+    )
     items = ({name: values for name, values in item.items() if name != "x0"} for item in items)
     plain, centred = (ChunkSolver(with_centering(A, c), trial) for c in (False, True))
     solved = ((item, plain.solve(**item)[0]) for item in items)

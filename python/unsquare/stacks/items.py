@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unsquare._arrays import Array, Shape
-from unsquare.files.stored import FileError, Stored, blaming, require_room, sized
+from unsquare.files.stored import FileError, Index, Stored, blaming, boxes, require_room, sized
 
 # Joining, transposing or mapping takes a second copy, so much is read in parts. Each may have to
 # unpack the same compressed chunks again, so they are few.
@@ -132,24 +132,19 @@ class Items:
         self.count = math.prod(self.batch)
 
     def read(self, span: range) -> Array:
-        if not self.batch:
-            block = self.frames.read()
-        elif len(self.batch) == 1:
-            block = self._read_run((), span.start, span.stop)
-        else:
-            places = (np.unravel_index(item, self.batch) for item in span)
-            block = np.stack([self._read_run(tuple(at[:-1]), at[-1], at[-1] + 1) for at in places])
-        return np.ascontiguousarray(block).reshape(len(span), *self.item_shape)
+        parts = [self._read_box(box) for box, _ in boxes(self.batch, span)]
+        blocks = [np.ascontiguousarray(part).reshape(-1, *self.item_shape) for part in parts]
+        return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
 
-    def _read_run(
-        self, outer: tuple[np.intp, ...], first: int | np.intp, stop: int | np.intp
-    ) -> Array:
-        """Consecutive items along the batch's last axis, with the masks after them."""
-        parts = [*(slice(i, i + 1) for i in outer), slice(first, stop)]
+    def _read_box(self, parts: Index) -> Array:
+        """Those slices of the batch, with the masks after them."""
+        if not parts:
+            return self.frames.read()
         if self.mask_axis == 0:
             return np.moveaxis(self.frames.read(slice(None), *parts), 0, len(parts))
         if self.mask_axis is not None or self._n_masks == 1:
             return self.frames.read(*parts)
+        first, stop = parts[0].start, parts[0].stop
         if self._mask_slowest:
             starts = range(0, self.count * self._n_masks, self.count)
             return np.stack([self.frames.read(slice(s + first, s + stop)) for s in starts], axis=1)

@@ -8,7 +8,7 @@ _SHARE = 16  # Of the memory.
 
 
 class Trace:
-    """A callback for that row of a batch. What it keeps is evenly spaced, and ends with the last."""
+    """A callback for that row of a batch. It keeps evenly spaced iterates, and the latest."""
 
     def __init__(self, row: int = 0) -> None:
         self.row, self._seen, self._step = row, 0, 1
