@@ -18,6 +18,7 @@ from PIL import Image, ImageSequence
 from problems import READERS, needs_samples, problem, save_hdf5, save_matlab73
 from unsquare import reconstruct_files
 from unsquare.files import FileError, matlab, npy, open_array, read_array
+from unsquare.files.stored import boxes
 from unsquare.stacks.items import Items, framings
 from unsquare.stacks.job import Job
 
@@ -248,11 +249,12 @@ def test_any_run_of_pages_is_found_in_a_folder_of_stacks(cuts):
     Path("f").mkdir()
     for number, pages in enumerate(np.split(STACK, cuts)):
         tifffile.imwrite(f"f/{number}.tif", pages.squeeze(), photometric="minisblack")
-    stored = open_array("f", ExitStack())
-    assert stored.shape == ((3, 4, 9, 7) if cuts == [4, 8] else STACK.shape)
-    for first, stop in [(0, 12), (3, 9), (4, 5), (11, 12)]:
-        index = (slice(first, stop), slice(None), slice(2, 4))
-        np.testing.assert_array_equal((stored.pages or stored).read(index), STACK[index])
+    with ExitStack() as resources:
+        stored = open_array("f", resources)
+        assert stored.shape == ((3, 4, 9, 7) if cuts == [4, 8] else STACK.shape)
+        for first, stop in [(0, 12), (3, 9), (4, 5), (11, 12)]:
+            index = (slice(first, stop), slice(None), slice(2, 4))
+            np.testing.assert_array_equal((stored.pages or stored).read(index), STACK[index])
 
 
 def test_an_ome_set_of_several_files_is_read_once():
@@ -395,6 +397,7 @@ POSITIONS = [[1.5, -2], [30, 4.25], [5, 6]]
         "time,x,y\n2027-01-02T10:15:00,1.5,-2\n2027-01-02T10:15:01,30,4.25\n10:15:02,5,6\n",
         "x    y\n---- ----\n1.5 -2\n30 4.25\n5 6\n",
         "02.01.2027;1,5;-2\n03.01.2027;30;4,25\n04.01.2027;5;6\n",
+        "14-Mar-2027 10:15:00,1.5,-2\n14 March 2027,30,4.25\n1 Apr 27,5,6\n",
         "1.5 -2 # start\n30 4.25\n5 6 # end\n",
         ",0,1\n0,1.5,-2\n1,30,4.25\n2,5,6\n",
         '"","x","y"\n"1",1.5,-2\n"2",30,4.25\n"3",5,6\n',
@@ -406,6 +409,23 @@ POSITIONS = [[1.5, -2], [30, 4.25], [5, 6]]
 def test_what_stands_above_and_beside_a_table_is_passed_over(text, encoding):
     Path("a.csv").write_bytes(text.encode(encoding))
     np.testing.assert_array_equal(read_array("a.csv"), POSITIONS)
+
+
+@pytest.mark.parametrize(
+    ("text", "headings"),
+    [
+        ("x (um),y (um),note\n1,20,\n2,30,\n", [("x (um)", "y (um)")]),
+        ("x;y;time\num;um;\n1;20;10:15\n2;30;10:16\n", [("um", "um"), ("x", "y")]),
+        ("step 5 um, star, 8 keV\n1.0,20\n2,30\n", []),
+        ("step 5 um,\nx,y\n1,20\n2,30\n", [("x", "y")]),
+    ],
+)
+def test_a_blank_last_cell_hides_no_names_or_units(text, headings):
+    Path("a.csv").write_text(text)
+    with ExitStack() as resources:
+        stored = open_array("a.csv", resources)
+    assert stored.read().tolist() == [[1, 20], [2, 30]]
+    assert list(stored.headings) == headings
 
 
 def test_spaced_signs_of_complex_numbers_make_no_columns():
@@ -452,6 +472,7 @@ def test_two_columns_that_cannot_be_one_are_read(text):
         ("name,x,y\na,1.5,2\nb,2.5,3\nc,3.", "line 2 has 3 values"),
         ("a 1.5 2\nb 2.5 3\nc 3.", "line 1 has 3 values"),
         ("# exposure, s\n1,5\n2,5\n", "decimal comma"),
+        ("10:15,1.5\n10:16,(2.5)\n10:17,3\n", r"line 2 has '\(2.5\)'"),
         ("(1.5)", "not a number"),
         ("", "empty"),
     ],
@@ -482,3 +503,15 @@ def test_any_run_of_items_is_found_in_any_layout(batch, n_masks, flat, slowest, 
     stop = data.draw(st.integers(first + 1, items.count))
     expected = y.reshape(-1, n_masks, 5, 7)[first:stop]
     np.testing.assert_array_equal(items.read(range(first, stop)), expected)
+
+
+@given(st.lists(st.integers(1, 4), max_size=4), st.data())
+def test_a_few_boxes_cover_any_stretch_of_a_batch(shape, data):
+    numbers = np.arange(np.prod(shape, dtype=int)).reshape(shape)
+    first = data.draw(st.integers(0, numbers.size - 1))
+    span = range(first, data.draw(st.integers(first + 1, numbers.size)))
+    found = list(boxes(numbers.shape, span))
+    assert len(found) <= max(1, 2 * len(shape) - 1)
+    assert [n for _, rows in found for n in span[rows]] == list(span)
+    for box, rows in found:
+        assert numbers[box].ravel().tolist() == list(span[rows])
