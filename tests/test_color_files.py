@@ -60,6 +60,7 @@ WAYS = {
     ),
     "ImageJ": lambda: saved(COUNTS.swapaxes(0, 1), imagej=True, metadata={"axes": "TCYX"}),
     "OME": lambda: saved(COUNTS, ome=True, photometric="minisblack", metadata={"axes": "CZYX"}),
+    "masks after the frame": lambda: saved(COUNTS.T.swapaxes(0, 1)) + " --stack-axis -1",
     "last axis": lambda: in_an_array(FRAMES, -1),
     "first axis": lambda: in_an_array(COUNTS, 0),
 }
@@ -69,6 +70,11 @@ WAYS = {
 def test_colours_share_a_prior_however_they_are_stored(way):
     assert run(WAYS[way]()) == 0
     assert us.relative_error(np.load("out.npy"), SHARED) < 1e-4
+
+
+def test_samples_are_frames_if_the_stack_axis_names_them():
+    assert run(saved(np.moveaxis(COUNTS[0], 0, -1), photometric="rgb") + " --stack-axis -1") == 0
+    assert us.relative_error(np.load("out.npy"), us.reconstruct(A, COUNTS[0], real=True).x) < 1e-4
 
 
 def test_sharing_is_a_gain():

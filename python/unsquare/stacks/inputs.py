@@ -140,11 +140,16 @@ class Inputs:
         return self.opened[role]
 
     def _describe_in_color(self, stored: Stored) -> int:
-        """A hyperstack's channels are colours unless they fit as masks or as items already."""
+        """A hyperstack's channels are colours unless they fit as masks or as items already.
+
+        So are a pixel's samples, if the user says that the frames are stacked along them.
+        """
         if stored.colors is None or not colors.may_be_colors(stored):
             self._describe(stored)
             return 1
-        if not stored.colors.certain:
+        axis = stored.colors.axis
+        stacked = self.layout.stack_axis in (axis, axis - len(stored.shape))
+        if not stored.colors.certain or (stacked and self.layout.color_axis is None):
             with suppress(FileError):
                 self._describe(stored)
                 return stored.colors.count if colors.channels_are_last(self.patterns) else 1
