@@ -218,12 +218,16 @@ def test_a_memory_map_is_streamed(tmp_path):
 
 
 @measured
+@pytest.mark.filterwarnings("ignore::unsquare.ConvergenceWarning")
 def test_the_measured_siemens_star():
+    """Its model is only approximate, by about as much as the verdict allows."""
     data = np.load(MEASURED / "siemens-star.npz")
     light = np.sum(np.abs(data["masks"]) ** 2, axis=0)
     result = us.reconstruct(us.CodedDiffraction(data["masks"]), data["intensities"])
     found, reference = (image[light > 0.1 * light.max()] for image in (result.x, data["reference"]))
     assert np.sqrt(us.squared_overlap(found - found.mean(), reference - reference.mean())) >= 0.74
+    assert "the model is wrong" in result.message
+    assert us.relative_error(found, reference) < result.error_estimate
 
 
 @measured
