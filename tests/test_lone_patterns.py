@@ -1,10 +1,12 @@
 """One pattern with no mask: the core's steps, the search, the verdict and the options."""
 
 import pickle
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.ndimage
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import fft, ndimage
@@ -378,3 +380,18 @@ def test_a_late_round_does_not_vouch_for_one_of_several_solutions(seed):
 @pytest.mark.parametrize("unit", [1e90, 1e-100])
 def test_units_that_single_precision_cannot_hold(unit):
     assert_refused(solve(unit * problem()[1].astype(float)), "Rescale y")
+
+
+def test_a_smooth_object_that_fills_its_frame_is_refused_or_covered():
+    """It lies near a constant, and so do all the starts that fill the frame."""
+    A, believed = us.CodedDiffraction(np.ones((1, 16, 20)), pattern_shape=(32, 40)), 0
+    for seed in range(40):
+        noise = np.random.default_rng(seed).standard_normal((2, 16, 20))
+        modulus, phase = scipy.ndimage.gaussian_filter(noise, (0, 2, 2))
+        x = np.exp(2 * modulus + 2j * phase)
+        with warnings.catch_warnings(action="ignore", category=us.ConvergenceWarning):
+            result = us.reconstruct(A, us.measure(A, x))
+        error = min(us.relative_error(result.x, form) for form in (x, np.flip(x).conj()))
+        assert error < 2 * result.error_estimate + 1e-3, seed
+        believed += result.converged
+    assert believed >= 20

@@ -110,7 +110,23 @@ class Fit:
         misfit *= fitted + pattern.amplitudes > 2 * math.sqrt(limits.BRIGHT * pattern.quantum)
         flat, steps = misfit.ravel(), np.array(misfit.strides) // misfit.itemsize
         alike = max(float(flat[step:] @ flat[:-step]) for step in steps)
-        return total, min(max(limits.ALIKE * alike, 0), total)
+        # An object that fills half of each axis leaves a flaw that is independent too.
+        beyond = total - self._most_noise(fitted)
+        return total, min(max(limits.ALIKE * alike, beyond, 0), total)
+
+    def _most_noise(self, fitted: Array) -> float:
+        """The largest squared misfit that the detector's noise could leave."""
+        detector, exact = self.pattern.detector, self.pattern.exact
+        if not (detector.known and exact.any()):
+            return math.inf
+        count = int(np.count_nonzero(exact))
+        spare = max(count - self._unknowns, count / 10)
+        usual = float(detector.amplitude_variance(fitted[exact] ** 2).mean()) * spare
+        return usual * (limits.NOISE_MARGIN + 4 * math.sqrt(2 / spare))
+
+    @property
+    def _unknowns(self) -> float:
+        return float(self.support.sum()) * (2 if self.values == Values.COMPLEX else 1)
 
     @property
     def misfit(self) -> float:
@@ -145,9 +161,8 @@ class Fit:
     @cached_property
     def noise(self) -> float:
         """What the starts share, since they fit the same noisy data."""
-        unknowns = float(self.support.sum()) * (2 if self.values == Values.COMPLEX else 1)
-        spare = max(int(np.count_nonzero(self.pattern.exact)) - unknowns, 1)
-        scatter = limits.NOISE_GAIN * self.misfit * math.sqrt(unknowns / spare)
+        spare = max(int(np.count_nonzero(self.pattern.exact)) - self._unknowns, 1)
+        scatter = limits.NOISE_GAIN * self.misfit * math.sqrt(self._unknowns / spare)
         return math.hypot(scatter, limits.DIM_BIAS * self.misfit**2)
 
     @property
@@ -188,6 +203,9 @@ class Fit:
     def flaw(self) -> float:
         """What the misfit beyond the noise may stand for. A slight one can hide the most."""
         flaw = self.excess * (1 + limits.EXCESS_GAIN / (1 + self.excess / limits.FLAWED))
+        if self.redundancy < limits.CROWDED and not self.is_explained:
+            rooted = limits.CROWDED_ROOT * math.sqrt(self.excess)
+            flaw = max(flaw, min(limits.CROWDED_GAIN * self.excess, rooted))
         return max(flaw, limits.FIRM_ERROR * self.firm)
 
     @property

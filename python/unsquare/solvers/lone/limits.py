@@ -54,6 +54,8 @@ BRIGHT = 6
 """Photons, below which the root of a count is biased."""
 ALIKE = 2
 """The misfit of a wrong object has a correlation of a half or more between neighbouring pixels."""
+NOISE_MARGIN = 1.2
+"""`Detector.amplitude_variance` is good to a fifth."""
 NOISE_GAIN = 2.2
 """Starts that agree are out by about twice what the count of their unknowns implies."""
 DIM_BIAS = 1.5
@@ -65,6 +67,9 @@ SPREAD_GAIN = 1.3
 EXCESS_GAIN, FLAWED = 2, 0.025
 """A slight misfit beyond the noise counts three times. Mixtures of twins leave up to 0.015, so
 one above the second number is a flaw of the data."""
+CROWDED, CROWDED_GAIN, CROWDED_ROOT = 2.5, 50, 2.5
+"""With fewer intensities for each unknown, wrong objects fit closely. They were out by up to 60
+times a misfit that is no noise, and by 1.4 to 5.5 times its root."""
 FIRM_ERROR = 0.2
 """Starts held to a tight support may all be the same mixture of twins, which is this far out."""
 VALLEY, VALLEY_GAIN = 2.5, 2.5

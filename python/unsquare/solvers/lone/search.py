@@ -58,8 +58,10 @@ class Search:
                 fit = self._finish(given + self._widen(found[:count], plan), plan)
                 # Starts that were lost may have been on the way to another object that fits, so
                 # then one more round is finished, however far apart its starts lie.
+                # So too after starts that fill the support, since those begin nearly alike.
                 enough = self._is_enough(fit, fits)
-                last |= unconfirmed or (enough and (number == 1 or bool(fits)))
+                independent = number == 1 and plan.lump > 0
+                last |= unconfirmed or (enough and (independent or bool(fits)))
                 unconfirmed = enough
                 fits.append(fit)
             if last:
