@@ -53,6 +53,7 @@ def test_every_row_of_every_group_is_on_the_page(quick):
     shown = cases(quick / "benchmark-results.md")
     rows = [row for rows in groups.values() for row in rows]
     assert len(shown) == len(rows)
+    assert not any(" nan " in page.read_text("utf-8") for page in ROOT.glob("docs/benchmark-*.md"))
     assert all(any(line.startswith(row["case"]) for line in shown) for row in rows)
     assert (quick / "images/benchmark-results.png").read_bytes().startswith(b"\x89PNG")
 

@@ -121,15 +121,16 @@ def gvamp(
 
 def amp(d: int, field: str, delta: float, noise: us.Channel | None, steps: int = 30) -> Row:
     """The largest gap between the mean overlap and state evolution, over 10 steps and over all."""
-    found = np.full((32, steps), np.nan)
+    found, taken = np.full((32, steps), np.nan), np.zeros(32, int)
 
     def estimator(A: us.Operator, y: np.ndarray) -> us.Result:
         def record(iterate: us.Iterate) -> None:
             # A solve that has settled stays where it is.
-            overlap = us.squared_overlap(iterate.x, x[iterate.item])
-            found[iterate.item[0], iterate.passes - 3 :] = overlap
+            (item,) = iterate.item
+            found[item, taken[item] :] = us.squared_overlap(iterate.x, x[item])
+            taken[item] += 1
 
-        options = {"real": field != "complex", "noise": noise, "max_passes": steps + 3}
+        options = {"real": field != "complex", "noise": noise, "max_passes": steps + 10}
         start = 0.3 * x + 0.3**0.5 * w
         return us.reconstruct(A, y, method="amp", x0=start, callback=record, **options)
 
