@@ -116,6 +116,12 @@ class External(Operator):
 
 
 def adjoint_fault(A: Operator) -> str:
+    """What is wrong with a user's adjoint, if anything. It is tried once."""
+    built_in = type(A).__module__.startswith("unsquare.") and not isinstance(A, External)
+    return "" if built_in else A.keep("adjoint", lambda: _try_adjoint(A))
+
+
+def _try_adjoint(A: Operator) -> str:
     """Empty if ⟨z, Ax⟩ = ⟨Aᴴz, x⟩. With z = Ax, a wrong adjoint is wrong by a large share."""
     x = standard_normal(np.random.default_rng(0), (1, A.shape[1]), A.dtype)
     z = A.forward_rows(x, 1)

@@ -1,7 +1,6 @@
 """What a result tells its user: the cause of a failure, and what no intensities can show."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -71,7 +70,7 @@ def explain(case: Case, verdict: Verdict) -> Account:
     if case.taken_as_real:
         remarks.append("x is real and fits exactly: pass real=True if it is known to be real.")
     failure = None if verdict.reason is None else verdict.reason.words
-    if failure and (fault := problem.A.keep("adjoint", partial(adjoint_fault, problem.A))):
+    if failure and (fault := adjoint_fault(problem.A)):
         failure = f"{fault}. As it stands, {failure}"
     return Account(failure, verdict.error, notes, n - problem.count[row], n, remarks)
 
