@@ -94,8 +94,7 @@ def test_a_subclass_that_fails_for_its_adjoint_is_told_so():
 
 
 def test_a_result_is_pickled_without_a_users_operator():
-    matrix = us.Dense.gaussian(240, 40, seed=0).matrix
-    A = LinearOperator(matrix.shape, lambda x: matrix @ x, lambda z: matrix.conj().T @ z)
+    A = wrapped(us.Dense.gaussian(240, 40, seed=0).matrix)
     result = us.reconstruct(A, us.measure(A, gaussian(40)))
     copy = pickle.loads(pickle.dumps(result))
     np.testing.assert_array_equal(copy.x, result.x)

@@ -1,7 +1,6 @@
 """One pattern with no mask: the core's steps, the search, the verdict and the options."""
 
 import pickle
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -389,8 +388,7 @@ def test_a_smooth_object_that_fills_its_frame_is_refused_or_covered():
         noise = np.random.default_rng(seed).standard_normal((2, 16, 20))
         modulus, phase = scipy.ndimage.gaussian_filter(noise, (0, 2, 2))
         x = np.exp(2 * modulus + 2j * phase)
-        with warnings.catch_warnings(action="ignore", category=us.ConvergenceWarning):
-            result = us.reconstruct(A, us.measure(A, x))
+        result = us.reconstruct(A, us.measure(A, x))
         error = min(us.relative_error(result.x, form) for form in (x, np.flip(x).conj()))
         assert error < 2 * result.error_estimate + 1e-3, seed
         believed += result.converged
