@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.ndimage
-from hypothesis import given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 from scipy import fft, ndimage
 
@@ -24,6 +24,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::unsquare.ConvergenceWarning")
 CRYSTAL = Path(__file__).parents[2] / "shared/data/scans/cdi-bragg.npz"
 SHAPES = st.lists(st.integers(4, 21), min_size=2, max_size=3).map(tuple)
 SEEDS = st.integers(0, 2**16)
+# What a few steps may round away of values of about one, in units of the precision's epsilon.
+ROUNDING = 100
 
 
 def problem(kind="texture", shape=(48, 48), photons=1e7, seed=0):
@@ -56,13 +58,17 @@ def gaussian(rng, shape):
 
 
 def by_numpy(u, support, least, most, allowed, leg):
-    before = u
+    """The iterate, support and misfit after a leg; and how near any step came to a jump."""
+    before, clearance = u, np.inf
     for step in range(leg.steps):
         z = fft.fftn(u, norm="ortho")
         now, wanted = np.abs(z) ** 2 + leg.floor, np.clip(np.abs(z) ** 2, least, most) + leg.floor
         p = fft.ifftn(z * np.sqrt(wanted / now), norm="ortho")
         p = p if leg.values == Values.COMPLEX else p.real
         inside = support * (p.real > 0) if leg.values == Values.NONNEGATIVE else support
+        if leg.values == Values.NONNEGATIVE and leg.beta != 0:
+            # Where p changes sign, the step jumps from p to u - beta · p.
+            clearance = min(clearance, np.abs(p).min())
         u = inside * p + (1 - inside) * (u - leg.beta * p) * (leg.beta != 0)
         u = u if leg.values == Values.COMPLEX else u.real
         u, before = u + leg.momentum * (u - before) * (0 < step < leg.steps - 1), u
@@ -70,7 +76,8 @@ def by_numpy(u, support, least, most, allowed, leg):
     blurred = fft.ifftn(fft.fftn(np.abs(p)) * (1 - squares * leg.blur**2 / 32) ** 16).real
     outside, peak = np.average(blurred, weights=1 - support), (blurred * allowed).max()
     q = blurred * allowed / min(max(leg.share * peak, leg.contrast * outside), peak / 2)
-    return u, q**4 / (1 + q**4), np.sum((np.sqrt(wanted) - np.sqrt(now)) ** 2)
+    misfit = np.sum((np.sqrt(wanted) - np.sqrt(now)) ** 2)
+    return (u, q**4 / (1 + q**4), misfit), clearance
 
 
 @given(
@@ -80,16 +87,20 @@ def by_numpy(u, support, least, most, allowed, leg):
     st.sampled_from([np.float32, np.float64]),
     SEEDS,
 )
+# FFTW takes these, and their points do not fill the last vector.
+@example((19, 4), Values.COMPLEX, (0.8, 0), np.float32, 0)
+@example((11, 5), Values.NONNEGATIVE, (0, 0), np.float64, 40932)
 def test_the_steps_are_those_of_numpy(shape, values, kind, dtype, seed):
     rng = np.random.default_rng(seed)
     least = rng.exponential(1, shape) * (rng.random(shape) < 0.9)
     most = np.where(rng.random(shape) < 0.8, least, np.inf)
     u, support, allowed = gaussian(rng, shape), rng.random(shape), rng.random(shape) < 0.9
     leg = Leg(4, *kind, values, 0.1, 0.7, rng.uniform(0, 0.5), rng.uniform(0, 1.2))
+    expected, clearance = by_numpy(u, support, least, most, allowed, leg)
+    assume(clearance > ROUNDING * np.finfo(dtype).eps)  # Or rounding picks the side of the jump.
     engine = cpu.reflections(*(a.astype(dtype) for a in (least, most, allowed)))
     state = u[None].astype(np.result_type(dtype, 1j)), support[None].astype(dtype)
     misfit = engine.run(*state, np.array([leg], float), 1)
-    expected = by_numpy(u, support, least, most, allowed, leg)
     for found, wanted in zip((*state, misfit), expected, strict=True):
         np.testing.assert_allclose(found[0], wanted, 2e-4, 2e-4 if dtype == np.float32 else 1e-7)
 

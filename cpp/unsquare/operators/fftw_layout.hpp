@@ -3,6 +3,8 @@
 // rule; on the way back they are conjugated, so that forward plans serve for the adjoint too.
 #pragma once
 
+#include <algorithm>
+
 #include "unsquare/operators/layout.hpp"
 
 namespace unsquare {
@@ -35,6 +37,14 @@ class FftwLayout : public Layout<T> {
 
   static T* scalars(Pack<T>* packs) { return reinterpret_cast<T*>(packs); }
   static const T* scalars(const Pack<T>* packs) { return reinterpret_cast<const T*>(packs); }
+
+  // Zeroes what lies past the signal's end in `source`, the interleaved points from the start of
+  // that strip on. FFTW leaves it as it was, and not every caller has a mask that is zero there.
+  void clear_past_the_end(size_t strip, Pack<T>* source) const {
+    const size_t first = strip * length() * kWidth;
+    const size_t end = this->sizes().signal_strips * length() * kWidth;
+    std::fill(scalars(source) + 2 * (points_ - first), scalars(source) + 2 * (end - first), T{0});
+  }
 
   // target = mask · x, interleaved.
   void modulate(const Pack<T>* x, Codes<T> mask, Prefetcher& prefetcher, Pack<T>* target) const {

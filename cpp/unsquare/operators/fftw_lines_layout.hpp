@@ -47,6 +47,7 @@ class FftwLinesLayout final : public FftwLayout<T> {
                         in_rows.pitch);
     });
     row_fftw_.transposed(rows, scalars(work.packs), rows + 2 * kLines * row_pitch_);
+    if (strip + 1 == this->sizes().signal_strips) this->clear_past_the_end(strip, work.packs);
     this->demodulate(work.packs, mask, work.prefetcher, add, x);
   }
 

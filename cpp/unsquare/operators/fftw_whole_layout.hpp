@@ -58,6 +58,7 @@ class FftwWholeLayout final : public FftwLayout<T> {
       store_pack(scalars(work.packs + i), values[i].conjugate(), false, kWidth);
     }
     fftw_.transposed(scalars(work.packs), scalars(values), scalars(work.packs + packs));
+    this->clear_past_the_end(0, values);
   }
 
   void locate(size_t /*strip*/, size_t position, Places<T>& places) const override {
