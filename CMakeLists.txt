@@ -11,7 +11,7 @@ list(APPEND CMAKE_PREFIX_PATH $ENV{CONDA_PREFIX} $ENV{HOMEBREW_PREFIX})
 find_path(FFTW_INCLUDE_DIR fftw3.h)
 find_library(FFTW_DOUBLE fftw3)
 find_library(FFTW_SINGLE fftw3f)
-# Only for their lock on the planner; the transforms run on our own threads.
+# Only to lock the planner and keep it to one thread; the transforms run on our own threads.
 find_library(FFTW_DOUBLE_THREADS fftw3_threads)
 find_library(FFTW_SINGLE_THREADS fftw3f_threads)
 if(NOT (FFTW_INCLUDE_DIR AND FFTW_DOUBLE AND FFTW_SINGLE AND FFTW_DOUBLE_THREADS
@@ -27,6 +27,19 @@ if(NOT (FFTW_INCLUDE_DIR AND FFTW_DOUBLE AND FFTW_SINGLE AND FFTW_DOUBLE_THREADS
 endif()
 
 find_package(Threads REQUIRED)
+
+# FFTW has this from 3.3.9. It is optional, since long-lived systems ship older versions.
+include(CheckCXXSymbolExists)
+include(CMakePushCheckState)
+set(FFTW_LIBRARIES ${FFTW_DOUBLE_THREADS} ${FFTW_SINGLE_THREADS} ${FFTW_DOUBLE} ${FFTW_SINGLE})
+cmake_push_check_state(RESET)
+set(CMAKE_REQUIRED_INCLUDES ${FFTW_INCLUDE_DIR})
+set(CMAKE_REQUIRED_LIBRARIES ${FFTW_LIBRARIES} Threads::Threads)
+check_cxx_symbol_exists(fftw_planner_nthreads fftw3.h FFTW_TELLS_THREADS)
+cmake_pop_check_state()
+set(FFTW_OPTIONS $<$<BOOL:${FFTW_TELLS_THREADS}>:-DUNSQUARE_FFTW_TELLS_THREADS>)
+set_source_files_properties(cpp/unsquare/fft/fftw_plan.cpp PROPERTIES COMPILE_OPTIONS ${FFTW_OPTIONS})
+
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
 # Only the pinned build requirement will do, not whichever Eigen the system has.
@@ -53,7 +66,6 @@ set(OPTIONS_avx512 -mavx2 -mfma -mavx512f -mavx512dq -mavx512vl -mavx512bw -mtun
     -mprefer-vector-width=512)
 
 # Ask the compiler: on macOS, CMAKE_SYSTEM_PROCESSOR names the host even in a cross-build.
-include(CheckCXXSymbolExists)
 check_cxx_symbol_exists(__x86_64__ "" TARGET_IS_X86_64)
 set(KNOWN_ISAS baseline)
 if(TARGET_IS_X86_64)
@@ -75,8 +87,7 @@ foreach(name IN LISTS UNSQUARE_ISAS)
   target_compile_options(_core_${name} PRIVATE ${OPTIONS_${name}} -Wall -Wextra -Wno-psabi
                          -ffp-contract=fast -fno-math-errno
                          "$<$<CXX_COMPILER_ID:GNU>:${GCC_OPTIONS}>")
-  target_link_libraries(_core_${name} PRIVATE Eigen3::Eigen Threads::Threads
-                        ${FFTW_DOUBLE_THREADS} ${FFTW_SINGLE_THREADS} ${FFTW_DOUBLE} ${FFTW_SINGLE})
+  target_link_libraries(_core_${name} PRIVATE Eigen3::Eigen Threads::Threads ${FFTW_LIBRARIES})
   install(TARGETS _core_${name} DESTINATION unsquare)
 endforeach()
 
@@ -86,4 +97,4 @@ install(TARGETS _cpu DESTINATION unsquare)
 # How scripts/lint is to parse the sources.
 list(GET UNSQUARE_ISAS 0 FIRST_ISA)
 file(GENERATE OUTPUT tidy-flags.txt CONTENT
-  "-std=c++20 -DUNSQUARE_MODULE=_core -I\"${CMAKE_SOURCE_DIR}/cpp\" -isystem \"$<JOIN:$<FILTER:$<TARGET_PROPERTY:_core_${FIRST_ISA},INCLUDE_DIRECTORIES>,EXCLUDE,/cpp$|^/usr/include$>,\" -isystem \">\"\n")
+  "-std=c++20 -DUNSQUARE_MODULE=_core ${FFTW_OPTIONS} -I\"${CMAKE_SOURCE_DIR}/cpp\" -isystem \"$<JOIN:$<FILTER:$<TARGET_PROPERTY:_core_${FIRST_ISA},INCLUDE_DIRECTORIES>,EXCLUDE,/cpp$|^/usr/include$>,\" -isystem \">\"\n")

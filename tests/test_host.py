@@ -1,9 +1,11 @@
 """unsquare as a guest: at the interpreter's exit, in a container, and on a machine of any size."""
 
+import ctypes
 import os
 import shutil
 import subprocess
 import sys
+from ctypes.util import find_library
 
 import numpy as np
 import pytest
@@ -97,6 +99,59 @@ for threads in (1, 3):
         for cores in ("1", "64")
     }
     assert [output.split()[1::2] for output in outputs] == [["0", "2"]]
+
+
+def another_fftw_user(dtype, threading, threads):
+    """The start of a program in which some library asks the system's FFTW for threads."""
+    suffix = "f" if dtype == "complex64" else ""
+    library = find_library(f"fftw3{suffix}_{threading}")
+    if not library or not hasattr(ctypes.CDLL(library), f"fftw{suffix}_planner_nthreads"):
+        pytest.skip("needs that library of the system's FFTW, from 3.3.9")
+    return f"""
+    from ctypes import CDLL, c_int, c_uint, c_void_p
+    fftw, FORWARD, ESTIMATE, WISDOM_ONLY = CDLL("{library}"), -1, 1 << 6, 1 << 21
+    plan, their_threads = fftw.fftw{suffix}_plan_dft_1d, fftw.fftw{suffix}_planner_nthreads
+    plan.argtypes, plan.restype = [c_int, c_void_p, c_void_p, c_int, c_uint], c_void_p
+    a, b = np.zeros((2, 2000), "{dtype}")
+    their_plan = lambda size, flags: plan(size, a.ctypes.data, b.ctypes.data, FORWARD, flags)
+    options = dict(n_masks=2, seed=0, dtype=a.dtype, transform="fftw")
+    ours = lambda shape: us.CodedDiffraction.random(shape, **options)
+    fftw.fftw{suffix}_init_threads()
+    fftw.fftw{suffix}_plan_with_nthreads({threads})
+    """
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+@pytest.mark.parametrize("threading", ["threads", "omp"])
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_another_librarys_fftw_threads_stay_its_own(dtype, threading):
+    body = """
+    tasks = lambda: len(os.listdir("/proc/self/task"))
+    their_plan(1000, ESTIMATE)
+    before = tasks()
+    for shape in (4096,), (96, 100):
+        z = (B := ours(shape)).forward(np.ones(shape), threads=1)
+        assert np.allclose(z[0], np.fft.fftn(B.masks[0], norm="ortho"), atol=1e-4)
+    assert tasks() == before, "our plans started threads"
+    assert their_plan(1000, ESTIMATE | WISDOM_ONLY), "their wisdom is gone"
+    print(their_threads())
+    """
+    program = another_fftw_user(dtype, threading, 4) + body
+    assert output_of(program, UNSQUARE_THREADS="1", OMP_NUM_THREADS="4") == "4"
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_another_library_that_plans_meanwhile_keeps_its_fftw_threads(dtype):
+    body = """
+    import threading
+    sizes = range(101, 2000)
+    thread = threading.Thread(target=lambda: [their_plan(size, ESTIMATE) for size in sizes])
+    thread.start()
+    while thread.is_alive():
+        ours(1001)
+    print(their_threads())
+    """
+    assert output_of(another_fftw_user(dtype, "threads", 2) + body) == "2"
 
 
 @pytest.mark.parametrize("threads", [3, 4, 24])

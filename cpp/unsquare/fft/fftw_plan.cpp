@@ -3,6 +3,7 @@
 #include <fftw3.h>
 #include <pthread.h>
 
+#include <algorithm>
 #include <mutex>
 #include <stdexcept>
 
@@ -34,6 +35,11 @@ struct Fftw<float> {
   static constexpr auto kPlan = fftwf_plan_guru64_dft;
   static constexpr auto kExecute = fftwf_execute_dft;
   static constexpr auto kDestroy = fftwf_destroy_plan;
+  static constexpr auto kInitThreads = fftwf_init_threads;
+  static constexpr auto kSetThreads = fftwf_plan_with_nthreads;
+#ifdef UNSQUARE_FFTW_TELLS_THREADS
+  static constexpr auto kThreads = fftwf_planner_nthreads;
+#endif
 };
 
 template <>
@@ -43,11 +49,53 @@ struct Fftw<double> {
   static constexpr auto kPlan = fftw_plan_guru64_dft;
   static constexpr auto kExecute = fftw_execute_dft;
   static constexpr auto kDestroy = fftw_destroy_plan;
+  static constexpr auto kInitThreads = fftw_init_threads;
+  static constexpr auto kSetThreads = fftw_plan_with_nthreads;
+#ifdef UNSQUARE_FFTW_TELLS_THREADS
+  static constexpr auto kThreads = fftw_planner_nthreads;
+#endif
 };
 
 template <class T>
 auto* as_complex(T* values) {
   return reinterpret_cast<Fftw<T>::Complex*>(values);
+}
+
+// The planner's number of threads, once any planning on another thread has ended. Planning lowers
+// the number as it goes, and at its end puts back the one that it found.
+template <class T>
+int settled_threads() {
+  // Only planning waits for FFTW's lock, so plan for one point.
+  const fftw_iodim64 axis{1, 1, 1};
+  typename Fftw<T>::Complex point{};
+  Fftw<T>::kDestroy(
+      Fftw<T>::kPlan(1, &axis, 0, &axis, &point, &point, FFTW_FORWARD, FFTW_ESTIMATE));
+  return Fftw<T>::kThreads();
+}
+
+// Another library may have raised that number, and gets it back. Before FFTW 3.3.9 it cannot be
+// read, so it is left alone.
+template <class T, class Make>
+Fftw<T>::Plan plan_for_one_thread(Make make) {
+  if constexpr (requires { Fftw<T>::kThreads; }) {
+    // Their planning may undo a change, so each is checked. With MKL loaded none ever holds.
+    constexpr int kMostTries = 100;
+    int theirs = 1;
+    for (int tries = 0; tries < kMostTries; ++tries) {
+      const int now = settled_threads<T>();
+      // If they use FFTW's OpenMP library, ours is not initialised, and would reset the planner.
+      if (now == 1 || Fftw<T>::kInitThreads() == 0) break;
+      theirs = std::max(theirs, now);
+      Fftw<T>::kSetThreads(1);
+    }
+    auto* const plan = make();
+    for (int tries = 0; theirs > 1 && tries < kMostTries && settled_threads<T>() < theirs;
+         ++tries) {
+      Fftw<T>::kSetThreads(theirs);
+    }
+    return plan;
+  }
+  return make();
 }
 
 // FFTW aborts the process if an allocation fails. Asking first for more than it will take turns
@@ -77,10 +125,11 @@ FftwPlan<T>::FftwPlan(const std::vector<size_t>& shape, const Batch& batch) {
   room_to_run_ = 16 * size * sizeof(T);
   std::unique_lock lock(planner);
   // Estimated plans need no pause at the first call and give the same result in every run.
-  auto* const plan =
-      Fftw<T>::kPlan(static_cast<int>(axes.size()), axes.data(), batch.count > 1 ? 1 : 0, &loop,
-                     as_complex(input.data()), as_complex(output.data()), FFTW_FORWARD,
-                     FFTW_ESTIMATE | FFTW_DESTROY_INPUT);
+  auto* const plan = plan_for_one_thread<T>([&] {
+    return Fftw<T>::kPlan(static_cast<int>(axes.size()), axes.data(), batch.count > 1 ? 1 : 0,
+                          &loop, as_complex(input.data()), as_complex(output.data()), FFTW_FORWARD,
+                          FFTW_ESTIMATE | FFTW_DESTROY_INPUT);
+  });
   lock.unlock();
   if (plan == nullptr) throw std::invalid_argument("FFTW has no plan for this shape");
   plan_.reset(plan, [](Fftw<T>::Plan finished) {
