@@ -86,11 +86,13 @@ def by_numpy(u, support, least, most, allowed, leg):
     st.sampled_from([(0.8, 0), (0, 0), (0, 0.9)]),
     st.sampled_from([np.float32, np.float64]),
     SEEDS,
+    st.sampled_from(["auto", "fftw"]),
 )
-# FFTW takes these, and their points do not fill the last vector.
-@example((19, 4), Values.COMPLEX, (0.8, 0), np.float32, 0)
-@example((11, 5), Values.NONNEGATIVE, (0, 0), np.float64, 40932)
-def test_the_steps_are_those_of_numpy(shape, values, kind, dtype, seed):
+# FFTW takes these, and their points do not fill the last strip.
+@example((19, 4), Values.COMPLEX, (0.8, 0), np.float32, 0, "auto")
+@example((11, 5), Values.NONNEGATIVE, (0, 0), np.float64, 40932, "auto")
+@example((40, 36), Values.COMPLEX, (0.8, 0), np.float32, 0, "fftw")
+def test_the_steps_are_those_of_numpy(shape, values, kind, dtype, seed, transform):
     rng = np.random.default_rng(seed)
     least = rng.exponential(1, shape) * (rng.random(shape) < 0.9)
     most = np.where(rng.random(shape) < 0.8, least, np.inf)
@@ -98,7 +100,9 @@ def test_the_steps_are_those_of_numpy(shape, values, kind, dtype, seed):
     leg = Leg(4, *kind, values, 0.1, 0.7, rng.uniform(0, 0.5), rng.uniform(0, 1.2))
     expected, clearance = by_numpy(u, support, least, most, allowed, leg)
     assume(clearance > ROUNDING * np.finfo(dtype).eps)  # Or rounding picks the side of the jump.
-    engine = cpu.reflections(*(a.astype(dtype) for a in (least, most, allowed)))
+    engine = cpu.reflections(
+        *(a.astype(dtype) for a in (least, most, allowed)), transform == "fftw"
+    )
     state = u[None].astype(np.result_type(dtype, 1j)), support[None].astype(dtype)
     misfit = engine.run(*state, np.array([leg], float), 1)
     for found, wanted in zip((*state, misfit), expected, strict=True):
@@ -149,7 +153,7 @@ def test_the_resolution_is_where_agreement_ends(shape):
 def test_the_looseness_of_hidden_modes_is_that_of_the_matrix():
     rng, shape = np.random.default_rng(0), (12, 15)
     inside, exact = rng.random(shape) < 0.4, beamstop(shape, 2) & (rng.random(shape) < 0.9)
-    seen = Pattern(1.0 * exact, exact, exact, None, None)
+    seen = Pattern(1.0 * exact, exact, exact, None, None, "auto")
     fit = Fit(seen, Values.COMPLEX, [inside + 0j] * 2, *np.ones((3, 1)), inside, firm=False)
     columns = fft.fft2(np.eye(inside.size).reshape(-1, *shape)[inside.ravel()], norm="ortho")
     shares = np.linalg.svd(columns[:, ~exact], compute_uv=False) ** 2

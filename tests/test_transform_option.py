@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import unsquare as us
+from particles import error, particle, pattern
 from problems import command, load_hdf5, problem, refusal, solved, worst_error
 from unsquare.backends import cpu
 from unsquare.priors import spectrum
@@ -85,3 +86,40 @@ def test_the_priors_filter_follows_the_transform(monkeypatch):
     spectrum._kept_bands.cache_clear()
     assert us.reconstruct(A, Y).converged.all()
     assert made == ["fftw"]
+
+
+@pytest.fixture
+def lone_layouts(monkeypatch):
+    """The shape and the layout of each grid on which a lone pattern has taken steps."""
+    seen, reflections = set(), cpu.reflections
+
+    def noting(least, *others):
+        engine = reflections(least, *others)
+        seen.add((least.shape, engine.layout()))
+        return engine
+
+    monkeypatch.setattr(cpu, "reflections", noting)
+    return seen
+
+
+@pytest.mark.parametrize("transform", ["auto", "fftw"])
+@pytest.mark.parametrize("off_centre", [0, 5])
+def test_a_lone_pattern_follows_the_transform(transform, off_centre, lone_layouts):
+    rng = np.random.default_rng(0)
+    y = np.roll(pattern(particle("balls", (128, 128), rng), 1e8, rng), off_centre, axis=0)
+    result = us.reconstruct(us.CodedDiffraction.plain(y.shape).replace(transform=transform), y)
+    assert ("ramp" in result.message) == (off_centre > 0)
+    layouts = dict(lone_layouts)
+    assert len(layouts) > 1  # The search begins on a coarser grid.
+    if transform == "fftw":
+        assert {layout for _, layout in lone_layouts} == {"FFTW lines"}
+    else:
+        assert layouts[y.shape] == "blocks"
+
+
+def test_the_command_solves_a_lone_pattern_with_the_transform(lone_layouts):
+    rng = np.random.default_rng(0)
+    x = particle("balls", (64, 64), rng)
+    np.save("y.npy", np.fft.fftshift(pattern(x, 1e8, rng)))
+    assert error(solved("y.npy --plain --centered --transform fftw"), x) < 0.05
+    assert {layout for _, layout in lone_layouts} == {"FFTW lines"}

@@ -12,14 +12,15 @@ namespace {
 
 template <class T>
 std::unique_ptr<Reflections<T>> reflections(const Array<T>& least, const Array<T>& most,
-                                            const Array<T>& allowed) {
+                                            const Array<T>& allowed, bool fftw) {
   if (least.ndim() < 1 || least.ndim() > 3 || least.size() == 0 || most.size() != least.size() ||
       allowed.size() != least.size()) {
     throw py::value_error("expected three arrays of one shape, with one to three axes");
   }
   const Shape shape(least.shape(), least.shape() + least.ndim());
   const WithoutGil released;
-  return std::make_unique<Reflections<T>>(shape, least.data(), most.data(), allowed.data());
+  return std::make_unique<Reflections<T>>(shape, least.data(), most.data(), allowed.data(),
+                                          fftw ? Transform::kFftw : Transform::kAuto);
 }
 
 // Each start is one thread's, so the results do not depend on their number.
@@ -56,8 +57,10 @@ void bind_reflections_in(py::module_& module) {
   // A converted copy would take an output's place.
   const auto exact = [](const char* name) { return py::arg(name).noconvert(); };
   precision_class<T, Reflections<T>>(module, "Reflections")
+      .def("layout", &Reflections<T>::layout)
       .def("run", run<T>, exact("iterates"), exact("supports"), exact("legs"), py::arg("threads"));
-  module.def("reflections", reflections<T>, exact("least"), exact("most"), exact("allowed"));
+  module.def("reflections", reflections<T>, exact("least"), exact("most"), exact("allowed"),
+             py::arg("fftw") = false);
 }
 
 }  // namespace

@@ -6,8 +6,6 @@
 #include <numbers>
 #include <vector>
 
-#include "unsquare/operators/choose_layout.hpp"
-
 namespace unsquare {
 namespace {
 
@@ -46,9 +44,10 @@ Buffer<Vec<T>> read_real(const Layout<T>& layout, const T* values) {
 }  // namespace
 
 template <class T>
-Reflections<T>::Reflections(const Shape& shape, const T* least, const T* most, const T* allowed)
+Reflections<T>::Reflections(const Shape& shape, const T* least, const T* most, const T* allowed,
+                            Transform transform)
     : points_(product(shape)),
-      layout_(choose_layout<T>({shape, shape, false}, Transform::kAuto)),
+      layout_(choose_layout<T>({shape, shape, false}, transform)),
       ones_(layout_->sizes().signal_length),
       bounds_(layout_->sizes().pattern_strips * layout_->sizes().pattern_length),
       frequencies_(bounds_.size()),

@@ -3,9 +3,10 @@
 
 #include <memory>
 #include <span>
+#include <string_view>
 
 #include "unsquare/buffer.hpp"
-#include "unsquare/operators/layout.hpp"
+#include "unsquare/operators/choose_layout.hpp"
 
 namespace unsquare {
 
@@ -33,8 +34,10 @@ class Reflections {
   };
 
   // Any intensity between `least` and `most` fits. No support leaves `allowed`.
-  Reflections(const Shape& shape, const T* least, const T* most, const T* allowed);
+  Reflections(const Shape& shape, const T* least, const T* most, const T* allowed,
+              Transform transform);
 
+  std::string_view layout() const { return layout_->name(); }
   size_t points() const { return points_; }
   // Returns the misfit of the last u that was projected: its squared distance from the pattern.
   double run(const State& state, std::span<const Leg> legs) const;

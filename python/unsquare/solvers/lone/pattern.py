@@ -44,6 +44,8 @@ class Pattern:
     detector: Detector
     allowed: Array | None
     """The support that was given."""
+    transform: str
+    """The operator's choice of who makes the Fourier transforms of the steps."""
     _grids: dict[Shape, Grid] = field(default_factory=dict)
 
     @property
@@ -96,7 +98,7 @@ class Pattern:
         elif self.allowed is not None:
             blurred = np.abs(to_image(resized(to_spectrum(self.allowed.astype(y.dtype)), y.shape)))
             allowed = (blurred > limits.COARSE_SUPPORT * blurred.max()).astype(y.dtype)
-        engine = cpu.reflections(y, np.where(exact, y, math.inf), allowed)
+        engine = cpu.reflections(y, np.where(exact, y, math.inf), allowed, self.transform == "fftw")
         return Grid(engine, allowed, y.size / self.y.size)
 
     @cached_property

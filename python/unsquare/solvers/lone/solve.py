@@ -131,7 +131,7 @@ class Item:
         detector = Detector.of(y[valid], mean, call.channel, corrected=corrected)
         zero = np.array(A.pattern_shape) // 2 * A.centered
         y, valid, exact = (_rolled(a.reshape(A.pattern_shape), -zero) for a in (y, valid, exact))
-        return Pattern(y, valid, exact, detector, self.allowed)
+        return Pattern(y, valid, exact, detector, self.allowed, A.transform)
 
     @cached_property
     def _centre(self) -> Array:
@@ -149,7 +149,7 @@ class Item:
         if not origin.any():
             return stated, origin
         y, valid, exact = (_rolled(a, -origin) for a in (stated.y, stated.valid, stated.exact))
-        return Pattern(y, valid, exact, stated.detector, self.allowed), origin
+        return Pattern(y, valid, exact, stated.detector, self.allowed, stated.transform), origin
 
     def _shown(self, x: Array, origin: Array, x0: Array | None) -> Array:
         """With its ramp, and within the support: where x0 is, or else in the middle."""
