@@ -16,16 +16,17 @@ def failures_path(output: Path) -> Path:
     return output.with_name(f"{output.name}.failed.csv")
 
 
-def write_failures(output: Path, chunks: Iterable[Fields]) -> None:
+def write_failures(output: Path, chunks: Iterable[Fields], score: str) -> None:
+    """List each item that did not converge, with its field ``score`` and its message."""
     with (
         atomically(failures_path(output), like=output) as scratch,
         scratch.open("w", encoding="utf-8-sig", newline="") as file,
     ):
         table, first = csv.writer(file), 0
-        table.writerow(["item", "residual", "message"])
+        table.writerow(["item", score, "message"])
         for chunk in chunks:
             failed = np.flatnonzero(~chunk["converged"])
-            table.writerows((first + i, chunk["residual"][i], chunk["message"][i]) for i in failed)
+            table.writerows((first + i, chunk[score][i], chunk["message"][i]) for i in failed)
             first += len(chunk["converged"])
 
 

@@ -14,21 +14,20 @@ from unsquare._extras import require
 from unsquare.files.npy import write_header
 from unsquare.files.stored import FileError, blaming, boxes, require_room, sized
 from unsquare.output.figures import as_picture
+from unsquare.output.kinds import Kind
 from unsquare.output.safety import reserve
-
-FORMAT = "unsquare result"
-FORMAT_VERSION = 1
 
 _MOST_PICTURED = 16
 
 Fields = Mapping[str, Array]
-"""Each field of `Result`, for a run of items."""
+"""Each field of a result, for a run of items."""
 
 
 @dataclass(frozen=True)
 class Results:
     """A stack's results, too large to hold at once. ``dtype`` has each field of one item."""
 
+    kind: Kind
     batch: Shape
     dtype: DType
     chunks: Iterator[Fields]
@@ -68,14 +67,15 @@ def holds_verdicts(path: Path) -> bool:
     return _WRITERS[path.suffix.lower()][0] is _write_hdf5
 
 
-def read_result(path: Path, fields: list[str]) -> dict[str, Any] | None:
-    """Those fields, ``settings`` and ``inputs``; or None if the file is not an HDF5 result."""
+def read_result(path: Path, kind: Kind) -> dict[str, Any] | None:
+    """A result's verdicts, scores, ``settings`` and ``inputs``; or None if it is not in HDF5."""
+    fields = ["converged", kind.score, "message"]
     if not holds_verdicts(path):
         return None
     with blaming(path, "cannot be read: "), require("h5py", "files").File(path, "r") as file:
-        if file.attrs.get("format") != FORMAT:
-            raise ValueError("it is not a result of unsquare")
-        if (version := file.attrs["format_version"]) > FORMAT_VERSION:
+        if file.attrs.get("format") != kind.format:
+            raise ValueError(f"it is not a result of unsquare {kind.command}")
+        if (version := file.attrs["format_version"]) > kind.format_version:
             raise ValueError(f"its format, version {version}, needs a newer unsquare")
         for name in ("settings", "inputs", *fields):
             require_room(file[name].shape, file[name].dtype.itemsize)
@@ -89,11 +89,12 @@ def read_result(path: Path, fields: list[str]) -> dict[str, Any] | None:
 def _write_hdf5(path: Path, results: Results) -> None:
     from unsquare import __version__
 
-    h5py = require("h5py", "files")
+    h5py, kind = require("h5py", "files"), results.kind
     texts = {"settings": json.dumps(results.settings), "inputs": json.dumps(results.inputs)}
     reserve(path, results.size + sum(map(len, texts.values())) + 2**15)
     with h5py.File(path, "w") as file:
-        file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION, version=__version__)
+        file.attrs.update(format=kind.format, format_version=kind.format_version)
+        file.attrs.update(kind.attributes, version=__version__)
         if (centered := results.settings["centered"]) is not None:
             file.attrs["centered"] = centered
         if results.colors > 1:
@@ -102,8 +103,8 @@ def _write_hdf5(path: Path, results: Results) -> None:
         datasets = {}
         for name in results.dtype.names or ():
             field = results.dtype[name]
-            kind = h5py.string_dtype() if field.hasobject else field.base
-            datasets[name] = file.create_dataset(name, results.batch + field.shape, kind)
+            entry = h5py.string_dtype() if field.hasobject else field.base
+            datasets[name] = file.create_dataset(name, results.batch + field.shape, entry)
         first = 0
         for chunk in results.chunks:
             span = range(first, first := first + len(chunk["x"]))

@@ -1,22 +1,23 @@
-"""Solves one chunk of a stack, on this machine or on a worker."""
+"""Reconstructs one chunk of a stack, on this machine or on a worker."""
 
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from unsquare._arrays import Array, DType, Shape, working_dtype
 from unsquare.channels import Noiseless
-from unsquare.data.result import Result, field_type, unsolved_fields
+from unsquare.data.result import Result, unsolved_fields
 from unsquare.errors import ConvergenceWarning
 from unsquare.operators import Operator
 from unsquare.priors import as_prior
 from unsquare.solvers.reconstruct import reconstruct
 from unsquare.solvers.verdict.rings import unmeasured_rings
+from unsquare.stacks.base import StackSolver
 from unsquare.stacks.settings import Settings
 
 
@@ -27,23 +28,17 @@ def item_shapes(A: Operator) -> dict[str, Shape]:
 
 
 @dataclass(frozen=True, eq=False)
-class ChunkSolver:
-    """Everything that the chunks share. The operator keeps its factorisations between them."""
+class ChunkSolver(StackSolver):
+    """Solves chunks by `reconstruct`. A record has the fields of one item's `Result`."""
 
-    A: Operator
     settings: Settings
-    colors: int = field(default=1, kw_only=True)
-    """So many items in a row are one picture."""
 
     @property
-    def dtype(self) -> DType:
-        """That of a record: the fields of one item's `Result`."""
+    def _x_dtype(self) -> DType:
         A, settings = self.A, self.settings
         prior = as_prior(settings.prior, A.signal_shape, spatial=A.spatial)
         real = bool(settings.real or (prior is not None and prior.real))
-        fields = [(name, field_type(v), np.shape(v)) for name, v in self._unsolved.items()]
-        x = "x", working_dtype(A.dtype, real=real), A.signal_shape
-        return np.dtype([x, *fields], align=True)
+        return working_dtype(A.dtype, real=real)
 
     @property
     def _unsolved(self) -> dict[str, Any]:
@@ -51,7 +46,6 @@ class ChunkSolver:
         return fields | (unmeasured_rings() if getattr(self.A, "is_plain", False) else {})
 
     def solve(self, y: Array, **own: Any) -> Array:
-        """A record for each item of ``y``, even if none is usable. ``own`` changes settings."""
         if self.colors == 1:
             return self._solve_together(y, own)
         shapes = item_shapes(self.A)
@@ -96,19 +90,8 @@ class ChunkSolver:
         return reconstruct(A, y, **vars(settings))
 
     def published(self, chunks: Iterable[Mapping[str, Array]]) -> tuple[DType, dict[str, Array]]:
-        """The part of a record that is written, and the arrays that serve every item."""
         view = self.A.field_of_view
         return self.dtype, {} if view is None else {"field_of_view": view}
-
-    def solve_in_turn(self, arrays: Mapping[str, Array], x0: Array | None) -> Array:
-        """Start each item from the last one that converged, which is ``x0`` at first."""
-        records = np.zeros(len(arrays["y"]), self.dtype)
-        for first in range(0, len(records), self.colors):
-            rows = slice(first, first + self.colors)
-            item = {name: values[rows] for name, values in arrays.items()}
-            records[rows] = self.solve(**item | ({} if x0 is None else {"x0": x0}))
-            x0 = last_converged(records[rows], x0)
-        return records
 
     def _unusable(self, y: Array, settings: Settings) -> list[str]:
         intensities = settings.intensities(self.A, y)
@@ -123,8 +106,3 @@ class RefiningSolver(ChunkSolver, ABC):
     @abstractmethod
     def holding(self, record: Any) -> "RefiningSolver":
         """The solver that keeps what one item has learned of it."""
-
-
-def last_converged(records: Array | Mapping[str, Array], otherwise: Array | None) -> Array | None:
-    rows = records["converged"].nonzero()[0]
-    return records["x"][rows[-1]] if len(rows) else otherwise

@@ -13,7 +13,7 @@ import distributed
 from unsquare._arrays import Array
 from unsquare.files.stored import FileError, blaming, one_line
 from unsquare.stacks.allocator import keep_freed_memory, release_freed_memory
-from unsquare.stacks.chunks import ChunkSolver
+from unsquare.stacks.base import StackSolver
 from unsquare.stacks.local import Chunk, Save
 
 _MOST_TRIES = 5  # Each takes four lost workers, by Dask's default.
@@ -22,7 +22,7 @@ _MOST_TRIES = 5  # Each takes four lost workers, by Dask's default.
 class _Resident(distributed.WorkerPlugin):
     """The scheduler gives a plugin to each worker once, including workers that join later."""
 
-    def __init__(self, solver: ChunkSolver) -> None:
+    def __init__(self, solver: StackSolver) -> None:
         self.solver = solver
 
     def setup(self, worker: object) -> None:
@@ -34,13 +34,13 @@ class _Resident(distributed.WorkerPlugin):
 
 def _solve(name: str, arrays: dict[str, Array]) -> Array:
     resident: Any = distributed.get_worker().plugins[name]
-    solver: ChunkSolver = resident.solver
+    solver: StackSolver = resident.solver
     # Dask runs a task on each of a worker's threads.
     return solver.solve(**arrays, threads=solver.settings.threads or 1)
 
 
 def solve_on_cluster(
-    scheduler: Any, solver: ChunkSolver, chunks: Iterator[Chunk], save: Save, output: Path
+    scheduler: Any, solver: StackSolver, chunks: Iterator[Chunk], save: Save, output: Path
 ) -> None:
     """``scheduler`` is an address, a cluster or a ``Client``. Lost chunks are solved again."""
     # Named for the output, so that a resumed run replaces what a killed one left behind.

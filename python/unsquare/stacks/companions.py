@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -18,10 +18,11 @@ from unsquare.stacks import colors
 from unsquare.stacks.flat import flattened
 from unsquare.stacks.items import Frames, Items, companion_framings
 from unsquare.stacks.layout import Layout, flag
-from unsquare.stacks.settings import Settings
+from unsquare.stacks.settings import CommonSettings
 
 _VALIDITY = {"valid", "bad_pixels"}
 Role = Literal["dark", "flat", "valid", "bad_pixels"]
+AnySettings = TypeVar("AnySettings", bound=CommonSettings)
 
 
 class Companions:
@@ -52,7 +53,7 @@ class Companions:
 
     def add(
         self,
-        settings: Settings,
+        settings: AnySettings,
         *,
         dark: Source | Stored | None,
         valid: Source | None,
@@ -60,8 +61,7 @@ class Companions:
         flat: Source | None,
         exposure: Source | None,
         x0: Source | None,
-        support: Source | None,
-    ) -> Settings:
+    ) -> AnySettings:
         """The settings that every chunk shares. Arrays that differ by item stay here."""
         A, stored, background = self._A, self._beside, settings.background
         self._saturation = settings.saturation
@@ -86,8 +86,6 @@ class Companions:
                 shared[name] = source
             else:
                 self._add_item_array(self._open(source, name), name, shape)
-        if support is not None:
-            shared["prior"] = self._support(support, settings.prior)
         saturation = self._as_intensity(settings.saturation, "saturation")
         background = self._as_intensity(background, "background")
         if "flat" in opened:
@@ -96,6 +94,15 @@ class Companions:
         shared |= {"saturation": saturation, "background": background}
         shared |= _with_one_validity({n: v for n, v in self._shared.items() if n != "flat"})
         return replace(settings, **shared)
+
+    def support(self, source: Source, prior: object) -> Support:
+        """The prior that a file of the support makes, together with the given ``prior``."""
+        if prior not in ("auto", "nonnegative"):
+            raise ValueError("a support goes with no prior but nonnegative")
+        stored = self._open(source, "support")
+        self._add_item_array(stored, "support", self._A.signal_shape, shared=True)
+        with blaming(stored.label):
+            return Support(self._shared.pop("support"), nonnegative=prior == "nonnegative")
 
     def read(self, span: range) -> dict[str, Array]:
         sources = {"y": self._patterns} | self._streamed
@@ -116,14 +123,6 @@ class Companions:
         if (amplitude := float(level)) < 0:
             raise ValueError(f"the {name} of amplitudes cannot be negative, but is {amplitude:g}")
         return amplitude**2
-
-    def _support(self, source: Source, prior: object) -> Support:
-        if prior not in ("auto", "nonnegative"):
-            raise ValueError("a support goes with no prior but nonnegative")
-        stored = self._open(source, "support")
-        self._add_item_array(stored, "support", self._A.signal_shape, shared=True)
-        with blaming(stored.label):
-            return Support(self._shared.pop("support"), nonnegative=prior == "nonnegative")
 
     def _add_frames(self, source: Source | Stored, role: Role) -> Stored:
         stored, patterns = self._open(source, role), self._patterns

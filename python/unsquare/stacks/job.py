@@ -16,7 +16,8 @@ from unsquare.files.stored import FileError
 from unsquare.output.failures import failures_path, write_failures
 from unsquare.output.results import Fields, Results, Writer, holds_verdicts
 from unsquare.output.safety import atomically
-from unsquare.stacks.chunks import ChunkSolver, RefiningSolver, last_converged
+from unsquare.stacks.base import StackSolver, last_converged
+from unsquare.stacks.chunks import RefiningSolver
 from unsquare.stacks.fingerprint import checksum
 from unsquare.stacks.inputs import Inputs
 from unsquare.stacks.journal import Journal
@@ -25,10 +26,10 @@ from unsquare.stacks.local import Chunk, solve_locally
 # About a tenth of a second's work, and ten megabytes.
 _CHUNK_VALUES = 2**21
 _FEWEST_CHUNKS = 8
-_TALLY_BYTES = 18  # A flag and a residual, in chunks and then joined.
+_TALLY_BYTES = 18  # A flag and a score, in chunks and then joined.
 
 
-def plan_chunks(inputs: Inputs, solver: ChunkSolver, journal: Journal, asked: int | None) -> int:
+def plan_chunks(inputs: Inputs, solver: StackSolver, journal: Journal, asked: int | None) -> int:
     """How many items a new run takes at a time, if it fits in memory and on disk."""
     A, count = inputs.A, inputs.patterns.count
     block = A.block_size(thread_count(solver.settings.threads))
@@ -59,8 +60,10 @@ def _require_disk(journal: Journal, needed: int) -> None:
 class Tally:
     """What is remembered of every item."""
 
+    score: str
+    """The name of the field that ``scores`` keeps."""
     converged: list[Array] = field(default_factory=list)
-    residual: list[Array] = field(default_factory=list)
+    scores: list[Array] = field(default_factory=list)
     message: str = ""
     """That of the first item that did not converge, or else of the first item."""
 
@@ -69,11 +72,11 @@ class Tally:
         if not self.converged or (not converged.all() and all(c.all() for c in self.converged)):
             self.message = str(records["message"][np.argmin(converged)])
         self.converged.append(converged.copy())
-        self.residual.append(records["residual"].copy())
+        self.scores.append(records[self.score].copy())
 
 
 class Job:
-    def __init__(self, inputs: Inputs, solver: ChunkSolver, journal: Journal, size: int) -> None:
+    def __init__(self, inputs: Inputs, solver: StackSolver, journal: Journal, size: int) -> None:
         self._inputs, self._solver, self._journal = inputs, solver, journal
         count = inputs.patterns.count
         self._firsts = range(0, count, size)
@@ -121,7 +124,7 @@ class Job:
                 self._done[first] = checksum
                 bar.update(len(records))
 
-            def run(solver: ChunkSolver, firsts: Iterable[int]) -> None:
+            def run(solver: StackSolver, firsts: Iterable[int]) -> None:
                 chunks = (self._read(first) for first in firsts if first not in self._done)
                 if scheduler is None:
                     x0 = self._last_converged() if warm_start else None
@@ -152,7 +155,8 @@ class Job:
     def publish(self, writer: Writer, header: Mapping[str, Any], *, replace: bool) -> Tally:
         """Write the output. One that is there and may not be replaced must be the same already."""
         self._inputs.require_unchanged(last=True)
-        output, tally, scan = self._journal.output, Tally(), self._inputs.scan
+        output, kind, scan = self._journal.output, self._journal.kind, self._inputs.scan
+        tally = Tally(kind.score)
         dtype, shared = self._solver.published(self._finished())
         shared |= {} if scan is None else scan.geometry.datasets
 
@@ -164,6 +168,7 @@ class Job:
         batch = self._inputs.patterns.batch
         size = self._journal.size() + sum(values.nbytes for values in shared.values())
         results = Results(
+            kind,
             batch,
             dtype,
             chunks(),
@@ -180,7 +185,7 @@ class Job:
             # Either way round, an output never lacks the list of its own failures.
             listed = not holds_verdicts(output) and not all(map(np.all, tally.converged))
             if listed:
-                write_failures(output, self._finished())
+                write_failures(output, self._finished(), kind.score)
         if not listed:
             failures_path(output).unlink(missing_ok=True)
         return tally

@@ -21,6 +21,7 @@ import numpy as np
 from unsquare._arrays import Array, DType
 from unsquare.files.npy import write_header
 from unsquare.files.stored import FileError, blaming
+from unsquare.output.kinds import RECONSTRUCTION, Kind
 from unsquare.output.results import Fields
 from unsquare.output.safety import atomically
 
@@ -28,8 +29,8 @@ _VERSION = 2
 
 
 class Journal:
-    def __init__(self, output: Path) -> None:
-        self.output = output
+    def __init__(self, output: Path, kind: Kind = RECONSTRUCTION) -> None:
+        self.output, self.kind = output, kind
         self.folder = output.with_name(output.name + ".partial")
         self._header = self.folder / "run.json"
         self._version = _VERSION

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from unsquare._arrays import Array
-from unsquare.stacks.chunks import ChunkSolver, last_converged
+from unsquare.stacks.base import StackSolver, last_converged
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ Save: TypeAlias = Callable[[int, int, Array], None]
 
 
 def solve_locally(
-    solver: ChunkSolver, chunks: Iterator[Chunk], save: Save, *, in_turn: bool, x0: Array | None
+    solver: StackSolver, chunks: Iterator[Chunk], save: Save, *, in_turn: bool, x0: Array | None
 ) -> None:
     """With ``in_turn`` each item starts from the last that converged, which is ``x0`` at first."""
     with ThreadPoolExecutor(2, "unsquare-files") as helpers:

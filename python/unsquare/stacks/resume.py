@@ -9,12 +9,12 @@ from unsquare.stacks.behaviour import differ, responses
 from unsquare.stacks.fingerprint import describe
 from unsquare.stacks.inputs import Inputs
 from unsquare.stacks.journal import Journal
-from unsquare.stacks.settings import Settings
+from unsquare.stacks.settings import CommonSettings
 
 
 def describe_run(
     inputs: Inputs,
-    settings: Settings,
+    settings: CommonSettings,
     centered: bool | None,
     centering: str | None,
     *,
@@ -22,19 +22,20 @@ def describe_run(
 ) -> dict[str, Any]:
     """What decides the result. Threads, chunks and the transform change only its rounding."""
     # An array that differs from item to item is among the inputs alone.
-    chosen = {n: v for n, v in vars(settings).items() if v is not None or n not in inputs.opened}
+    recorded = settings.recorded()
+    chosen = {n: v for n, v in recorded.items() if v is not None or n not in inputs.opened}
     chosen |= vars(inputs.layout)
     chosen |= {"warm_start": warm_start, "centered": centered, "centering": centering}
     if inputs.setup is not None or inputs.optics.share_probe:
         chosen |= vars(inputs.optics)
-    del chosen["threads"], chosen["transform"], chosen["progress"], chosen["callback"]
+    del chosen["transform"]
     files = {
         role: describe(stored) | {"source": stored.label} for role, stored in inputs.opened.items()
     }
     if inputs.scan is not None and inputs.scan.positions is not None:
         files["all_positions"] = describe(inputs.scan.positions)
     described = describe(chosen)
-    if tried := responses(inputs.A, settings, lambda: inputs.read(range(1))["y"]):
+    if tried := responses(inputs.A, settings.for_reconstruct(), lambda: inputs.read(range(1))["y"]):
         described["responses"] = tried
     return {"settings": described, "inputs": files | {"operator": describe(inputs.A)}}
 
@@ -54,7 +55,7 @@ def earlier_run(
     journal.drop_scratch()
     earlier, finished = journal.header(), False
     if earlier is None and output.exists() and not force:
-        earlier = read_result(output, ["converged", "residual", "message"])
+        earlier = read_result(output, journal.kind)
         finished = earlier is not None
     if earlier is not None and (changed := _changes(earlier, header)):
         raise FileError(

@@ -1,8 +1,8 @@
-"""The keywords of `reconstruct`, as one value that a stack's chunks share."""
+"""The keywords of a solver, as one value that a stack's chunks share."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
@@ -16,16 +16,15 @@ from unsquare.priors import PriorLike
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Settings:
+class CommonSettings:
+    """The settings of any stack, whether it is reconstructed or only estimated."""
+
     real: bool = False
     noise: Channel | None = None
-    prior: PriorLike = "auto"
-    color_axis: int | None = None
     valid: ArrayLike | None = None
     saturation: float | None = None
     background: ArrayLike | None = None
     exposure: ArrayLike | None = None
-    refine: str | Iterable[str] = "auto"
     method: str = "auto"
     x0: ArrayLike | None = None
     seed: Seed = 0
@@ -40,8 +39,26 @@ class Settings:
         return Calibration(self.background, self.exposure)
 
     def intensities(self, A: Operator, y: ArrayLike) -> Intensities:
-        """As `reconstruct` sees y."""
+        """The patterns y with the detector's known corrections."""
         return Intensities(A, y, self.valid, saturation=self.saturation, **self.calibration.known)
+
+    def recorded(self) -> dict[str, Any]:
+        """The settings that decide the result. Threads change only its rounding."""
+        return {n: v for n, v in vars(self).items() if n not in ("threads", "progress", "callback")}
+
+    def for_reconstruct(self) -> "Settings":
+        """The settings with which `reconstruct` sees the same patterns and the same model."""
+        shared = vars(self).keys() & vars(Settings()).keys()
+        return Settings(**{name: getattr(self, name) for name in shared})
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Settings(CommonSettings):
+    """The keywords of `reconstruct`."""
+
+    prior: PriorLike = "auto"
+    color_axis: int | None = None
+    refine: str | Iterable[str] = "auto"
 
     def for_held(self, A: Operator) -> Self:
         """Without the refinements of what A holds fixed."""

@@ -1,47 +1,33 @@
 """Files in, images out: the function behind ``unsquare reconstruct``."""
 
-import time
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from unsquare._arrays import Array, Seed
-from unsquare._options import as_flag, as_integer
 from unsquare._resources import keeps_to_threads
 from unsquare.channels import Channel
-from unsquare.files.matlab import end_children
 from unsquare.files.opening import FileName, Source
-from unsquare.files.stored import FileError
 from unsquare.operators import OperatorLike
-from unsquare.output.results import choose_writer
-from unsquare.output.safety import check_output
+from unsquare.output.kinds import RECONSTRUCTION
 from unsquare.priors import PriorLike
 from unsquare.solvers.call import as_refinements
-from unsquare.stacks.centering import (
-    decide_centering,
-    has_far_field,
-    known_centering,
-    reason,
-    with_centering,
-)
 from unsquare.stacks.chunks import ChunkSolver, RefiningSolver
 from unsquare.stacks.inputs import Inputs
-from unsquare.stacks.job import Job, Tally, plan_chunks
-from unsquare.stacks.journal import Journal
+from unsquare.stacks.job import Job
 from unsquare.stacks.layout import Layout
 from unsquare.stacks.optics import Optics
 from unsquare.stacks.plot import draw
-from unsquare.stacks.resume import describe_run, earlier_run, stamp
+from unsquare.stacks.run import Outcome, Run
 from unsquare.stacks.scans.plot import draw_scan
 from unsquare.stacks.scans.solver import ScanChunkSolver
 from unsquare.stacks.settings import Settings
 from unsquare.stacks.solvers import chunk_solver
-from unsquare.stacks.targets import check_targets
 from unsquare.stacks.trace import Trace
 
 
@@ -164,7 +150,16 @@ def reconstruct_files(
             scan's image, probe, corrections and resolution.
         progress: Show a progress bar.
     """
-    began, output = time.perf_counter(), Path(output)
+    run = Run(
+        output=Path(output),
+        plot=plot,
+        resume=resume,
+        force=force,
+        warm_start=warm_start,
+        scheduler=scheduler,
+        chunk_size=chunk_size,
+        progress=progress,
+    )
     layout = Layout(
         amplitudes=amplitudes,
         stack_axis=stack_axis,
@@ -206,10 +201,6 @@ def reconstruct_files(
         max_passes=max_passes,
         threads=threads,
     )
-    if warm_start and scheduler is not None:
-        raise ValueError("--warm-start solves the items in turn, so it cannot use --scheduler")
-    chunk_size = None if chunk_size is None else as_integer(chunk_size, "chunk_size")
-    resume, force = as_flag(resume, "resume"), as_flag(force, "force")
 
     with ExitStack() as resources:
         inputs = Inputs(
@@ -232,102 +223,38 @@ def reconstruct_files(
             flat=flat,
             exposure=exposure,
             x0=x0,
-            support=support,
         )
-        if optics.share_probe and not isinstance(chunk_solver(inputs.A, settings), RefiningSolver):
-            raise ValueError("--share-probe applies only to a scan, a bench or a refined response")
-        count, batch = inputs.patterns.count, inputs.patterns.batch
-        writer = choose_writer(
-            output, count // (3 if inputs.colors == 3 else 1), inputs.A.signal_shape
-        )
-        check_targets(inputs, output, plot, replace=force or resume)
-
-        # An operator of the user's own stays as it is, with its centring stated or not.
-        restate = centered is not None or not inputs.is_users
-        centered, centering = known_centering(inputs, centered)
-        end_children(resources)  # Every input is open by now.
-        header = describe_run(inputs, settings, centered, centering, warm_start=warm_start)
-        journal = Journal(output)
-        resources.enter_context(journal.locked())
-        earlier, finished = earlier_run(journal, header, resume=resume, force=force)
-        if earlier is not None:
-            header = earlier
-        else:
-            if plot is not None:
-                check_output(Path(plot), [], replace=force)
-            header["chunk_size"] = plan_chunks(
-                inputs, chunk_solver(inputs.A, settings, colors=inputs.colors), journal, chunk_size
-            )
-            header["replaces"] = stamp(output) if force else None
-            if centering == "decided":
-                header["settings"]["centered"] = decide_centering(inputs, settings)
-            journal.begin(header)
-        centered, centering = (header["settings"][name] for name in ("centered", "centering"))
-        A = inputs.A
-        if restate and has_far_field(A):
-            A = with_centering(A, bool(centered))
-        trace = Trace()
+        if support is not None:
+            settings = replace(settings, prior=inputs.companions.support(support, prior))
+        trace, count = Trace(), inputs.patterns.count
         # Among many pictures, the one that is drawn is cheap to solve again.
         if plot is not None and count == inputs.colors and scheduler is None and not inputs.scan:
             settings = replace(settings, callback=trace)
-        solver = chunk_solver(
-            A, settings, guess=inputs.scan is not None and inputs.scan.guessed, colors=inputs.colors
+        guess = inputs.scan is not None and inputs.scan.guessed
+        solver = chunk_solver(inputs.A, settings, guess=guess, colors=inputs.colors)
+        if optics.share_probe and not isinstance(solver, RefiningSolver):
+            raise ValueError("--share-probe applies only to a scan, a bench or a refined response")
+        outcome = run.carry_out(
+            RECONSTRUCTION, inputs, solver, centered, resources, partial(_draw, inputs, trace)
         )
-
-        job = None
-        if finished:
-            tally, resumed = Tally(), count
-            tally.add(header)
-        else:
-            job = Job(inputs, solver, journal, header["chunk_size"])
-            job.check_finished_chunks()
-            while True:
-                try:
-                    job.solve(scheduler=scheduler, warm_start=warm_start, progress=progress)
-                    replaces = force or header["replaces"] == stamp(output)
-                    tally, resumed = job.publish(writer, header, replace=replaces), job.kept
-                    break
-                except FileError:
-                    # Damage is rare, so an earlier run's chunks are checked only as they are used.
-                    if not job.drop_damaged():
-                        raise
-
-        converged, residual = np.concatenate(tally.converged), np.concatenate(tally.residual)
-        seconds = time.perf_counter() - began
-        usable = np.flatnonzero(np.isfinite(residual))
-        if plot is not None and len(usable) and (force or not Path(plot).exists()):
-            _draw(Path(plot), inputs, solver, job, trace, int(usable[0]), residual, converged)
-        journal.clear()
-    converged, residual = converged.reshape(batch), residual.reshape(batch)
     setup = inputs.setup
-    reading, remedy = (setup.reading, setup.remedy(tally.message)) if setup else (None, None)
-    if not converged.any() and inputs.other_reading:
+    reading, remedy = (setup.reading, setup.remedy(outcome.message)) if setup else (None, None)
+    if not outcome.converged.any() and inputs.other_reading:
         remedy = " ".join(filter(None, [inputs.other_reading, remedy]))
-    return Summary(
-        output,
-        converged,
-        residual,
-        tally.message,
-        centered,
-        centering,
-        resumed,
-        seconds,
-        reading,
-        remedy,
-        reason(inputs.A) if centering == "decided" else None,
-    )
+    fields = dict(vars(outcome))
+    return Summary(residual=fields.pop("scores"), **fields, reading=reading, remedy=remedy)
 
 
 def _draw(
-    path: Path,
     inputs: Inputs,
+    trace: Trace,
+    path: Path,
     solver: ChunkSolver,
     job: Job | None,
-    trace: Trace,
     number: int,
-    residuals: Array,
-    converged: Array,
+    outcome: Outcome,
 ) -> None:
+    residuals, converged = outcome.scores.ravel(), outcome.converged.ravel()
     first, scan = number - number % solver.colors, inputs.scan
     span = range(first, first + solver.colors)
     if scan is not None and isinstance(solver, ScanChunkSolver):
