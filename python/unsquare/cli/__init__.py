@@ -6,13 +6,14 @@ import sys
 from collections.abc import Sequence
 
 from unsquare import __version__
-from unsquare.cli import demo, figure, reconstruct, simulate, thresholds
+from unsquare.cli import demo, figure, reconstruct, simulate, spectral, thresholds
 from unsquare.files.stored import one_line
 
 _COMMANDS = {
     "demo": demo,
     "simulate": simulate,
     "reconstruct": reconstruct,
+    "spectral": spectral,
     "thresholds": thresholds,
     "figure": figure,
 }

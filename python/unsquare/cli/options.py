@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from unsquare.operators.diffraction import TRANSFORMS
+
 
 def within(least: float, most: float, kind: Callable[[str], Any] = float) -> dict[str, Any]:
     """Arguments for ``add_argument``. A word that ``kind`` lets through is not checked."""
@@ -26,12 +28,20 @@ LARGEST = 1e70
 SEED = within(0, math.inf, int)
 COUNT = within(1, 1e15, int)
 POSITIVE = within(1 / LARGEST, LARGEST)
+TRANSFORM: dict[str, Any] = {
+    "choices": TRANSFORMS,
+    "help": "fftw does every FFT; default: auto, the quicker",
+}
+
+
+def allow_negative_values(parser: argparse.ArgumentParser) -> None:
+    """Before Python 3.14, argparse takes values such as -50um and -1e3 for options."""
+    parser._negative_number_matcher = re.compile(r"-\.?\d")
 
 
 def add_lengths(parser: argparse.ArgumentParser, add: Callable[..., object]) -> None:
     """Those of free space, through ``add``."""
-    # Before Python 3.14, argparse takes -50um for an option.
-    parser._negative_number_matcher = re.compile(r"-\.?\d")
+    allow_negative_values(parser)
     add(
         "--distance",
         nargs="+",

@@ -26,7 +26,10 @@ from unsquare.stacks.watch import Watch
 
 
 class Inputs:
-    """``A`` and ``patterns``, and the ``companions`` that go with them."""
+    """``A`` and ``patterns``, and the ``companions`` that go with them.
+
+    With ``masks_or_matrix``, files of any other instrument are refused.
+    """
 
     A: Operator
     patterns: Items
@@ -40,9 +43,10 @@ class Inputs:
         *,
         masks: Source | None,
         matrix: Source | None,
-        operator: "OperatorLike | None",
-        positions: Source | None,
-        probe: Source | None,
+        operator: "OperatorLike | None" = None,
+        positions: Source | None = None,
+        probe: Source | None = None,
+        masks_or_matrix: bool = False,
     ) -> None:
         scanned = positions is not None or probe is not None
         if (
@@ -61,6 +65,7 @@ class Inputs:
         self._watches: dict[str, Watch] = {}
         self._given = None if operator is None else as_operator(operator)
         self._guess = isinstance(probe, str) and probe == "guess"
+        self._masks_or_matrix = masks_or_matrix
 
         stored = self._open(patterns, "intensities")
         if stored.dtype.kind == "c":
@@ -171,23 +176,38 @@ class Inputs:
         elif "matrix" in opened:
             self.A, self.patterns = from_matrix(opened["matrix"], stored, layout)
         elif self._guess or opened.keys() & {"positions", "probe"} or (alone and is_scan(stored)):
+            self._allow("a scan")
             named = {role: opened.get(role) for role in ("positions", "probe")}
             self.A, self.patterns, self.scan = from_positions(
                 stored, layout, optics, self._resources, **named, guess=self._guess
             )
             self._beside = self.scan.detector
         elif layout.plain or (alone and (said := stored.sibling("plain")) and said.read().all()):
+            self._allow("a lone pattern")
             self.A, self.patterns = without_masks(stored, layout)
             self._find_beside("valid", "bad_pixels", "dark")
         elif is_bench(stored, masks := opened.get("masks"), optics):
+            self._allow("the near field, with a distance")
             self.A, self.patterns, self.bench = from_distances(stored, masks, layout, optics)
             self._find_beside("valid", "bad_pixels", "dark", "flat")
         elif masks is not None:
             self.A, self.patterns = from_masks(masks, stored, layout)
+            if isinstance(self.A, CodedDiffraction) and self.A.is_plain:
+                self._allow("a lone pattern, since its one mask is a constant")
+        elif self._masks_or_matrix:
+            raise FileError(f"{stored.label}: has no masks beside it; give --masks or --matrix")
         else:
             raise FileError(
                 f"{stored.label}: has no masks beside it; give --masks or --matrix, --positions "
                 "for a scan, --distance for holograms, or --plain for a lone pattern"
+            )
+
+    def _allow(self, instrument: str) -> None:
+        """Refuse an instrument that is neither masks nor a matrix, if only those are taken."""
+        if self._masks_or_matrix:
+            raise FileError(
+                f"{self.opened['intensities'].label}: is of {instrument}, but this command takes "
+                "only masks in the far field or a matrix; use unsquare reconstruct"
             )
 
     def _find_beside(self, *roles: str) -> None:

@@ -2,7 +2,8 @@
 
 HDF5 and TIFF files do not survive a kill in the middle of a write, so each chunk is a file of its
 own that is renamed into place. ``run.json`` says whose chunks they are. A chunk ends with a CRC
-of its name and its bytes, except in a journal of version 1.
+of its name and its bytes, except in a journal of version 1. Version 3 names the subcommand
+that wrote it, which in the earlier ones is ``reconstruct``.
 """
 
 import fcntl
@@ -25,7 +26,7 @@ from unsquare.output.kinds import RECONSTRUCTION, Kind
 from unsquare.output.results import Fields
 from unsquare.output.safety import atomically
 
-_VERSION = 2
+_VERSION = 3
 
 
 class Journal:
@@ -68,12 +69,21 @@ class Journal:
             self._version = header["journal_version"]
             if self._version > _VERSION:
                 raise ValueError("it needs a newer unsquare")
+        if (command := header.get("command", RECONSTRUCTION.command)) != self.kind.command:
+            raise FileError(
+                f"{self.folder}: holds an interrupted run of unsquare {command}; "
+                "go on with that, or start again with --force in place of --resume"
+            )
         return header
 
     def begin(self, header: dict[str, Any]) -> None:
         self.clear()
+        # A release that knows only reconstruct then resumes its runs, and refuses all others.
+        label: dict[str, Any] = {"journal_version": 2}
+        if self.kind != RECONSTRUCTION:
+            label = {"journal_version": _VERSION, "command": self.kind.command}
         with atomically(self._header) as scratch:
-            scratch.write_text(json.dumps({"journal_version": _VERSION, **header}))
+            scratch.write_text(json.dumps(label | header))
 
     def clear(self) -> None:
         # The header goes first: without it the chunks count for nothing.

@@ -38,18 +38,7 @@ def draw(
     x = record["x"]
     figure = titled_figure(record, number)
     image, phase, residual, pattern, convergence, stack = figure.subplots(2, 3).flat
-    if x.dtype.kind == "c":
-        show(image, np.abs(x), "Amplitude of x", cmap="gray")
-        widest = max(np.quantile(np.abs(np.angle(x)), 0.98), 0.05)
-        colours = {"cmap": "twilight_shifted", "vmin": -widest, "vmax": widest}
-        show(phase, np.angle(x), "Phase of x, radians", **colours)
-    else:
-        show(image, x, "x", cmap="gray")
-        phase.hist(x.ravel(), 64)
-        phase.set(title="Values of x", ylabel="Points")
-    if solver.colors == 3 and x.ndim == 2:
-        image.images[0].colorbar.remove()
-        image.imshow(as_picture(np.abs(records["x"]) / (np.abs(records["x"]).max() or 1)))
+    show_signal(image, phase, records["x"], trace.row)
     first = (0,) * (len(A.measurement_shape) > 1)
     error = misfit(x)
     limit = np.nanmax(np.abs(error)) or 1
@@ -60,6 +49,23 @@ def draw(
     convergence.set(title="Convergence", xlabel="Passes", ylabel="Residual")
     draw_every_item(stack, residuals, converged)
     save_figure(figure, path, dpi=100)
+
+
+def show_signal(image: Any, phase: Any, colors: Array, row: int) -> None:
+    """Draw x, which is one row among the ``colors`` of a picture, and its phase or its values."""
+    x = colors[row]
+    if x.dtype.kind == "c":
+        show(image, np.abs(x), "Amplitude of x", cmap="gray")
+        widest = max(np.quantile(np.abs(np.angle(x)), 0.98), 0.05)
+        colours = {"cmap": "twilight_shifted", "vmin": -widest, "vmax": widest}
+        show(phase, np.angle(x), "Phase of x, radians", **colours)
+    else:
+        show(image, x, "x", cmap="gray")
+        phase.hist(x.ravel(), 64)
+        phase.set(title="Values of x", ylabel="Points")
+    if len(colors) == 3 and x.ndim == 2:
+        image.images[0].colorbar.remove()
+        image.imshow(as_picture(np.abs(colors) / (np.abs(colors).max() or 1)))
 
 
 def titled_figure(record: Any, number: int) -> Any:
@@ -73,12 +79,12 @@ def titled_figure(record: Any, number: int) -> Any:
     return figure
 
 
-def draw_every_item(stack: Any, residuals: Array, converged: Array) -> None:
+def draw_every_item(
+    stack: Any, scores: Array, converged: Array, name: str = "Residual", scale: str = "log"
+) -> None:
     for chosen, style, label in ((converged, ".", "converged"), (~converged, "rx", "did not")):
-        stack.semilogy(
-            np.flatnonzero(chosen), residuals[chosen], style, label=f"{chosen.sum()} {label}"
-        )
-    stack.set(title="Every item", xlabel="Item", ylabel="Residual")
+        stack.plot(np.flatnonzero(chosen), scores[chosen], style, label=f"{chosen.sum()} {label}")
+    stack.set(title="Every item", xlabel="Item", ylabel=name, yscale=scale)
     stack.locator_params(axis="x", integer=True, min_n_ticks=1)
     stack.legend()
 

@@ -1,0 +1,1 @@
+"""Spectral estimates of a stack in files: the work of ``unsquare spectral``."""
