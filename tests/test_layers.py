@@ -11,7 +11,7 @@ PACKAGE = Path(unsquare.__file__).parent
 LAYERS = [
     {"__main__"},
     {"cli"},
-    {"experiments"},
+    {"experiments", "benchmark"},
     {""},
     {"stacks", "theory", "photos"},
     {"output"},

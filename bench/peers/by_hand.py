@@ -7,41 +7,25 @@ import numpy as np
 import scipy.fft
 
 import unsquare as us
+from unsquare.benchmark import by_hand
 
-from .base import Map, Products
-
-
-def _diffraction(masks: np.ndarray, fft: Map, ifft: Map, ifft_in_place: Map) -> Products:
-    conjugates = masks.conj()
-
-    def unmask(z: np.ndarray) -> np.ndarray:
-        z *= conjugates
-        return z.sum(axis=0)
-
-    return Products(
-        lambda x: fft(masks * x), lambda z: unmask(ifft(z)), lambda z: unmask(ifft_in_place(z))
-    )
+from .base import Products
 
 
 def _numpy_diffraction(masks: np.ndarray) -> Products:
-    options = {"axes": range(1, masks.ndim), "norm": "ortho"}
-    return _diffraction(
-        masks,
-        lambda z: np.fft.fftn(z, out=z, **options),
-        lambda z: np.fft.ifftn(z, out=np.empty_like(z), **options),
-        lambda z: np.fft.ifftn(z, out=z, **options),
-    )
+    return Products(**vars(by_hand.numpy_diffraction(masks)))
 
 
 def _scipy_diffraction(masks: np.ndarray) -> Products:
     workers = 2 if masks.size > 2**16 else 1  # A second one slows small transforms.
     options = {"axes": range(1, masks.ndim), "norm": "ortho", "workers": workers}
-    return _diffraction(
+    products = by_hand.diffraction(
         masks,
         partial(scipy.fft.fftn, overwrite_x=True, **options),
         partial(scipy.fft.ifftn, **options),
         partial(scipy.fft.ifftn, overwrite_x=True, **options),
     )
+    return Products(**vars(products))
 
 
 def _numpy_dense(matrix: np.ndarray) -> Products:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from unsquare import __version__
-from unsquare.cli import demo, figure, reconstruct, simulate, spectral, thresholds
+from unsquare.cli import benchmark, demo, figure, reconstruct, simulate, spectral, thresholds
 from unsquare.files.stored import one_line
 
 _COMMANDS = {
@@ -16,6 +16,7 @@ _COMMANDS = {
     "spectral": spectral,
     "thresholds": thresholds,
     "figure": figure,
+    "benchmark": benchmark,
 }
 
 

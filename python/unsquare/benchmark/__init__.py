@@ -1,0 +1,1 @@
+"""Times the library beside NumPy on this machine: the work of ``unsquare benchmark``."""
