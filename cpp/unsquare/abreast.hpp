@@ -74,11 +74,14 @@ template <class Mask>
 UNSQUARE_INLINE bool anywhere(const Abreast<Mask>& condition, bool wanted = true) {
   Mask found{};
   for (const Mask& part : condition.parts) found |= wanted ? part : ~part;
-  uint64_t bits = 0;
-  for (const uint64_t word : std::bit_cast<std::array<uint64_t, kVectorBytes / 8>>(found)) {
-    bits |= word;
-  }
-  return bits != 0;
+  return join_lanes(found, [](Mask a, Mask b) UNSQUARE_INLINE_LAMBDA { return a | b; }) != 0;
+}
+
+template <class V>
+UNSQUARE_INLINE auto largest(const Abreast<V>& values) {
+  V most = values.parts[0];
+  for (const V& part : values.parts) most = at_least(part, most);
+  return join_lanes(most, [](V a, V b) UNSQUARE_INLINE_LAMBDA { return at_least(a, b); });
 }
 
 template <class V>

@@ -184,15 +184,21 @@ UNSQUARE_INLINE V shuffle(V a, V b, Pick /*pick*/) {
   }(std::make_index_sequence<sizeof a / sizeof a[0]>{});
 }
 
-// The sum of the lanes, in their own precision.
-template <class T, size_t Width = kLanes<T>>
-UNSQUARE_INLINE T fold_lanes(Vec<T> value) {
+// All the lanes joined into one, by halves.
+template <class V, class Join, size_t Width = sizeof(V) / sizeof(V{}[0])>
+UNSQUARE_INLINE auto join_lanes(V value, Join join) {
   if constexpr (Width == 1) {
-    return value[0];
+    return +value[0];
   } else {
-    const Vec<T> upper = shuffle(value, value, [](size_t i) { return i + Width / 2; });
-    return fold_lanes<T, Width / 2>(value + upper);
+    const V upper = shuffle(value, value, [](size_t i) { return i + Width / 2; });
+    return join_lanes<V, Join, Width / 2>(join(value, upper), join);
   }
+}
+
+// The sum of the lanes, in their own precision.
+template <class T>
+UNSQUARE_INLINE T fold_lanes(Vec<T> value) {
+  return join_lanes(value, [](Vec<T> a, Vec<T> b) UNSQUARE_INLINE_LAMBDA { return a + b; });
 }
 
 // Reads `available` real values, or as many interleaved complex ones, up to one for each lane.

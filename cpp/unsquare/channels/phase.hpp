@@ -17,10 +17,15 @@ struct Moments {
 
 template <class T, size_t N>
 UNSQUARE_INLINE Values<T> polynomial(const std::array<double, N>& highest_first, Values<T> u) {
-  Values<T> sum = Values<T>{} + static_cast<T>(highest_first[0]);
-  unroll<N - 1>(
-      [&](auto i) UNSQUARE_INLINE_LAMBDA { sum = sum * u + static_cast<T>(highest_first[i + 1]); });
-  return sum;
+  // Even and odd powers apart, which halves the chain of steps that wait on each other.
+  const Values<T> square = u * u;
+  std::array<Values<T>, 2> sums;
+  unroll<N>([&](auto i) UNSQUARE_INLINE_LAMBDA {
+    const auto coefficient = static_cast<T>(highest_first[i]);
+    Values<T>& sum = sums[(N - 1 - i) % 2];
+    sum = i < 2 ? Values<T>{} + coefficient : sum * square + coefficient;
+  });
+  return sums[0] + sums[1] * u;
 }
 
 // 1 - E cos θ, which is 1 - tanh κ or 1 - I1(κ)/I0(κ), to a relative 1e-3 where it matters.
@@ -33,6 +38,16 @@ UNSQUARE_INLINE Values<T> phase_doubt(Values<T> kappa, bool real) {
                             1.1813396, 1.1267178, 0.1557444,  -0.7688065, -1.4543136};
   const Values<T> t = 4 / (4 + kappa);
   return t + t * (1 - t) * polynomial<T>(kFit, 2 * t - 1);
+}
+
+// From this κ on, two terms of the asymptote are as good as `phase_doubt`, and much cheaper.
+inline constexpr int kSharpPhase = 16;
+
+template <class T>
+UNSQUARE_INLINE Values<T> sharp_phase_doubt(Values<T> kappa, bool real) {
+  if (real) return {};
+  const Values<T> first = T{0.5} / kappa;
+  return first + first * first * T{0.5};
 }
 
 // I0(κ) exp(−κ), the mean weight of a complex field's phase, to a relative 1e-3.

@@ -43,7 +43,10 @@ UNSQUARE_INLINE void butterfly(std::array<Pack<T>, N>& z) {
   constexpr size_t kA = leading_factor(N);
   constexpr size_t kB = N / kA;
   if constexpr (N == 2) {
-    z = {z[0] + z[1], z[0] - z[1]};
+    // Not by assigning the array, which GCC leaves as a call in a large translation unit.
+    const Pack<T> difference = z[0] - z[1];
+    z[0] = z[0] + z[1];
+    z[1] = difference;
   } else if constexpr (kB == 1) {
     // An odd prime: outputs k and N - k share their cosine and sine sums.
     std::array<Pack<T>, N / 2> sums, differences;
