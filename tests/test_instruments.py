@@ -250,11 +250,12 @@ def test_saturation_behind_binary_masks(quantile):
     assert_recovered(us.reconstruct(A, np.minimum(y, level), saturation=level), x, 1e-3)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, 1, 2, 8, 10])
 def test_full_steps_do_not_unsettle_noisy_binary_masks(seed):
     A = us.CodedDiffraction.random((64, 64), 8, kind="binary", seed=seed)
     x = gaussian((64, 64), seed) * A.masks.any(axis=0)
     noise = us.GaussianNoise(0.03 * float(us.measure(A, x).mean()))
     y = us.measure(A, x, noise, seed=seed)
     found, least_squares = (us.reconstruct(A, y, noise=noise, method=m) for m in ("auto", "lbfgs"))
+    assert least_squares.converged, least_squares.message
     assert us.relative_error(found.x, x) < 0.7 * us.relative_error(least_squares.x, x)

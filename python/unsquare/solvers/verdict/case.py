@@ -31,7 +31,7 @@ class Candidate:
     informed: bool  # It comes from message passing, which has used the prior and the channel.
     settled: bool
     residual: float
-    peak: float  # The largest misfit, over their root mean square.
+    peak: float  # The misfits' 16-norm, which is about the largest, over their root mean square.
     exact: bool
     close: bool  # The residual is under half of what chance gives.
     evidence: float  # How unlikely so good a fit is by chance, in nats for each unknown.
@@ -68,8 +68,12 @@ class Case:
     taken_as_real: bool = False
 
     def add(self, c: Candidate) -> None:
-        """To an item that is on its own. Its residuals are looked at, if theory cannot say."""
+        """Add a candidate to an item that is on its own."""
         self.candidates.append(c)
+        self.read_misfit(c)
+
+    def read_misfit(self, c: Candidate) -> None:
+        """Find a candidate's `systematic` from its residuals, if theory cannot say."""
         problem, A = self.problem, self.problem.A
         if not (c.exact or c.informed) and c.residual > 3 * problem.plan.tol:
             y = A.from_packed(problem.y, problem.backend)[0]
