@@ -71,6 +71,7 @@ entry(
     shape=(4, 5),
     centered=True,
     dtype=np.complex64,
+    transform="fftw",
 )
 entry(
     "NearField",

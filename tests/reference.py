@@ -78,3 +78,10 @@ def explicit_data_matrix(matrix, weights):
     matrix = matrix.astype(np.result_type(matrix, float))
     scale = matrix.shape[1] / np.linalg.norm(matrix) ** 2
     return scale * matrix.conj().T @ (weights.reshape(-1, 1) * matrix)
+
+
+def for_the_mean(variance, noise=0):
+    """The scalars with which the core's message rule returns the posterior's mean."""
+    scalars = np.zeros(1, us.backends.MESSAGE_SCALARS)
+    scalars[["echo", "reach", "assumed", "noise"]] = 1, 1, variance, noise
+    return scalars

@@ -83,7 +83,7 @@ def test_headlines_come_from_the_rows(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("group", ["spectral", "image", "methods", "layouts", "stacks"])
+@pytest.mark.parametrize("group", ["spectral", "noisy", "image", "methods", "layouts", "stacks"])
 def test_what_is_timed_is_a_right_answer(quick, group):
     checked = [
         (row["case"], figure)

@@ -271,11 +271,11 @@ def test_streaming_does_not_silence_the_warnings_of_later_solves():
 
 def test_a_stack_is_never_held_whole():
     _, masks, y = problem(count=1, shape=(64, 64), n_masks=4)
-    np.save("y.npy", np.tile(y.astype(np.float32), (400, 1, 1, 1)))
     peaks = []
-    for patterns in (np.load("y.npy", mmap_mode="r")[:40], "y.npy"):
+    for count in (40, 400):
+        np.save(f"{count}.npy", np.tile(y.astype(np.float32), (count, 1, 1, 1)))
         tracemalloc.start()
-        us.reconstruct_files(patterns, "out.h5", masks=masks, chunk_size=4, force=True)
+        us.reconstruct_files(f"{count}.npy", "out.h5", masks=masks, chunk_size=4, force=True)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.5 * peaks[0]

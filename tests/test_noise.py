@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import unsquare as us
-from reference import assert_recovered, camera, complex_photo, gaussian
+from reference import assert_recovered, camera, complex_photo, for_the_mean, gaussian
 from unsquare import _core
 from unsquare.channels.learn import learned_noise
 from unsquare.channels.table import Table
@@ -151,10 +151,9 @@ def test_a_table_that_misses_its_channel_is_given_up():
     for channel, trusted in (counts.counts, True), (counts, False):
         y = channel.sample(0.5 * np.abs(z), rng) / 0.25
         table = Table(own(channel), y, 0.25, real=False)
-        state, steps = np.zeros((1, 3 * 8192)), np.array([[1, 0, 0, 1, 0.0025, 0]])
         values = table.at(0.0025)[np.newaxis]
         rule = _core.message_rule(
-            "table", table.places[np.newaxis], state, steps, False, None, values
+            "table", table.places[np.newaxis], None, for_the_mean(0.0025), False, None, values
         )
         engine = _core.unfused(np.zeros(1), np.copy, lambda z, real: z, 8192, 8192)
         means = np.empty((1, 8192), complex)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import unsquare as us
-from reference import distance, gaussian
+from reference import distance, for_the_mean, gaussian
 from unsquare import _core
 from unsquare.channels.quadrature import phase_average
 from unsquare.channels.table import Table
@@ -23,11 +23,10 @@ def through(rule_for, fields, y):
 
 
 def posterior(name, level, y, omega, variance, real, more=None):
-    steps = np.array([[1, 0, 0, 1, variance, level]])
-
     def rule(packed):
-        state = np.tile(0 * np.nan_to_num(packed), 3)
-        return _core.message_rule(name, packed, state, steps, real, None, more)
+        return _core.message_rule(
+            name, packed, None, for_the_mean(variance, level), real, None, more
+        )
 
     mean, sums = through(rule, omega, y)
     return mean, variance - sums[0] / COUNT

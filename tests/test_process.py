@@ -40,7 +40,9 @@ def output_of(body, **environment):
 @pytest.mark.parametrize("name", [s for s in _core.INSTRUCTION_SETS if s != us.INSTRUCTION_SET])
 def test_the_other_instruction_sets_pass_the_same_tests(name):
     assert output_of("print(us.INSTRUCTION_SET)", UNSQUARE_ISA=name) == name
-    topics = "diffraction dense spectral posteriors scan_operators near_field mixture_core"
+    topics = (
+        "diffraction dense spectral posteriors scan_operators near_field mixture_core in_turn_core"
+    )
     files = [Path(__file__).with_name(f"test_{topic}.py") for topic in topics.split()]
     files += [f"{Path(__file__).parent}/test_lone_patterns.py::test_the_steps_are_those_of_numpy"]
     done = subprocess.run(

@@ -233,9 +233,9 @@ def test_the_budget_of_passes_covers_every_stage():
 
 
 @pytest.mark.parametrize(("real", "rate"), [(False, 3**-0.5), (True, 7**-0.5)])
-def test_near_the_signal_the_error_falls_as_fast_as_state_evolution_says(real, rate):
-    x = camera(4) if real else complex_photo(4)
-    A, errors = us.CodedDiffraction.random(x.shape, 4, seed=0, dtype=complex), []
+def test_near_the_signal_one_group_gains_as_fast_as_state_evolution_says(real, rate):
+    x, errors = gaussian((2048,), dtype=float if real else complex), []
+    A = us.PartialDFT(4 * 2048, 2048, seed=0, dtype=complex)
     watch = lambda iterate: errors.append(us.relative_error(iterate.x, x))  # noqa: E731
     us.reconstruct(A, us.measure(A, x), real=real, callback=watch)
     assert (errors[-1] / errors[-11]) ** 0.1 == pytest.approx(rate, rel=0.05)

@@ -6,7 +6,9 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <algorithm>
 #include <complex>
+#include <functional>
 #include <numeric>
 #include <optional>
 #include <span>
@@ -75,6 +77,26 @@ class Rows {
 // A row for each item.
 inline Array<double> as_array(const Eigen::ArrayXXd& sums) {
   return Array<double>({sums.cols(), sums.rows()}, sums.data());
+}
+
+// A structured array, as structs of the same doubles.
+template <class Record>
+std::span<Record> records(py::array array, std::optional<size_t> count = {}) {
+  const auto size = static_cast<size_t>(array.size());
+  const bool aligned = reinterpret_cast<uintptr_t>(array.data()) % alignof(Record) == 0;
+  if (!array.dtype().has_fields() || array.dtype().attr("hasobject").cast<bool>() ||
+      array.itemsize() != sizeof(Record) || (array.flags() & py::array::c_style) == 0 || !aligned ||
+      count.value_or(size) != size) {
+    throw py::value_error("expected a contiguous array with a record for each item");
+  }
+  return {static_cast<Record*>(array.mutable_data()), size};
+}
+
+inline void require_rows(const std::vector<size_t>& rows, size_t count) {
+  if (rows.empty() || rows.back() >= count ||
+      std::ranges::adjacent_find(rows, std::greater_equal{}) != rows.end()) {
+    throw py::value_error("expected some of the rows, in rising order");
+  }
 }
 
 inline std::vector<size_t> all_items(size_t count) {

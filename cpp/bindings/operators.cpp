@@ -81,12 +81,13 @@ py::array unpack(const Operator<T>& self, const py::array& packed, size_t thread
 
 template <class T>
 Array<double> run_pass(const Operator<T>& self, const BoundRule<T>& rule, const py::array& x,
-                       const py::array& out, T scale, size_t threads) {
+                       const py::array& out, T scale, size_t threads, bool sums_only) {
   const Rows<T> input(x, self.signal_size());
   Rows<T> output(out, self.signal_size());
   output.expect(input.count(), input.real());
   const std::vector<size_t> items = all_items(input.count());
-  const Block<T> block{input.data(), output.mutable_data(), input.real(), items, scale, threads};
+  const Block<T> block{input.data(), output.mutable_data(), input.real(), items, scale, threads,
+                       sums_only};
   const Rule<T>& checked = rule.for_block(self.packed_size(), input.count());
   Sums sums;
   {
@@ -194,15 +195,18 @@ void bind_operators_in(py::module_& module) {
       .def("packed_size", &Operator<T>::packed_size)
       .def("pack", pack<T>, "values"_a, "padding"_a, "threads"_a)
       .def("unpack", unpack<T>, "packed"_a, "threads"_a)
-      .def("run_pass", run_pass<T>, "rule"_a, "x"_a, "out"_a, "scale"_a, "threads"_a);
+      .def("run_pass", run_pass<T>, "rule"_a, "x"_a, "out"_a, "scale"_a, "threads"_a,
+           "sums_only"_a = false);
   precision_class<T, Diffraction<T>, Operator<T>>(module, "Diffraction")
       .def("forward", transform<T, Diffraction<T>, Map::kForward>, "x"_a, "out"_a, "threads"_a)
       .def("backward", transform<T, Diffraction<T>, Map::kBackward>, "z"_a, "out"_a, "threads"_a)
       .def("amplitudes", transform<T, Diffraction<T>, Map::kAmplitudes>, "x"_a, "out"_a,
            "threads"_a)
       .def("light", light_of<T>, "scale"_a, "threads"_a)
-      .def("layout", &Diffraction<T>::layout_name)
-      .def("masks", masks_of<T>);
+      .def("layout", [](const Diffraction<T>& self) { return self.layout().name(); })
+      .def("is_even", [](const Diffraction<T>& self) {
+    return self.masks().even();
+  }).def("masks", masks_of<T>);
   module.def("diffraction", diffraction<T>, "masks"_a.noconvert(), "pattern_shape"_a, "centered"_a,
              "threads"_a, "transform"_a = "auto");
   precision_class<T, Partial<T>, Operator<T>>(module, "Partial")

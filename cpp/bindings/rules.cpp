@@ -85,20 +85,18 @@ BoundRule<T> gradient_rule(const std::string& loss, const Array<T>& packed,
   return {std::move(rule), py::make_tuple(packed, saturated), y.length(), y.count()};
 }
 
-// `state` has three packed arrays side by side in each row; `steps` a MessageStep in each row.
+// `state` has three packed arrays side by side in each row; `scalars` has MessageScalars.
 template <class T>
-BoundRule<T> message_rule(const std::string& channel, const Array<T>& packed, const Array<T>& state,
-                          const Array<double>& steps, bool real, const py::object& saturated,
-                          const std::optional<Array<T>>& parameters) {
+BoundRule<T> message_rule(const std::string& channel, const Array<T>& packed,
+                          std::optional<Array<T>> state, const py::array& scalars, bool real,
+                          const py::object& saturated, const std::optional<Array<T>>& parameters) {
   const Rows<T> y = rows_of(packed);
   const size_t size = y.length();
-  Rows<T> parts(state, 3 * size);
-  const Rows<double> rows(steps, sizeof(MessageStep) / sizeof(double));
-  parts.expect(y.count(), true);
-  rows.expect(y.count(), true);
-  std::vector<MessageStep> step(y.count());
-  std::memcpy(step.data(), rows.data(), step.size() * sizeof(MessageStep));
-  const auto part = [&](size_t i) { return Packed<T>{parts.mutable_data() + i * size, 3 * size}; };
+  if (state) Rows<T>(*state, 3 * size).expect(y.count(), true);
+  const auto part = [&](size_t i) {
+    return state ? Packed<T>{state->mutable_data() + i * size, 3 * size} : Packed<T>{};
+  };
+  auto* const step = records<MessageScalars>(scalars, y.count()).data();
   if (parameters) rows_of(*parameters).expect(y.count(), true);
   const Packed<const T> more{parameters ? parameters->data() : nullptr,
                              parameters ? rows_of(*parameters).length() : 0};
@@ -118,7 +116,8 @@ BoundRule<T> message_rule(const std::string& channel, const Array<T>& packed, co
   offer.template operator()<TabulatedPosterior>("table", sizeof(PosteriorTable<T>) / sizeof(T));
   offer.template operator()<GivenPosterior>("given");
   if (!rule) throw py::value_error("the core has no channel named " + channel);
-  return {std::move(rule), py::make_tuple(packed, state, saturated, parameters), size, y.count()};
+  return {std::move(rule), py::make_tuple(packed, state, scalars, saturated, parameters), size,
+          y.count()};
 }
 
 template <class T>
@@ -131,8 +130,9 @@ void bind_rules_in(py::module_& module) {
   module.def("bands_rule", bands_rule<T>, "bands"_a.noconvert(), "gains"_a.noconvert());
   module.def("gradient_rule", gradient_rule<T>, "loss"_a, "y"_a.noconvert(),
              "saturated"_a = py::none());
-  module.def("message_rule", message_rule<T>, "channel"_a, "y"_a.noconvert(), "state"_a.noconvert(),
-             "steps"_a, "real"_a, "saturated"_a = py::none(), "parameters"_a = py::none());
+  module.def("message_rule", message_rule<T>, "channel"_a, "y"_a.noconvert(),
+             "fields"_a.noconvert(), "scalars"_a, "real"_a, "saturated"_a = py::none(),
+             "parameters"_a = py::none());
 }
 
 }  // namespace

@@ -7,10 +7,11 @@ namespace unsquare::bindings {
 
 void bind_rules(pybind11::module_& module);
 void bind_operators(pybind11::module_& module);
+void bind_passing(pybind11::module_& module);
 void bind_scans(pybind11::module_& module);
 void bind_near_field(pybind11::module_& module);
 void bind_reflections(pybind11::module_& module);
-void bind_mixture(pybind11::module_& module);
+void bind_priors(pybind11::module_& module);
 void bind_vectors(pybind11::module_& module);
 void bind_limits(pybind11::module_& module);
 void bind_eigensolvers(pybind11::module_& module);

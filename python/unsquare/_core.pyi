@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from unsquare._arrays import Array
-from unsquare.backends import Engine
+from unsquare.backends import Engine, Weighing
 
 INSTRUCTION_SET: str
 INSTRUCTION_SETS: list[str]
@@ -19,18 +19,40 @@ def gradient_rule(loss: str, y: Array, saturated: Array | None = None) -> Rule: 
 def message_rule(
     channel: str,
     y: Array,
-    state: Array,
-    steps: Array,
+    fields: Array | None,
+    scalars: Array,
     real: bool,
     saturated: Array | None = None,
     parameters: Array | None = None,
 ) -> Rule: ...
+def weigh_messages(scalars: Array, sums: Array, weighing: Weighing) -> None: ...
+def in_turn(
+    masks: Engine,
+    items: int,
+    profile: Array | None,
+    scale: float,
+    real: bool,
+    worth: float,
+    weighing: Weighing,
+    goal: float,
+) -> InTurn: ...
+
+class InTurn:
+    def keep(self, rows: list[int]) -> None: ...
+    def take_prior(
+        self, rows: list[int], x: Array, precisions: list[float], threads: int
+    ) -> None: ...
+    def gather(self, rows: list[int], out: Array, threads: int) -> None: ...
+    def renew(self, rule: Rule, fixed_variance: bool, out: Array, threads: int) -> None: ...
+    def read_variances(self, out: Array) -> None: ...
 
 class Operator:
     def packed_size(self) -> int: ...
     def pack(self, values: Array, padding: float, threads: int) -> Array: ...
     def unpack(self, packed: Array, threads: int) -> Array: ...
-    def run_pass(self, rule: Rule, x: Array, out: Array, scale: float, threads: int) -> Array: ...
+    def run_pass(
+        self, rule: Rule, x: Array, out: Array, scale: float, threads: int, sums_only: bool = False
+    ) -> Array: ...
 
 class Diffraction(Operator):
     def forward(self, x: Array, out: Array, threads: int) -> None: ...
@@ -38,6 +60,7 @@ class Diffraction(Operator):
     def amplitudes(self, x: Array, out: Array, threads: int) -> None: ...
     def light(self, scale: float, threads: int) -> Array: ...
     def layout(self) -> str: ...
+    def is_even(self) -> bool: ...
     def masks(self) -> Array: ...
 
 class Partial(Operator):
@@ -198,11 +221,14 @@ def block_mixture(
     noise: Array,
     rows: Sequence[int],
     plane: Sequence[int],
-    classes: Array,
-    settings: Array,
+    mixtures: Array,
+    items: Sequence[int],
+    variances: Sequence[float],
+    shifts: Sequence[int],
     beam: Array | None,
     threads: int,
 ) -> Array: ...
+def power_above_noise(seen: Array, scatter: Array) -> Array: ...
 def polar_amplitudes(
     noisy: Array, noise: Array, out: Array, rows: Sequence[int], threads: int
 ) -> None: ...

@@ -45,7 +45,7 @@ class NearField<T>::Share {
     each(sizes_.signal_strips, trip_.threads, [&](size_t strip, const Scratch& s) {
       layout_.read(strip, trip_.input, trip_.real, scale(),
                    masked() ? source + strip * sizes_.signal_length : s.wave);
-      if (!masked()) layout_.spread(strip, s.wave, grid_.ones(), s.work, source);
+      if (!masked()) layout_.spread(strip, s.wave, Codes<T>::clear(), s.work, source);
     });
     each(masked() ? 0 : sizes_.pattern_strips, trip_.threads, [&](size_t strip, const Scratch& s) {
       layout_.forward(strip, source + strip * sizes_.pattern_stride, s.work);
@@ -90,7 +90,7 @@ class NearField<T>::Share {
     each(sizes_.signal_strips, trip_.threads, [&](size_t strip, const Scratch& s) {
       const size_t at = strip * sizes_.signal_length;
       masked() ? gather({at, at + sizes_.signal_length})
-               : layout_.collect(strip, total, grid_.ones(), s.work, false, s.wave);
+               : layout_.collect(strip, total, Codes<T>::clear(), s.work, false, s.wave);
       layout_.write(strip, masked() ? total + at : s.wave, scale(), false, trip_.output,
                     trip_.real);
     });
@@ -160,7 +160,7 @@ class NearField<T>::Share {
         layout_.collect(strip, room_->plane.data(), mask(strip, s), s.work, add_, total);
         return;
       }
-      layout_.collect(strip, room_->plane.data(), grid_.ones(), s.work, false, s.wave);
+      layout_.collect(strip, room_->plane.data(), Codes<T>::clear(), s.work, false, s.wave);
       mask(strip, s).demodulate({0, sizes_.signal_length}, s.wave, add_, total);
       if (kept) layout_.write(strip, s.wave, scale(), false, &trip_.waves[frame_ * scalars], false);
       if (owner_.modulator_->responds()) {
@@ -223,7 +223,8 @@ class NearField<T>::Share {
     const size_t length = sizes_.signal_length;
     const size_t first = 2 * frame_ * grid_.points;
     each(sizes_.signal_strips, threads_, [&](size_t strip, const Scratch& s) {
-      const Codes<T> window = trip_.rule == nullptr ? grid_.ones() : grid_.camera->window(strip);
+      const Codes<T> window =
+          trip_.rule == nullptr ? Codes<T>::clear() : grid_.camera->window(strip);
       if (trip_.rule != nullptr) {
         trip_.rule->prefetch(s.work.prefetcher, trip_.item,
                              (frame_ * sizes_.signal_strips + strip) * length * kLanes<T>,

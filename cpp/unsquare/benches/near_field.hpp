@@ -20,14 +20,10 @@ struct Grid {
   Grid(const Geometry& geometry, Transform transform)
       : layout(choose_layout<T>(geometry, transform)),
         points(product(geometry.signal)),
-        frequencies(product(geometry.pattern)),
-        no_mask(layout->sizes().signal_length, Pack<T>{Vec<T>{} + 1, Vec<T>{}}) {}
-
-  Codes<T> ones() const { return {no_mask.data(), nullptr}; }
+        frequencies(product(geometry.pattern)) {}
 
   std::unique_ptr<const Layout<T>> layout;
   size_t points, frequencies;
-  std::vector<Pack<T>> no_mask;
   Space<T> space;
   std::optional<Camera<T>> camera;
 };

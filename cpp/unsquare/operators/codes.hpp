@@ -39,17 +39,22 @@ struct BytePack {
   Bytes<T> re, im;
 };
 
-// Exactly one of the two forms is not null.
+// At most one of the two forms is not null.
 template <class T>
 struct Codes {
   const Pack<T>* full;
   const BytePack<T>* bytes;
+
+  // A mask of ones.
+  static Codes clear() { return {nullptr, nullptr}; }
 
   // Calls body(code), where code(i) is the i-th pack, so that a loop is compiled for each form.
   template <class Body>
   UNSQUARE_INLINE void visit(Body body) const {
     if (full != nullptr) {
       body([values = full](size_t i) UNSQUARE_INLINE_LAMBDA { return values[i]; });
+    } else if (bytes == nullptr) {
+      body([](size_t /*i*/) UNSQUARE_INLINE_LAMBDA { return Pack<T>{Vec<T>{} + 1, Vec<T>{}}; });
     } else {
       body([values = bytes](size_t i) UNSQUARE_INLINE_LAMBDA {
         return Pack<T>{widen<T>(values[i].re), widen<T>(values[i].im)};

@@ -28,21 +28,6 @@ Diffraction<T>::Diffraction(const T* masks, size_t count, const Geometry& geomet
 }
 
 template <class T>
-template <class Body>
-void Diffraction<T>::for_each_item(const Block<T>& block, Body body) const {
-  const size_t items = block.items.size();
-  const size_t threads = useful_threads(block.threads, items * cost());
-  const size_t strip_threads = item_threads(threads);
-  // A thread that has an item to itself keeps its planes in its own cache and never waits.
-  constexpr size_t kSmallPattern = size_t{1} << 17U;
-  const bool by_item = pattern_size_ <= kSmallPattern && (items >= threads || strip_threads == 1);
-  parallel_for(items, by_item ? threads : 1, [&](size_t index, size_t slot) {
-    Sweeps sweeps(*this, slot, by_item ? 1 : strip_threads, block.scale);
-    body(sweeps, index);
-  });
-}
-
-template <class T>
 template <class Visit>
 void Diffraction<T>::visit_patterns(size_t first, size_t count, size_t threads, Visit visit) const {
   // A few positions of every strip cover a few whole rows of the user's array, which stay in cache.
@@ -90,8 +75,7 @@ size_t Diffraction<T>::mask_shares(size_t threads) const {
 template <class T>
 template <class Middle>
 void Diffraction<T>::run_shared(const Block<T>& block, size_t shares, Middle middle) const {
-  const size_t first = block.items[0] * this->signal_stride(block.real);
-  const typename Sweeps::Signals signals{block.input + first, block.output + first, block.real};
+  const auto signals = Sweeps::signals(block, block.items[0] * this->signal_stride(block.real));
   const auto part = [=](size_t count, size_t index) {
     return Range{count * index / shares, count * (index + 1) / shares};
   };
@@ -142,8 +126,21 @@ Sums Diffraction<T>::pass(const Block<T>& block, const Rule<T>& rule) const {
   Sums sums = rule.no_sums(block.items.size() * count_ * strips);
   const auto apply = [&](size_t index, Sweeps& sweeps, size_t first, size_t count) {
     sweeps.for_each_strip(first, count, [&](size_t mask, size_t strip, Pack<T>* z, Work<T> work) {
-      apply_to_strip(rule, block.items[index], mask, strip, z, work,
-                     column(sums, (index * count_ + mask) * strips + strip));
+      double* const totals = column(sums, (index * count_ + mask) * strips + strip);
+      if (block.sums_only) {
+        const size_t length = sizes().pattern_length;
+        const size_t place = (mask * packs_per_pattern() + strip * length) * kLanes<T>;
+        rule.prefetch(work.prefetcher, block.items[index], place, length * kLanes<T>);
+        layout_->forward(strip, z, work);
+        // In pieces, since a rule sums in single precision.
+        constexpr size_t kPiece = 256;
+        for (size_t done = 0; done < length; done += kPiece) {
+          rule.apply({z + done, std::min(kPiece, length - done)}, block.items[index],
+                     place + done * kLanes<T>, totals);
+        }
+      } else {
+        apply_to_strip(rule, block.items[index], mask, strip, z, work, totals);
+      }
     });
   };
 
@@ -152,8 +149,7 @@ Sums Diffraction<T>::pass(const Block<T>& block, const Rule<T>& rule) const {
     run_shared(block, shares, std::bind_front(apply, 0));
   } else {
     for_each_item(block, [&](Sweeps& sweeps, size_t index) {
-      const size_t first = block.items[index] * this->signal_stride(block.real);
-      sweeps.run({block.input + first, block.output + first, block.real},
+      sweeps.run(Sweeps::signals(block, block.items[index] * this->signal_stride(block.real)),
                  std::bind_front(apply, index, std::ref(sweeps)));
     });
   }

@@ -28,18 +28,33 @@ class Diffraction final : public Operator<T> {
   // Only their moduli.
   void amplitudes(const Block<T>& block) const;
 
-  std::string_view layout_name() const { return layout_->name(); }
   size_t mask_count() const { return count_; }
   void copy_masks(T* masks) const;
   // The diagonal of AᴴA for scale · A: Σ |mask|² at each point.
   void sum_light(T scale, T* light, size_t threads) const;
+
+  // What a pass of another order is built from.
+
+  class Sweeps;
+  const Layout<T>& layout() const { return *layout_; }
+  const Masks<T>& masks() const { return masks_; }
+  bool padded() const { return pattern_size_ > this->signal_size(); }
+  size_t cost() const { return sizes().cost * this->measurements(); }
+
+  // Calls body(sweeps, index) for each of `count` items, sharing out either the items or their
+  // strips. The threads of one item meet after about `stint` values.
+  template <class Body>
+  void for_each_item(size_t count, size_t threads, size_t stint, T scale, Body body) const;
+
+  // The second sweep on one strip, the rule, and the way back.
+  void apply_to_strip(const Rule<T>& rule, size_t item, size_t mask, size_t strip, Pack<T>* z,
+                      Work<T> work, double* sums) const;
 
  private:
   struct Workspace {
     Buffer<Pack<T>> planes;  // One for each mask of a group.
     Buffer<Pack<T>> strips;  // For each thread: a signal's strip, then the layout's work.
   };
-  class Sweeps;
 
   void visit_packs(size_t threads, const Operator<T>::Visitor& visit) const override;
 
@@ -52,9 +67,10 @@ class Diffraction final : public Operator<T> {
   template <class Put>
   void for_each_field(const Block<T>& block, Put put) const;
 
-  // Calls body(sweeps, index into block.items), sharing out either the items or their strips.
   template <class Body>
-  void for_each_item(const Block<T>& block, Body body) const;
+  void for_each_item(const Block<T>& block, Body body) const {
+    for_each_item(block.items.size(), block.threads, cost(), block.scale, body);
+  }
 
   // How many masks go through each sweep together.
   size_t group_size(size_t threads) const;
@@ -65,11 +81,6 @@ class Diffraction final : public Operator<T> {
   template <class Middle>
   void run_shared(const Block<T>& block, size_t shares, Middle middle) const;
 
-  // The second sweep on one strip, the rule, and the way back.
-  void apply_to_strip(const Rule<T>& rule, size_t item, size_t mask, size_t strip, Pack<T>* z,
-                      Work<T> work, double* sums) const;
-
-  size_t cost() const { return sizes().cost * this->measurements(); }
   size_t item_threads(size_t threads) const { return useful_threads(threads, cost()); }
   size_t packs_per_pattern() const { return sizes().pattern_strips * sizes().pattern_length; }
   size_t plane_size() const { return layout_->plane_size(); }

@@ -20,6 +20,7 @@ struct Block {
   std::span<const size_t> items;
   T scale;  // The pass uses scale · A, which keeps any units within the range of T.
   size_t threads;
+  bool sums_only = false;  // Then the pass may skip the adjoint, and leave the output as it is.
 };
 
 // An operator visits its measurements in an order of its own, padded to whole packs. Whatever a

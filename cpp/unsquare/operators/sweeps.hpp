@@ -20,6 +20,11 @@ class Diffraction<T>::Sweeps {
     bool real;
   };
 
+  // A pass's input and output, from scalar `first` of its block.
+  static Signals signals(const Block<T>& block, size_t first) {
+    return {block.input + first, block.sums_only ? nullptr : block.output + first, block.real};
+  }
+
   // One sweep over the signal. It ends one group of masks and starts the next, which overwrites the
   // planes while they are in cache.
   struct Turn {
@@ -93,6 +98,14 @@ class Diffraction<T>::Sweeps {
     });
   }
 
+  // Calls body(strip, room for its values, the layout's work) for each strip of the signal.
+  template <class Body>
+  void for_each_signal_strip(Body body) {
+    parallel_for(sizes_.signal_strips, threads_, [&](size_t strip, size_t slot) {
+      body(strip, packs(slot) + sizes_.work, packs(slot));
+    });
+  }
+
   Pack<T>* plane(size_t mask) const { return &space_->planes[mask % group_ * owner_.plane_size()]; }
   Pack<T>* packs(size_t slot) const { return &space_->strips[slot * strip_room()]; }
 
@@ -154,5 +167,20 @@ class Diffraction<T>::Sweeps {
   T scale_;
   std::unique_ptr<Workspace> space_;
 };
+
+template <class T>
+template <class Body>
+void Diffraction<T>::for_each_item(size_t count, size_t threads, size_t stint, T scale,
+                                   Body body) const {
+  threads = useful_threads(threads, count * cost());
+  const size_t strip_threads = useful_threads(threads, stint);
+  // A thread that has an item to itself keeps its planes in its own cache and never waits.
+  constexpr size_t kSmallPattern = size_t{1} << 17U;
+  const bool by_item = pattern_size_ <= kSmallPattern && (count >= threads || strip_threads == 1);
+  parallel_for(count, by_item ? threads : 1, [&](size_t index, size_t slot) {
+    Sweeps sweeps(*this, slot, by_item ? 1 : strip_threads, scale);
+    body(sweeps, index);
+  });
+}
 
 }  // namespace unsquare

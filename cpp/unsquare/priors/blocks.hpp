@@ -43,32 +43,57 @@ struct Tiling {
   size_t points() const { return planes * height * width; }
   size_t bands() const { return planes * bands_in_plane(); }
 
-  // Each shift (k, 3k mod 8) covers every point once.
-  std::vector<Patch> blocks(size_t band) const {
-    std::vector<Patch> found;
-    found.reserve(cells_in_band() * cells(width) * kShifts);
+  // Each shift (k, 3k mod 8) covers every point once. The first few include odd and even
+  // ones, which an image that has been enlarged tells apart.
+  std::vector<Patch> blocks(size_t band, size_t shifts) const {
     const size_t plane = band / bands_in_plane();
-    const size_t first = band % bands_in_plane() * cells_in_band();
-    for (size_t row = first; row < std::min(first + cells_in_band(), cells(height)); ++row) {
-      for (size_t shift = 0; shift < kShifts; ++shift) {
-        const Extent down(row, shift, height);
-        for (size_t column = 0; down.count() > 0 && column < cells(width); ++column) {
-          const Extent across(column, 3 * shift % kBlockSide, width);
-          if (across.count() == 0) continue;
-          found.push_back({(plane * height + down.start) * width + across.start,
-                           static_cast<uint8_t>(down.first), static_cast<uint8_t>(down.last),
-                           static_cast<uint8_t>(across.first), static_cast<uint8_t>(across.last)});
-        }
+    const size_t first = band % bands_in_plane() * cells(height) / bands_in_plane();
+    const size_t last = (band % bands_in_plane() + 1) * cells(height) / bands_in_plane();
+    std::vector<Patch> found;
+    found.reserve((last - first) * cells(width) * shifts);
+    for (size_t row = first; row < last; ++row) {
+      for (size_t i = 0; i < shifts; ++i) {
+        for (size_t column = 0; column < cells(width); ++column)
+          add(found, plane, row, nth_shift(i), column);
       }
     }
     return found;
   }
 
+  // At most that many blocks, and that many for each cell, spread evenly over planes and shifts.
+  std::vector<Patch> sample(size_t most, size_t cover) const {
+    const size_t places = planes * cells(height) * cells(width);
+    const size_t count = std::min(most, places * cover);
+    std::vector<Patch> found;
+    found.reserve(count);
+    for (size_t i = 0; i < count; ++i) {
+      const size_t place = i * places / count;
+      const size_t line = place / cells(width);
+      add(found, line / cells(height), line % cells(height), nth_shift(i), place % cells(width));
+    }
+    return found;
+  }
+
  private:
+  // Unless the block answers for no point.
+  void add(std::vector<Patch>& blocks, size_t plane, size_t row, size_t shift,
+           size_t column) const {
+    const Extent down(row, shift, height);
+    const Extent across(column, 3 * shift % kBlockSide, width);
+    if (down.count() == 0 || across.count() == 0) return;
+    blocks.push_back({(plane * height + down.start) * width + across.start,
+                      static_cast<uint8_t>(down.first), static_cast<uint8_t>(down.last),
+                      static_cast<uint8_t>(across.first), static_cast<uint8_t>(across.last)});
+  }
+
+  static size_t nth_shift(size_t i) { return (1 + 3 * i) % kShifts; }
   static size_t cells(size_t size) { return ceil_div(size, kBlockSide) + 1; }
-  // Enough blocks to repay the sums that end a band.
-  size_t cells_in_band() const { return std::max<size_t>(2, 512 / cells(width)); }
-  size_t bands_in_plane() const { return ceil_div(cells(height), cells_in_band()); }
+  // Each has two rows of cells or more, and enough blocks to repay the sums that end it. They come
+  // in fours, since only every other one can be taken at a time.
+  size_t bands_in_plane() const {
+    const size_t fours = (cells(height) * cells(width) + 1920) / 2048;
+    return std::clamp<size_t>(4 * fours, 1, std::max<size_t>(cells(height) / 2, 1));
+  }
 };
 
 // Up to one block for each lane. The parts of a complex point are neighbouring vectors.

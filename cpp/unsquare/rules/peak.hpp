@@ -1,4 +1,4 @@
-// Another rule, and one more sum, which tells the largest value that the rule leaves.
+// Another rule, and one more sum, which tells how large the largest values that it leaves are.
 #pragma once
 
 #include <algorithm>
@@ -8,9 +8,7 @@
 
 namespace unsquare {
 
-// Totals can only be added, so this one is of so high a power that the largest term is most of it.
-inline constexpr int kPeakPower = 32;
-
+// The sum is of the 16th powers of their moduli, so that the largest terms are most of it.
 template <class T>
 class WithPeak final : public Rule<T> {
  public:
@@ -22,10 +20,16 @@ class WithPeak final : public Rule<T> {
     inner_->apply(z, item, first, sums);
     Vec<T> largest{};
     for (const Pack<T>& value : z) largest = at_least(value.norm(), largest);
-    double power = 0;
-    for (size_t lane = 0; lane < kLanes<T>; ++lane) power = std::max<double>(power, largest[lane]);
-    for (int exponent = 2; exponent < kPeakPower; exponent *= 2) power *= power;
-    sums[inner_->sum_count()] += power;
+    const T peak = std::ranges::max(std::bit_cast<std::array<T, kLanes<T>>>(largest));
+    const auto eighth_power = [](auto square) UNSQUARE_INLINE_LAMBDA {
+      unroll<3>([&](auto /*squaring*/) UNSQUARE_INLINE_LAMBDA { square *= square; });
+      return square;
+    };
+    // Against the peak, and with a floor, so that no power overflows or is subnormal.
+    const T unit = 1 / std::max(peak, T{1e-30});
+    Vec<T> total{};
+    for (const Pack<T>& value : z) total += eighth_power(at_least(value.norm() * unit, T{1e-3}));
+    sums[inner_->sum_count()] += sum_lanes(total) * eighth_power(double{peak});
   }
 
   void prefetch(Prefetcher& prefetcher, size_t item, size_t first, size_t count) const override {

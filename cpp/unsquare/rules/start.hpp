@@ -32,22 +32,29 @@ Eigen::ArrayXXd start_sums(const T* packed, T offset, std::span<const size_t> it
   });
 }
 
-// z ↦ (weight − the item's centre) · z, or zero where there is no measurement.
+// z ↦ (weight − the item's centre) · z, or zero where there is no measurement. The sum is of that
+// factor times |z|².
 template <class T>
 class StartWeights final : public Rule<T> {
  public:
   StartWeights(Packed<const T> y, T offset, const double* centres)
       : y_(y), offset_(offset), centres_(centres) {}
 
-  void apply(std::span<Pack<T>> z, size_t item, size_t first, double* /*sums*/) const override {
+  size_t sum_count() const override { return 1; }
+
+  void apply(std::span<Pack<T>> z, size_t item, size_t first, double* sums) const override {
     const T* measurements = y_.at(item, first);
     const T offset = offset_;
     const auto centre = static_cast<T>(centres_[item]);
+    Vec<T> total{};
     for (Pack<T>& value : z) {
       const Vec<T> y = load(measurements);
-      value = value * (is_number(y) ? start_weight(y, offset) - centre : Vec<T>{});
+      const Vec<T> factor = is_number(y) ? start_weight(y, offset) - centre : Vec<T>{};
+      total += factor * value.norm();
+      value = value * factor;
       measurements += kLanes<T>;
     }
+    sums[0] += sum_lanes(total);
   }
 
   void prefetch(Prefetcher& prefetcher, size_t item, size_t first, size_t count) const override {

@@ -124,7 +124,7 @@ class Bench {
         const Pack<T>* probe = probe_ + mode * image_ + strip * length;
         const Pack<T>* plane = &planes_[mode * plane_];
         if constexpr (Probe) {
-          layout_.collect(strip, plane, optics_.ones(), work(), false, wave);
+          layout_.collect(strip, plane, Codes<T>::clear(), work(), false, wave);
           Pack<T>* const gradient = &gradient_[mode * image_ + strip * length];
           for (size_t i = 0; i < length; ++i) {
             const Pack<T> term = wave[i].template times<true>(probe[i]);

@@ -20,10 +20,8 @@ class Optics {
   Optics(const Geometry& geometry, const T* transfer)
       : shape_(geometry.pattern),
         layout_(choose_layout<T>(geometry, Transform::kAuto)),
-        ones_(sizes().signal_length),
         frequencies_(Buffer<Pack<T>>::zeros(plane_size())),
         transfer_(Buffer<Pack<T>>::zeros(transfer == nullptr ? 0 : plane_size())) {
-    std::fill_n(ones_.data(), ones_.size(), Pack<T>{Vec<T>{} + 1, Vec<T>{}});
     Places<T> places;
     for (size_t pack = 0; pack < sizes().pattern_strips * sizes().pattern_length; ++pack) {
       const size_t strip = pack / sizes().pattern_length;
@@ -54,7 +52,6 @@ class Optics {
   const Layout<T>::Sizes& sizes() const { return layout_->sizes(); }
   size_t image_size() const { return sizes().signal_strips * sizes().signal_length; }
   size_t plane_size() const { return layout_->plane_size(); }
-  Codes<T> ones() const { return {ones_.data(), nullptr}; }
   // In turns for each point: down in the real parts, and across in the imaginary ones.
   const Pack<T>* frequencies() const { return frequencies_.data(); }
   const Pack<T>* transfer() const { return transfer_.data(); }
@@ -91,13 +88,14 @@ class Optics {
   // Their first and last sweeps.
   void spread(const Pack<T>* image, Work<T> work, Pack<T>* plane) const {
     for (size_t strip = 0; strip < sizes().signal_strips; ++strip) {
-      layout_->spread(strip, image + strip * sizes().signal_length, ones(), work, plane);
+      layout_->spread(strip, image + strip * sizes().signal_length, Codes<T>::clear(), work, plane);
     }
   }
 
   void collect(const Pack<T>* plane, Work<T> work, Pack<T>* image) const {
     for (size_t strip = 0; strip < sizes().signal_strips; ++strip) {
-      layout_->collect(strip, plane, ones(), work, false, image + strip * sizes().signal_length);
+      layout_->collect(strip, plane, Codes<T>::clear(), work, false,
+                       image + strip * sizes().signal_length);
     }
   }
 
@@ -112,7 +110,6 @@ class Optics {
  private:
   Shape shape_;
   std::unique_ptr<const Layout<T>> layout_;
-  Buffer<Pack<T>> ones_;
   Buffer<Pack<T>> frequencies_;
   Buffer<Pack<T>> transfer_;
   std::vector<uint32_t> pixels_;

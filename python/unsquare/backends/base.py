@@ -6,7 +6,7 @@ there is one for each row, are NumPy's.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,7 +23,44 @@ class Engine(Protocol):
     def packed_size(self) -> int: ...
     def pack(self, values: Array, padding: float, threads: int) -> Array: ...
     def unpack(self, packed: Array, threads: int) -> Array: ...
-    def run_pass(self, rule: Rule, x: Array, out: Array, scale: float, threads: int) -> Array: ...
+    def run_pass(
+        self, rule: Rule, x: Array, out: Array, scale: float, threads: int, sums_only: bool = False
+    ) -> Array: ...
+
+
+def _record_of(names: str) -> DType:
+    return np.dtype([(name, float) for name in names.split()])
+
+
+MESSAGE_SCALARS = _record_of(
+    "push keep keep_gain echo reach assumed noise "
+    "variance excess most_noise outward shift r_variance"
+)
+"""What message passing knows of an item beside its arrays. The core's scalars.hpp explains them."""
+MESSAGE_VARIANCES = _record_of("x omega r next_r excess used beta")
+"""How far an item's messages have got. The core's in_turn.hpp explains them."""
+
+
+class Weighing(NamedTuple):
+    """What the channel's step needs to know of a problem."""
+
+    measurements: float  # In one group.
+    parts: int  # The real numbers in each z.
+    least_variance: float
+    trusted_below: float  # Above about this, a predicted variance counts for more than a seen one.
+    learning_rate: float  # The share of the excess noise that each step learns anew.
+
+
+class Turns(Protocol):
+    """The messages of each item's patterns, renewed in turn. See the core's in_turn.hpp."""
+
+    def keep(self, rows: list[int]) -> None: ...
+    def take_prior(
+        self, rows: list[int], x: Array, precisions: list[float], threads: int
+    ) -> None: ...
+    def gather(self, rows: list[int], out: Array, threads: int) -> None: ...
+    def renew(self, rule: Rule, fixed_variance: bool, out: Array, threads: int) -> None: ...
+    def read_variances(self, out: Array) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -57,7 +94,7 @@ class Backend(ABC):
 
     @abstractmethod
     def start_rule(self, y: Array, offset: float, centres: Array) -> Rule:
-        """Weights of −(1 + offset)/(y + offset), less each item's centre."""
+        """Weights of −(1 + offset)/(y + offset), less each item's centre; sums them times |z|²."""
 
     @abstractmethod
     def start_sums(self, y: Array, offset: float) -> Array:
@@ -67,7 +104,7 @@ class Backend(ABC):
     def gradient_rule(self, loss: str, y: Array, saturated: Array | None = None) -> Rule:
         """z ↦ ∂loss/∂z̄, with the sums of the loss, |z|² and |z|⁴.
 
-        "amplitude and peak" adds a sum near the 32nd power of the largest misfit.
+        "amplitude and peak" adds the sum of the misfits' 16th powers.
         """
 
     @abstractmethod
@@ -75,16 +112,35 @@ class Backend(ABC):
         self,
         channel: str,
         y: Array,
-        state: Array,
-        steps: Array,
+        fields: Array | None,
+        scalars: Array,
         real: bool,
         saturated: Array | None,
         parameters: Array | None = None,
     ) -> Rule:
         """The measurements' half of an iteration of message passing.
 
-        ``parameters`` has a row for each item, if the channel needs more than a level of noise.
+        It reads ``scalars``, which are `MESSAGE_SCALARS`, anew in each pass. ``parameters`` has a
+        row for each item, if the channel needs more than a level of noise.
         """
+
+    @abstractmethod
+    def weigh_messages(self, scalars: Array, sums: Array, weighing: Weighing) -> None:
+        """Revise the scalars, in place, by the sums of a pass with that rule."""
+
+    @abstractmethod
+    def in_turn(
+        self,
+        masks: Engine,
+        items: int,
+        profile: Array | None,
+        scale: float,
+        real: bool,
+        worth: float,
+        weighing: Weighing,
+        goal: float,
+    ) -> Turns:
+        """Room for the messages of coded diffraction. A pass stops at a variance of ``goal``."""
 
 
 def column(values: ArrayLike, like: Array) -> Array:

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from unsquare import _core
 from unsquare._arrays import Array, DType
-from unsquare.backends.base import Backend, Rule
+from unsquare.backends.base import Backend, Engine, Rule, Turns, Weighing
 
 INSTRUCTION_SET = _core.INSTRUCTION_SET
 
@@ -16,6 +16,7 @@ near_field, near_grid, far_grid = _core.near_field, _core.near_grid, _core.far_g
 unknown, roughness, reflections = _core.unknown, _core.roughness, _core.reflections
 bands_rule, block_mixture = _core.bands_rule, _core.block_mixture
 polar_amplitudes, polar_noise = _core.polar_amplitudes, _core.polar_noise
+power_above_noise = _core.power_above_noise
 EigenSettings = _core.EigenSettings
 top_eigenvectors, top_eigenvectors_of = _core.top_eigenvectors, _core.top_eigenvectors_of
 
@@ -60,13 +61,29 @@ class Cpu(Backend):
         self,
         channel: str,
         y: Array,
-        state: Array,
-        steps: Array,
+        fields: Array | None,
+        scalars: Array,
         real: bool,
         saturated: Array | None,
         parameters: Array | None = None,
     ) -> Rule:
-        return _core.message_rule(channel, y, state, steps, real, saturated, parameters)
+        return _core.message_rule(channel, y, fields, scalars, real, saturated, parameters)
+
+    def weigh_messages(self, scalars: Array, sums: Array, weighing: Weighing) -> None:
+        _core.weigh_messages(scalars, sums.T, weighing)
+
+    def in_turn(
+        self,
+        masks: Engine,
+        items: int,
+        profile: Array | None,
+        scale: float,
+        real: bool,
+        worth: float,
+        weighing: Weighing,
+        goal: float,
+    ) -> Turns:
+        return _core.in_turn(masks, items, profile, scale, real, worth, weighing, goal)
 
 
 def squared_norms(rows: Array) -> Array:

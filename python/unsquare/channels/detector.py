@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -41,7 +42,8 @@ class Detector:
     def of(cls, y: Array, mean: float, stated: Channel | None, *, corrected: bool) -> Self:
         """``corrected`` says that a background or exposures have been taken out of y."""
         sample = y[:: sample_step(len(y), _SAMPLE)]
-        y = sample[~np.isnan(sample)] if not np.isnan(sample).all() else y[~np.isnan(y)]
+        measured = sample[~np.isnan(sample)]
+        y = measured if len(measured) > 0 else y[~np.isnan(y)]
         step, read, dark = counting_step(y), read_noise(y), np.count_nonzero(y <= 0)
         spread = float(np.sqrt(np.maximum(y, 0)).var())
         if not read and is_clipped(y, step) and dark < len(y) / 10:
@@ -67,7 +69,9 @@ class Detector:
         return bool(self.shot or self.read)
 
     def without(self, *, shot: bool, read: bool) -> Self:
-        return replace(self, shot=self.shot * (not shot), read=self.read * (not read))
+        if not (shot or read):
+            return self
+        return replace(self, shot=0 if shot else self.shot, read=0 if read else self.read)
 
     def amplitude_variance(self, intensity: Array) -> Array:
         """E(√y − |z|)², from fits that are good to a fifth."""
@@ -83,10 +87,10 @@ class Detector:
         lowered = np.sqrt(intensity) * self.shot / (self.shot + 3.5 * intensity + 1e-30)
         return np.asarray(np.abs(lifted - lowered))
 
-    @property
+    @cached_property
     def speckle_variance(self) -> float:
-        """Its mean over speckle."""
-        return float(self.amplitude_variance(_SPECKLE) @ _CHANCES)
+        """The mean of `amplitude_variance` over speckle."""
+        return float(self.amplitude_variance(_SPECKLE) @ _CHANCES) if self.is_evident else 0.0
 
     def systematic_share(self, y: Array, fit: Array, allowed: float) -> float:
         """The share of the variance of √y − fit that is no noise. y is NaN where it says nothing.

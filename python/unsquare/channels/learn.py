@@ -114,18 +114,21 @@ def learned_noise(y: Array, *, real_field: bool, speckled: Callable[[], bool]) -
     G-VAMP learns that as it goes.
     """
     return [
-        _lesson_of(row[~np.isnan(row)], real_field, speckled) if lowest <= 0 else EXACT
+        _lesson_of(row, real_field, speckled) if lowest <= 0 else EXACT
         for row, lowest in zip(y, np.fmin.reduce(y, axis=1), strict=True)
     ]
 
 
 def _lesson_of(y: Array, real_field: bool, speckled: Callable[[], bool]) -> Lesson:
-    sigma, dark = read_noise(y), np.count_nonzero(y <= 0)
+    """y has NaN where there is no measurement."""
+    step = counting_step(y)
+    # The values of at most one count say all that is needed of photons, and are few.
+    low = y[y <= 1.5 * step]
+    sigma, dark = read_noise(low), np.count_nonzero(low <= 0)
     signed = sigma > 1e-5
-    step = 0.0 if signed else counting_step(y)
-    clipped = not signed and is_clipped(y, step)
+    clipped = not signed and is_clipped(low, step)
     if (signed or clipped) and dark >= FEWEST_DARK and speckled():
-        found = noise_from_dark_values(y, real=real_field)
+        found = noise_from_dark_values(y[~np.isnan(y)], real=real_field)
         if found is not None and (found.gain or clipped):
             gain = found.gain or _NO_GAIN * found.read
             channel = (
@@ -136,11 +139,12 @@ def _lesson_of(y: Array, real_field: bool, speckled: Callable[[], bool]) -> Less
             )
     if signed:
         # At a few photons the shot noise is the larger, and shows as variance beyond speckle's.
+        y = y[~np.isnan(y)]
         beyond = float(y.var()) - (2 if real_field else 1) * (1 + 10 / len(y) ** 0.5)
         return Lesson(GaussianNoise(max(sigma, beyond**0.5 if 0.1 < beyond < 30 else 0)))
-    gain = float(np.min(y, where=y > 0, initial=np.inf))
+    gain = float(np.min(low, where=low > 0, initial=np.inf))
     # Speckle of N photons is dark one time in N + 1; rounding to a step of 1/N, half as often.
-    if gain > 0.01 and np.mean(y == 0) > 0.75 * gain / (1 + gain) and step > 0:
+    if 0.01 < gain < np.inf and dark / np.count_nonzero(~np.isnan(y)) > 0.75 * gain / (1 + gain):
         return Lesson(PoissonNoise(gain))
     return Lesson(Noiseless(), most_gain=step)
 
@@ -160,7 +164,10 @@ def read_noise(y: Array) -> float:
 
 def counting_step(y: Array) -> float:
     """The step of which values differ by whole multiples, or zero if they are not so."""
-    values = np.sort(y[:: sample_step(len(y), _SAMPLE)]).astype(float)
+    values = y[:: sample_step(len(y), _SAMPLE)]
+    if np.count_nonzero(np.isnan(values)) > len(values) / 2:
+        return counting_step(y[~np.isnan(y)])
+    values = np.sort(values).astype(float)  # Any NaN comes last, and is at no distance that counts.
     gaps = np.diff(values)
     rounding = 8 * np.finfo(np.float32).eps * np.abs(values[1:])
     distinct = gaps > rounding

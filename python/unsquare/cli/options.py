@@ -30,7 +30,7 @@ COUNT = within(1, 1e15, int)
 POSITIVE = within(1 / LARGEST, LARGEST)
 TRANSFORM: dict[str, Any] = {
     "choices": TRANSFORMS,
-    "help": "fftw does every FFT; default: auto, the quicker",
+    "help": "fftw does the passes' FFTs; default: auto, the quicker",
 }
 
 

@@ -37,11 +37,17 @@ class Block(Rows):
         saturated = None if self.saturated is None else self.saturated & valid
         return replace(self, y=y, valid=valid, mean=mean, saturated=saturated)
 
+    @property
+    def has_ordinary_units(self) -> bool:
+        """Whether single precision holds each mean and its reciprocal."""
+        return bool(self.mean.min() > 1e-30 and self.mean.max() < 1e30)
+
     def normalised(self, precision: np.dtype[np.floating]) -> Array:
         """A new array of y / E|z|², which any units survive."""
         out = np.empty(self.y.shape, precision)
-        extreme = not np.all((self.mean > 1e-30) & (self.mean < 1e30))
-        factor = (1 / self.mean)[:, np.newaxis].astype(np.float64 if extreme else precision)
+        factor = (1 / self.mean)[:, np.newaxis].astype(
+            precision if self.has_ordinary_units else float
+        )
         np.multiply(self.y, factor, out=out, casting="same_kind")
         return out
 

@@ -51,6 +51,8 @@ class Operator(LinearOperator, ABC):
     """Whether the signal's axes are those of space, so that it has a power spectrum to learn."""
     has_full_rows = False
     """Whether every row is known to see every lit point, so that no gap in y hides one."""
+    has_unitary_patterns = False
+    """Whether each pattern is the unitary transform of a mask times x, which the core knows."""
     centering_stated = True
     """If not, an x that looks `misread` is not converged."""
     counted = ""
@@ -309,10 +311,15 @@ class Operator(LinearOperator, ABC):
     def make_backend(self, threads: int) -> Backend:
         return Cpu(threads)
 
-    def run_pass(self, rule: Rule, x: Array, out: Array, scale: float, backend: Backend) -> Array:
-        """out = scale · Aᴴ rule(scale · Ax). Returns the rule's sums, a row for each kind."""
-        threads = backend.threads
-        return self.engine(len(x), threads).run_pass(rule, x, out, scale, threads).T
+    def run_pass(
+        self, rule: Rule, x: Array, out: Array | None, scale: float, backend: Backend
+    ) -> Array:
+        """out = scale · Aᴴ rule(scale · Ax). Returns the rule's sums, a row for each kind.
+
+        With no ``out``, the adjoint may be skipped.
+        """
+        threads, room = backend.threads, np.empty_like(x) if out is None else out
+        return self.engine(len(x), threads).run_pass(rule, x, room, scale, threads, out is None).T
 
     def to_packed(self, values: Array, padding: float, backend: Backend) -> Array:
         """NumPy's rows of one value for each measurement, as a rule reads them."""

@@ -110,6 +110,7 @@ class CodedDiffraction(Instrument):
         self.centering_stated = centered is not None
         self.centered = self.centering_stated and as_flag(centered, "centered")
         self.transform = transform
+        self.has_unitary_patterns = pattern == shape
         self.is_plain = len(stack) == 1 and _is_clear(stack[0], pattern)
         """Whether there is one pattern, of two or three axes, and its mask is a constant."""
         self._passed = light / (light.mean() or 1)
@@ -161,6 +162,7 @@ class CodedDiffraction(Instrument):
         *,
         centered: bool | None = None,
         dtype: DTypeLike = np.complex64,
+        transform: str = "auto",
     ) -> Self:
         """One pattern and no mask, as in coherent diffractive imaging. x has the pattern's shape,
         and `reconstruct` takes it to be compact: zero in most of that."""
@@ -171,7 +173,7 @@ class CodedDiffraction(Instrument):
                 f"more, but got {sizes}: a lone pattern of one axis does not determine its object"
             )
         _require_room(1, sizes, sizes, precision.itemsize)
-        return cls(np.ones((1, *sizes), precision), centered=centered)
+        return cls(np.ones((1, *sizes), precision), centered=centered, transform=transform)
 
     @cached_property
     def symmetries(self) -> tuple[str, ...]:
@@ -219,6 +221,8 @@ class CodedDiffraction(Instrument):
         return even, weights.astype(self.real_dtype).repeat(math.prod(self.pattern_shape))
 
     def make_light(self) -> Array | None:
+        if self._native.is_even():
+            return None
         light = self._native.light(self.unit_scale, thread_count(None))[0]
         return None if np.ptp(light) < 16 * np.finfo(self.dtype).eps else light
 
@@ -232,7 +236,8 @@ class CodedDiffraction(Instrument):
         # Under a narrow beam, an error over all the points would say nothing of the lit ones.
         light = self.relative_light
         wide = light is None or well_lit(light, _FAINT).sum() >= np.count_nonzero(light) / 2
-        return bool(wide) and lines_are_random(self._lines) and not self._own_twins
+        white = wide and lines_are_random(self._lines, even=self._native.is_even())
+        return bool(white) and not self._own_twins
 
     def is_plainly_diverse(self, *, real: bool) -> bool:
         sampled = self.is_random and len(self._lines[-1]) == self.n_masks

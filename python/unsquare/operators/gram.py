@@ -93,7 +93,7 @@ class Identity(Gram):
     smooth = True
 
     def __init__(self) -> None:
-        super().__init__(np.ones(1), np.ones(1))
+        self.eigenvalues, self.share, self.lit_share = np.ones(1), np.ones(1), 1.0
 
     def solve(self, q: Array, p: Array, rhs: Array, x: Array, backend: Backend) -> Array:
         backend.combine(x, (1 / (q + p), rhs))

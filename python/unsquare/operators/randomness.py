@@ -67,23 +67,26 @@ def _has_windows(power: Array, light: Array | None) -> bool:
 
 def sample_lines(masks: Array) -> list[Array]:
     """For each axis, (masks, lines, points along it), from all over the other axes."""
-    some = np.linspace(0, len(masks) - 1, min(len(masks), _MOST_MASKS)).astype(int)[:, np.newaxis]
+    count = min(len(masks), _MOST_MASKS)
+    some = np.array([[i * (len(masks) - 1) // max(count - 1, 1)] for i in range(count)])
     samples = []
-    for axis in np.flatnonzero(np.array(masks.shape[1:]) > 3):
-        moved = np.moveaxis(masks, axis + 1, -1)[:, np.newaxis, ..., :_LONGEST_LINE]
-        count = math.prod(moved.shape[1:-1])
-        lines = min(count, _LINES if moved.shape[-1] < 128 else _LINES // 2)
-        chosen = (2 * np.arange(lines) + 1) * count // (2 * lines)
+    for axis in (axis for axis in range(1, masks.ndim) if masks.shape[axis] > 3):
+        others = [other for other in range(masks.ndim) if other != axis]
+        moved = masks.transpose(*others, axis)[:, np.newaxis, ..., :_LONGEST_LINE]
+        total = math.prod(moved.shape[1:-1])
+        lines = min(total, _LINES if moved.shape[-1] < 128 else _LINES // 2)
+        chosen = [(2 * line + 1) * total // (2 * lines) for line in range(lines)]
         samples.append(moved[(some, *np.unravel_index(chosen, moved.shape[1:-1]))])
     return samples
 
 
-def lines_are_random(samples: list[Array]) -> bool:
+def lines_are_random(samples: list[Array], *, even: bool) -> bool:
     """As `rows_are_random`, from a few lines of each mask, which costs far less than a pass.
 
     What tells two patterns apart is one mask over the other, so that ratio must be white.
+    ``even`` says that the masks have one modulus everywhere.
     """
-    return bool(samples) and all(map(_are_white, samples))
+    return bool(samples) and all(_are_white(lines, even=even) for lines in samples)
 
 
 def are_own_twins(masks: Array) -> bool:
@@ -100,7 +103,7 @@ def are_own_twins(masks: Array) -> bool:
 
 def lines_all_differ(lines: Array, *, real: bool) -> bool:
     """Whether no mask is near another times a ramp, nor for a real x near the conjugate of one."""
-    first, second = np.triu_indices(len(lines), 1)
+    first, second = np.nonzero(np.tri(len(lines), k=-1, dtype=bool))
     products = [lines[first] * lines[second].conj()]
     if real:
         products += [lines[first] * lines[second], lines * lines]
@@ -109,22 +112,23 @@ def lines_all_differ(lines: Array, *, real: bool) -> bool:
     return bool((peaks <= 0.4 * np.abs(every).sum(axis=-1)).all())
 
 
-def _are_white(lines: Array) -> bool:
-    sizes = np.abs(lines)
-    power = sizes * sizes
-    lit: Array = np.asarray(power.all(axis=0))
-    if not lit.any() or (power.any(axis=0) & ~lit).any():
-        return False
-    shares = power[:, lit] / power[:, lit].sum(axis=0)
-    if _has_windows(shares, None):
-        return False
-    phases = (lines * (1 / (sizes + 1e-30)))[:, lit.any(axis=1)]
+def _are_white(lines: Array, *, even: bool) -> bool:
+    sizes, lit_share = np.abs(lines), 1.0
+    phases = lines * (1 / (sizes + 1e-30))
+    if not even:
+        power = sizes * sizes
+        lit: Array = np.asarray(power.all(axis=0))
+        if not lit.any() or (power.any(axis=0) & ~lit).any():
+            return False
+        if _has_windows(power[:, lit] / power[:, lit].sum(axis=0), None):
+            return False
+        phases, lit_share = phases[:, lit.any(axis=1)], np.count_nonzero(lit) / lit.size
     ratios = phases[1:] * phases[:-1].conj() if len(phases) > 1 else phases
     spectra = np.abs(np.fft.fft(ratios)) ** 2
-    spectra /= spectra.mean(axis=-1, keepdims=True)
+    _, count, length = spectra.shape
+    spectra *= length / spectra.sum(axis=-1, keepdims=True)
     # Speckle has E|z| = 0.886, and nothing in common between lines.
-    scatter = math.sqrt(lit.size / np.count_nonzero(lit) / spectra.size)
-    shared = np.mean((spectra.mean(axis=1) - 1) ** 2) * spectra.shape[1]
-    return bool(
-        abs(np.sqrt(spectra).mean() - 0.886) < 0.013 + 0.6 * scatter and shared < 1.1 + 16 * scatter
-    )
+    scatter = 1 / math.sqrt(lit_share * spectra.size)
+    modulus, common = np.sqrt(spectra).sum() / spectra.size, spectra.sum(axis=1) / count - 1
+    shared = count * np.vdot(common, common) / common.size
+    return bool(abs(modulus - 0.886) < 0.013 + 0.6 * scatter and shared < 1.1 + 16 * scatter)

@@ -51,6 +51,29 @@ the rows are, for a denoiser that learns as it goes.
 """
 
 
+@dataclass(frozen=True)
+class Progress:
+    """How a solve stands, for each of its rows."""
+
+    own_share: Array
+    """Of the noise that a denoiser is given, the share that is the solver's own error."""
+    settling: Array
+    """Whether the rest has the say, so that further passes will lower that noise but little."""
+    passing: Array
+    """Whether the estimate will only steer the next pass, so that a rough one will do."""
+
+
+class Attentive(ABC):
+    """A `Denoiser` that keeps its costlier work until a solve is ready for it."""
+
+    @abstractmethod
+    def __call__(self, noisy: Array, variance: Array, out: Array, items: Array) -> Array: ...
+
+    @abstractmethod
+    def observe(self, progress: Progress, items: Array) -> None:
+        """Take note of how those items stand, before a call."""
+
+
 class Prior(ABC):
     """What is known of x beforehand, as a way to take white noise off it.
 
@@ -68,7 +91,7 @@ class Prior(ABC):
     adaptive = False
     """Whether it learns where x is empty, and then acts as a support does."""
     damping = 1.0
-    """The largest share of each new message that G-VAMP may take."""
+    """The largest share of the channel's messages that G-VAMP may renew between fits of x."""
 
     @abstractmethod
     def denoiser(self, signals: Signals, units: Array) -> Denoiser:

@@ -9,7 +9,7 @@ import numpy as np
 from unsquare._arrays import Array
 from unsquare._statistics import sample_step
 from unsquare.backends import column
-from unsquare.priors.base import STALLED, Denoiser, Prior, Signals, hold_norm
+from unsquare.priors.base import STALLED, Attentive, Denoiser, Prior, Progress, Signals, hold_norm
 from unsquare.priors.canvas import holds_blocks
 
 _SAMPLE = 2**15
@@ -23,8 +23,6 @@ _UNRELATED = 0.3
 # colours make alike errors, and joining them would understate the error: twofold from a third of
 # a complex signal's noise, and by 30% at 0.4 of a real one's.
 _JOIN_BELOW, _PART_ABOVE = (0.28, 0.45), 0.7
-# Above this variance of its fields all of it may be, and joined colours would agree on noise.
-_EMERGED = 0.2
 
 
 class Colors(Prior):
@@ -51,7 +49,7 @@ class Colors(Prior):
         return self._each.subspace(signals)
 
 
-class Together:
+class Together(Attentive):
     """Colours are denoised apart until what is left is mostly the detector's noise."""
 
     def __init__(self, signals: Signals, make: Callable[[], Denoiser], count: int) -> None:
@@ -60,18 +58,27 @@ class Together:
         self._seen = np.zeros((count, math.prod(signals.shape)), signals.dtype)
         self._axes, self._related = np.eye(count), np.eye(count, dtype=bool)
         self._earlier = np.inf
-        self._own_share = 1.0
+        self._own_share, self._settling = 1.0, False
 
-    def observe(self, own: Array, whole: Array) -> None:
-        """The variances of the solver's fields, and of those that the detector has corrected."""
-        self._own_share = float(np.mean(own / whole)) if own.max() < _EMERGED else 1.0
+    def observe(self, progress: Progress, items: Array) -> None:
+        # While one colour has not emerged, joined ones would agree on noise.
+        emerged = np.all(progress.own_share != 1)
+        self._own_share = float(progress.own_share.mean()) if emerged else 1.0
+        self._settling, count = bool(progress.settling.all()), len(self._seen)
+        alike = Progress(
+            np.full(count, self._own_share),
+            np.full(count, self._settling),
+            np.full(count, progress.passing.all()),
+        )
+        for denoiser in (self._apart, self._joined):
+            if isinstance(denoiser, Attentive):
+                denoiser.observe(alike, np.arange(count))
 
     def __call__(self, noisy: Array, variance: Array, out: Array, items: Array) -> Array:
         count, dots = len(self._seen), self._signals.backend.dots
         stalled, self._earlier = variance.mean() > STALLED * self._earlier, variance.mean()
-        joining = (
-            stalled and self._own_share < _JOIN_BELOW[self._signals.real] and len(items) == count
-        )
+        noise_rules = self._own_share < _JOIN_BELOW[self._signals.real]
+        joining = (stalled or self._settling) and noise_rules and len(items) == count
         if self._own_share > _PART_ABOVE:
             self._related = np.eye(count, dtype=bool)
         if (joined := self._related.sum() > count) or joining:

@@ -14,15 +14,6 @@ _LOW_FREQUENCY = 1 / 16
 _LEAST_IN_BAND = 24
 
 
-def power_above_noise(seen: Array, noise: Array | float, scatter: Array) -> Array:
-    """The signal's part of a mean square, which noise alone would scatter by that share.
-
-    What stands out by less is mostly chance, though what seems empty may hold a little.
-    """
-    above = (seen - noise) / (scatter * noise)
-    return np.asarray(scatter * noise * np.maximum(above - above / (1 + above**2), 0.2))
-
-
 class LearnedSpectrum(Prior):
     """Wiener's filter on bands of frequencies, with each band's power taken from the periodogram.
 
@@ -41,7 +32,7 @@ class LearnedSpectrum(Prior):
         share = bands.sizes / bands.sizes.sum()
 
         def learn(periodogram: Array, noise: Array, items: Array) -> None:
-            found = power_above_noise(periodogram, noise, scatter)
+            found = noise * cpu.power_above_noise(periodogram / noise, scatter)
             # Under strong noise, whose variance is itself uncertain, little is learned.
             held = power[items]
             found += (held - found) / (1 + ((held + 1) / ((scatter + 0.3) * noise)) ** 2)
@@ -52,10 +43,13 @@ class LearnedSpectrum(Prior):
         def denoise(noisy: Array, variance: Array, out: Array, items: Array) -> Array:
             noise = variance[:, np.newaxis]
             # The power is that of the step before, which lets one pass both filter and measure;
-            # unless that step's noise hid much that now shows.
-            stale = (variance < earlier[items] / 3) & (passed[items] < 0.1)
+            # unless that step's noise hid much that now shows, or so little passes that a few
+            # percent of that noise, taken for signal, would outweigh it.
+            stale = (passed[items] < 0.05) | (
+                (passed[items] < 0.5) & (variance < 0.87 * earlier[items])
+            )
             if stale.any():
-                periodogram = bands.filter(noisy, power[items], out, signals.threads)
+                periodogram = bands.filter(noisy, power[items], None, signals.threads)
                 learn(periodogram[stale], noise[stale], items[stale])
             calls[items] += 1
             gains = power[items] / (power[items] + noise)
@@ -77,10 +71,8 @@ class LearnedSpectrum(Prior):
         return denoise
 
     def subspace(self, signals: Signals) -> Callable[[Array], Array]:
-        bands = _bands_for(signals)
-
         def low_pass(x: Array) -> Array:
-            out = np.empty_like(x)
+            bands, out = _bands_for(signals), np.empty_like(x)
             bands.filter(x, np.tile(bands.low, (len(x), 1)), out, signals.threads)
             return out
 
@@ -123,10 +115,12 @@ class Bands:
         everywhere = label.astype(self._precision)[mirror].reshape(1, -1)
         self._labels = self._transform.pack(everywhere, 0, 1).astype(np.uint8)
 
-    def filter(self, x: Array, gains: Array, out: Array, threads: int) -> Array:
+    def filter(self, x: Array, gains: Array, out: Array | None, threads: int) -> Array:
         """Apply each row's gains into ``out``, and return its mean power in each band before."""
+        room = np.empty_like(x) if out is None else out
         rule = cpu.bands_rule(self._labels, gains.astype(self._precision))
-        return np.asarray(self._transform.run_pass(rule, x, out, 1, threads) / self.sizes)
+        sums = self._transform.run_pass(rule, x, room, 1, threads, out is None)
+        return np.asarray(sums / self.sizes)
 
 
 _kept_bands = functools.lru_cache(maxsize=2)(Bands)

@@ -35,7 +35,7 @@ _ROUNDS, _LEAST_PASSES = 5, 30
 
 Fields = dict[str, Any]
 PEAK = "peak"
-"""A field that no result keeps: the largest misfit, over their root mean square."""
+"""A field that no result keeps: the misfits' 16-norm, over their root mean square."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Screen:
             spikes = None  # They may well be real, so they are doubted only if the solve fails.
         counts = np.zeros_like(everything) if spikes is None else spikes.sum(axis=1)
         fields = self.fit(block.without(spikes, self.channel), everything, 0 * counts)
-        peaked = (fields[PEAK] > _FAR - 1) & (fields["residual"] > limits.EXACT)
+        peaked = self._may_matter(fields) & (fields["residual"] > limits.EXACT)
         doubtful = (peaked | (counts > 0) | (spiky & ~fields["converged"])) & self._can_go_on(
             fields
         )
@@ -73,6 +73,16 @@ class Screen:
             for name, values in own.items():
                 fields[name][group] = values
         return fields, counts
+
+    def _may_matter(self, fields: Fields) -> Array:
+        """Whether some misfit may be far out and, if the fit has converged, be worth a solve.
+
+        Among millions of counts a few always are far out. But the squares of those beyond t sum to
+        at most Σ misfit¹⁶ / t¹⁴.
+        """
+        far, peak = _FAR - 1, fields[PEAK]
+        share = (peak / far) ** 14 * peak**2 / self.A.shape[0]
+        return np.asarray((peak > far) & ((share > _WORTH) | ~fields["converged"]))
 
     def _revise(
         self, block: Block, rows: Array, fields: Fields, out: Array

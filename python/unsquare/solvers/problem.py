@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from unsquare._arrays import Array
+from unsquare._arrays import Array, as_rows
 from unsquare.backends import Backend, Rule, column
 from unsquare.channels import Noiseless
 from unsquare.channels.learn import Noise
@@ -44,15 +44,13 @@ class Problem(Sampling):
 
     @classmethod
     def of(cls, A: Operator, signals: Signals, plan: Plan, budget: Budget, block: Block) -> Self:
-        y = block.normalised(A.real_dtype)
-        count = np.full(len(y), A.shape[0])
+        y, count = _packed(A, block, signals.backend), np.full(len(block.y), A.shape[0])
         if block.valid is not None:
-            y[~block.valid] = np.nan
             count = np.count_nonzero(block.valid, axis=1)
         saturated = None
         if block.saturated is not None and block.saturated.any():
             saturated = A.to_packed(block.saturated.astype(y.dtype), 0, signals.backend)
-        y, noise = A.to_packed(y, np.nan, signals.backend), Noise(Noiseless, np.zeros(len(y)))
+        noise = Noise(Noiseless, np.zeros(len(y)))
         return cls(A, signals.real, signals, plan, budget, noise, y, count, block.mean, saturated)
 
     def __len__(self) -> int:
@@ -143,12 +141,12 @@ class Problem(Sampling):
 
     # Whatever takes a pass is below, and pays for it.
 
-    def run_pass(self, rule: Rule, x: Array, out: Array) -> Array:
+    def run_pass(self, rule: Rule, x: Array, out: Array | None) -> Array:
         """out = Aᴴ rule(Ax). Returns the rule's sums, a row for each kind."""
         self.budget.spend()
         return self.A.run_pass(rule, x, out, self.scale, self.backend)
 
-    def gradient(self, x: Array, out: Array, loss: str = "amplitude") -> Array:
+    def gradient(self, x: Array, out: Array | None, loss: str = "amplitude") -> Array:
         """Half the loss's gradient, into ``out``. Returns the means of loss, |z|² and |z|⁴."""
         rule = self.backend.gradient_rule(loss, self.y, self.saturated)
         return np.asarray(self.run_pass(rule, x, out) / self.count)
@@ -167,3 +165,16 @@ class Problem(Sampling):
     def solve_gram(self, q: Array, p: Array, rhs: Array, x: Array) -> None:
         """Improve x, in place, to (q + pG)⁻¹ rhs."""
         self.budget.spend(self.gram.solve(q, p, rhs, x, self.backend))
+
+
+def _packed(A: Operator, block: Block, backend: Backend) -> Array:
+    """The block's y over its mean, with NaN where it is not valid."""
+    if block.valid is None and block.has_ordinary_units and block.y.dtype == A.real_dtype:
+        # Scaling after the packing saves a copy.
+        y = A.to_packed(as_rows(block.y, A.shape[0], A.real_dtype), np.nan, backend)
+        backend.combine(y, (1 / block.mean, y))
+        return y
+    y = block.normalised(A.real_dtype)
+    if block.valid is not None:
+        y[~block.valid] = np.nan
+    return A.to_packed(y, np.nan, backend)

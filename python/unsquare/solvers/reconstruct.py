@@ -75,7 +75,7 @@ def reconstruct(
         x0: The start, in place of the spectral one. Its scale does not matter.
         seed: Draws the starts, which every item shares.
         tol: Stop at this estimated error: 5e-5 in single precision and 1e-11 in double. With noise
-            a solve stops when the error no longer falls.
+            a solve stops when the error has little left to fall, or at 0 when it no longer does.
         max_passes: For each item, over all attempts; 4,000 by default, and more for small problems
             and lone patterns.
         threads: By default, all the cores.

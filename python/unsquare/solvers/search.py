@@ -15,8 +15,8 @@ from unsquare.solvers import forms, starts
 from unsquare.solvers.methods import METHODS
 from unsquare.solvers.methods.base import Descent, Method, run
 from unsquare.solvers.methods.denoised import denoised
-from unsquare.solvers.methods.gvamp import gvamp
-from unsquare.solvers.methods.heavy_ball import gvamp_then_heavy_ball
+from unsquare.solvers.methods.gvamp import gvamp, takes_turns
+from unsquare.solvers.methods.pace import AMPLE
 from unsquare.solvers.problem import Problem
 from unsquare.solvers.verdict import limits, standing
 from unsquare.solvers.verdict.case import Candidate, Case, Verdict
@@ -75,6 +75,8 @@ def _follow_up(case: Case) -> Verdict:
     case.problem, case.row = case.problem.subset(np.array([case.row])), 0
     n, d = case.problem.A.shape
     require_memory((20 * n + 60 * d) * case.problem.y.itemsize, "the checks of a reconstruction")
+    for opening in case.candidates:
+        case.read_misfit(opening)
     stages = list(FOLLOW_UP)
     while stages:
         stage, before = stages.pop(0), verdict.best
@@ -144,6 +146,8 @@ def _main_attempt(problem: Problem, cases: list[Case], x0: Array | None) -> Open
     for chosen in [[case] for case in cases] if isinstance(named, Descent) else [cases]:
         part, attempt = _opening(problem, chosen, x0)
         form, most = forms.with_even_rows(part), int(part.budget.left.max())
+        if x0 is None and named in (None, gvamp) and _needs_no_start(form):
+            attempt = replace(attempt, start=starts.quick_start)
         if named is None and form.A.is_random:
             most = 2 * _SHARE
         elif named is None and form.is_tall.all() and (prior is None or prior.learned):
@@ -153,11 +157,29 @@ def _main_attempt(problem: Problem, cases: list[Case], x0: Array | None) -> Open
                 form = replace(form, plan=replace(form.plan, prior=prior.for_search))
         elif named is None:
             most = min(most // 2, 2 * _SHARE)
-        yield (
-            chosen,
-            part,
-            replace(attempt, form=form, method=named or gvamp_then_heavy_ball, share=most),
-        )
+        yield chosen, part, replace(attempt, form=form, method=named or gvamp, share=most)
+
+
+def _needs_no_start(problem: Problem) -> bool:
+    """Whether message passing in turn finds a signal that it is told nothing of."""
+    prior = problem.plan.prior
+    plain = takes_turns(problem) and problem.is_random and (prior is None or prior.learned)
+    return plain and bool(problem.redundancy.min() >= AMPLE)
+
+
+def _all_at_once(problem: Problem, cases: list[Case], x0: Array | None) -> Opening:
+    """Near a threshold, the damped steps of one group may find what the turns have missed."""
+    named = METHODS.get(problem.plan.method)
+    if named is None and takes_turns(problem) and problem.is_random:
+        cases = [c for c in cases if c.has_passes and not _is_promising(c, c.candidates[-1])]
+        if cases:
+            part, attempt = _opening(problem, cases, x0)
+            method, form = partial(gvamp, in_turn=False), forms.with_even_rows(part)
+            yield cases, part, replace(attempt, form=form, method=method, share=2 * _SHARE)
+
+
+def _is_promising(case: Case, c: Candidate) -> bool:
+    return c.error < limits.FITTED_ERROR and standing.is_plausible(case, c)
 
 
 def _further_starts(case: Case, first: Candidate) -> Iterator[Attempt]:
@@ -198,7 +220,7 @@ def _starts(case: Case, first: Candidate) -> Iterator[Attempt]:
         elif structured or (descending and turn % 2 == 0):
             yield Attempt(form, start, name, _LBFGS, _SHARE // (1 + structured))
         else:
-            yield Attempt(form, start, name, partial(gvamp, damping=0.5))
+            yield Attempt(form, start, name, partial(gvamp, damping=0.5, in_turn=False))
 
 
 def _continued(c: Candidate, form: Problem, method: Method, **marks: Any) -> Attempt:
@@ -216,6 +238,9 @@ def _finish(case: Case, best: Candidate) -> Iterator[Attempt]:
     near = [
         c for c in case.candidates if c is not best and c.residual < limits.NEAR * best.residual
     ]
+    if case.problem.A.conditioned()[1] is not None and not standing.is_confirmed(case, best):
+        # With even rows a faint pattern's noise counts in full, so such fits are further apart.
+        near = [c for c in case.candidates if c is not best and standing.is_sound(case, c)]
     method, done = finisher(case, best), len(case.candidates)
     for c in [best, *sorted(near, key=lambda c: c.residual)]:
         finished = case.candidates[done:]
@@ -271,5 +296,5 @@ def _read_otherwise(case: Case, best: Candidate) -> Iterator[Attempt]:
                 yield Attempt(form, starts.constant_start, name, _LBFGS, 150)
 
 
-OPENING = [_real_signal, _quick_descent, _main_attempt]
+OPENING = [_real_signal, _quick_descent, _main_attempt, _all_at_once]
 FOLLOW_UP = [_further_starts, _finish, _look_alikes, _measure, _read_otherwise]

@@ -13,7 +13,8 @@ from unsquare.solvers.spectral.eigen import Eigensolver
 
 Map = Callable[[Array], Array]
 
-_SUBSPACE_PASSES = 5
+# Turns make up for a rougher start sooner than two more passes of Lanczos's method would.
+_SUBSPACE_PASSES, _QUICK_SUBSPACE_PASSES = 5, 3
 # A start with this much squared overlap has found the signal.
 _ANCHORING = 0.25
 
@@ -33,12 +34,11 @@ def spectral_start(
     ``within`` confines a thorough search to those points.
     """
     thorough |= within is not None
-    prior, most = problem.plan.prior, max(1, int(problem.budget.left.min()) // 2)
-    project = prior.subspace(problem.signals) if prior and not thorough else None
-    if project is None:
+    most = max(1, int(problem.budget.left.min()) // 2)
+    if thorough:
         x, overlap = problem.zeros(), np.zeros(len(problem))
     else:
-        x, overlap = _search_subspace(problem, project, max(1, most // 2))
+        x, overlap = _search_subspace(problem)
     anchored = overlap > _ANCHORING
     rest = np.flatnonzero(~anchored)
     if len(rest) > 0:
@@ -53,21 +53,39 @@ def spectral_start(
     return _start_at(problem, x, 1 - np.minimum(overlap, 0.7), anchored)
 
 
-def _search_subspace(problem: Problem, project: Map, most: int) -> tuple[Array, Array]:
-    """Starts in that space, and their squared overlaps with the signals."""
-    n, d = problem.A.shape
+def quick_start(problem: Problem) -> Start:
+    """For message passing in turn with patterns to spare, which needs little of a start.
+
+    It is a constant, or else the top eigenvector in the prior's subspace, if that stands out. Else
+    it is a random signal, which the turns leave sooner than Lanczos's method would.
+    """
+    x, overlap = _search_subspace(problem, quick=True)
+    anchored = overlap > _ANCHORING
+    if len(rest := np.flatnonzero(~anchored)) > 0:
+        x[rest], overlap[rest] = problem.gram.whiten(random_rows(problem)[rest]), 0.3
+    return _start_at(problem, x, 1 - np.minimum(overlap, 0.7), anchored)
+
+
+def _search_subspace(problem: Problem, *, quick: bool = False) -> tuple[Array, Array]:
+    """Starts in the prior's subspace, if it has one, and their squared overlaps with the signals.
+
+    Unless it is ``quick``, a constant that will do gets one step of the power iteration.
+    """
+    (n, d), prior = problem.A.shape, problem.plan.prior
+    if (project := prior.subspace(problem.signals) if prior else None) is None:
+        return problem.zeros(), np.zeros(len(problem))
+    most = max(1, int(problem.budget.left.min()) // 4)
     # Dividing by uneven light keeps x smooth only if the light is.
     level = problem.gram.whiten if problem.gram.smooth else lambda v: v
     matrix = _Weighted(problem, 1.0)
 
-    # Most images hold much of a constant, and then one step of the power iteration is enough.
-    constant = np.ones((len(problem), d), problem.signals.dtype)
-    image = np.empty_like(constant)
-    matrix.apply(level, level, constant, image)
-    overlap = matrix.overlap(problem.backend.dots(constant, image) / d, edge=3 / np.sqrt(n))
-    x = project(image)
-    problem.budget.spend()
-    del constant, image
+    # Most images hold much of a constant.
+    x = np.ones((len(problem), d), problem.signals.dtype)
+    image = None if quick else np.empty_like(x)
+    overlap = matrix.overlap(matrix.quotient(level(x), image) / d, edge=3 / np.sqrt(n))
+    if image is not None:
+        x = project(level(image))
+    del image
 
     rows = np.flatnonzero(overlap <= _ANCHORING)
     if len(rows) > 0 and most > 1:
@@ -77,7 +95,7 @@ def _search_subspace(problem: Problem, project: Map, most: int) -> tuple[Array, 
         size = problem.backend.dots(found, found)
         found = project(found)
         share = problem.backend.dots(found, found) / size
-        passes = min(_SUBSPACE_PASSES, most - 1)
+        passes = min(_QUICK_SUBSPACE_PASSES if quick else _SUBSPACE_PASSES, most - 1)
         values = matrix.top(found, level, lambda v: project(level(v)), 0, passes)
         edge = 2 * np.sqrt(share / problem.nominal_oversampling)
         x[rows], overlap[rows] = found, matrix.overlap(values, edge)
@@ -116,7 +134,7 @@ def given_start(problem: Problem, x: Array) -> Start:
     if problem.real and x.dtype.kind == "c":  # Turned as near to the real axis as it will go.
         x = (x * np.exp(-0.5j * np.angle(np.sum(x * x, axis=1, keepdims=True)))).real
     x, _ = _scaled(problem, x.astype(problem.signals.dtype), np.zeros(len(x)))
-    misfit = problem.gradient(x, np.empty_like(x))[0]
+    misfit = problem.gradient(x, None)[0]
     return Start(*_scaled(problem, x, np.clip(2 * misfit, 1e-10, 0.8)))
 
 
@@ -157,6 +175,10 @@ class _Weighted:
         # Σ weights · (y + offset) is known, because each raw weight is −(1 + offset)/(y + offset).
         covariance = -(1 + offset) - centre * (positive + offset)
         self._slope = np.maximum(covariance * contrast / np.maximum(second - 1, contrast), 1e-9)
+
+    def quotient(self, v: Array, out: Array | None) -> Array:
+        """vᴴDv for each row. Dv goes into ``out``, if there is one."""
+        return np.asarray(self._problem.run_pass(self._matrices.rule, v, out)[0])
 
     def apply(self, before: Map, after: Map, v: Array, out: Array) -> None:
         """out = after(D · before(v))."""

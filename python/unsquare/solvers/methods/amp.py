@@ -32,10 +32,11 @@ def amp(problem: Problem, start: Start) -> Steps:
     message = problem.zeros(3 * problem.y.shape[1], real=True)
     posteriors = Posteriors(problem)
     while True:
-        # The pass returns Aᴴ(ω + reach · (ẑ − ω)), in which this reach leaves no trace of ω alone.
-        reach = np.full(len(x), float(np.finfo(x.dtype).eps) ** -2)
-        step = [np.ones(len(x)), np.zeros(len(x)), -onsager, reach, variance]
-        fall, moved, _ = posteriors.run_pass(message, x, move, step) / (n * variance)
+        # With no echo, the pass returns Aᴴ(ẑ − ω).
+        scalars = posteriors.scalars
+        scalars["push"], scalars["keep"], scalars["keep_gain"] = 1, 0, -onsager
+        scalars["echo"], scalars["reach"], scalars["assumed"] = 0, 1, variance
+        fall, moved, _ = posteriors.run_pass(message, x, move) / (n * variance)
 
         # g is also `moved`, the mean of |ẑ − ω|² / V. That form keeps a weak signal, and the
         # derivative itself keeps V from running away from the true error once that is small.
@@ -44,7 +45,7 @@ def amp(problem: Problem, start: Start) -> Steps:
         derivative = np.maximum(fall, np.minimum(moved, 1) / 4)
         g = moved * (derivative / moved) ** near
         tau = variance * moved / (problem.nominal_oversampling * g**2)
-        combine(move, (1 / (problem.delta * g * reach), move))
+        combine(move, (1 / (problem.delta * g), move))
 
         # Along x itself r − x averages τx, and near a fit it overshoots any departure from that.
         # Halving the departure, which vanishes as d grows, keeps the norm of x from oscillating.
@@ -76,7 +77,7 @@ def _calibrate(problem: Problem, x: Array) -> Array:
 
     The squared overlap is the slope of y against |Ax|², if x was found without A.
     """
-    loss, power, fourth = problem.gradient(x, np.empty_like(x), "intensity")
+    loss, power, fourth = problem.gradient(x, None, "intensity")
     y = np.nan_to_num(problem.y)  # Negative values count, or noise would bias the slope.
     mean, second = y.sum(axis=1) / problem.count, problem.backend.dots(y, y) / problem.count
     covariance = (fourth + second) / 2 - loss - mean * power

@@ -18,7 +18,8 @@ _SAMPLE = 256
 
 def examine(problem: Problem, form: Problem, step: Step, marks: dict[str, Any]) -> list[Candidate]:
     """``step`` comes from a ``form`` of the problem, and the candidates are the problem's own."""
-    x, prior, gradient = step.x, problem.plan.prior, np.empty_like(step.x)
+    x, prior = step.x, problem.plan.prior
+    gradient = np.empty_like(x) if prior is not None and prior.confining else None
     loss, power, fourth, peak = _misfit(form, x, gradient)
     if (lost := ~np.isfinite(fourth)).any():
         x[lost], loss[lost], power[lost], fourth[lost] = 0, form.moments[0][lost], 0, 0
@@ -52,7 +53,7 @@ def examine(problem: Problem, form: Problem, step: Step, marks: dict[str, Any]) 
     suspect = (residual > max(limits.SUSPECT, 3 * problem.plan.tol)) & form.noise.is_native
     background = 1 - np.sqrt(np.maximum(form.contrast, 0) / (contrast + 1e-15))
     shortfall = np.abs(np.sqrt(power) - 1) - scatter / 6
-    confined = suspect & informed & (prior is not None and prior.confining)
+    confined = suspect & informed
     compact = informed & _is_compact(form, x, step.error)
     placed = covered & ~compact  # Theory leaves no doubt of where it lies.
     fields = {
@@ -81,11 +82,13 @@ def examine(problem: Problem, form: Problem, step: Step, marks: dict[str, Any]) 
         else 0,
         "misread": problem.A.misread(problem.backend.get(x)),
         "imaginary": _wants_imaginary_part(form, x, suspect & covered),
-        "strained": confined.any() and confined & _strains(form, x, gradient, loss),
+        "strained": gradient is not None
+        and confined.any()
+        and confined & _strains(form, x, gradient, loss),
     }
     if form is not problem:
         problem.backend.combine(x, (form.units / problem.units, x))
-        whole, _, _, fields["peak"] = _misfit(problem, x, gradient)
+        whole, _, _, fields["peak"] = _misfit(problem, x, None)
         fields["residual"] = np.sqrt(whole / problem.moments[0])
         fields["held_out"] = overfit(problem, form, whole, loss) * kept
         fields["exact"] = exact & (fields["residual"] < 3 * limits.EXACT)
@@ -99,10 +102,12 @@ def examine(problem: Problem, form: Problem, step: Step, marks: dict[str, Any]) 
     ]
 
 
-def _misfit(problem: Problem, x: Array, gradient: Array) -> tuple[Array, Array, Array, Array]:
-    """`Problem.gradient`, and about the largest misfit over their root mean square."""
+def _misfit(
+    problem: Problem, x: Array, gradient: Array | None
+) -> tuple[Array, Array, Array, Array]:
+    """`Problem.gradient`, and the misfits' 16-norm over their root mean square."""
     loss, power, fourth, peak = problem.gradient(x, gradient, "amplitude and peak")
-    return loss, power, fourth, (peak * problem.count) ** (1 / 32) / np.sqrt(loss)
+    return loss, power, fourth, (peak * problem.count) ** (1 / 16) / np.sqrt(loss)
 
 
 def _points(problem: Problem, x: Array) -> Array:

@@ -87,7 +87,7 @@ def unexplained(case: Case, c: Candidate) -> tuple[float, float]:
     problem, scatter = case.problem, 4 / math.sqrt(max(c.spare, 1))
     left = c.excess - (3 * min(problem.plan.tol, 1)) ** 2
     # What stands out from message passing's own variance by less is chance, or a flaw in the prior.
-    if c.exact or left <= c.informed * (limits.UNEXPLAINED + scatter / 2) * c.variance:
+    if c.exact or not left > c.informed * (limits.UNEXPLAINED + scatter / 2) * c.variance:
         return 0, 0
     shot, read = problem.noise.has_shot, problem.noise.has_read
     rest = case.detector.without(shot=shot, read=read) if c.informed else case.detector

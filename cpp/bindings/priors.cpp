@@ -1,27 +1,21 @@
-#include "unsquare/priors/mixture.hpp"
-
 #include "bindings/arrays.hpp"
 #include "bindings/gil.hpp"
 #include "bindings/topics.hpp"
+#include "unsquare/priors/mixture.hpp"
 #include "unsquare/priors/polar.hpp"
 
 namespace unsquare::bindings {
 namespace {
 
-void require_rows(const std::vector<size_t>& rows, size_t count) {
-  if (rows.empty() || rows.back() >= count ||
-      std::ranges::adjacent_find(rows, std::greater_equal{}) != rows.end()) {
-    throw py::value_error("expected some of the rows, in rising order");
-  }
-}
-
-// For each of `rows`, `classes` has a Classes for each part, and `settings` √v and the turn's
-// angle.
-template <class T>
-Array<double> block_mixture(const py::array& noisy, const py::array& noise,
-                            const std::vector<size_t>& rows, std::array<size_t, 2> plane,
-                            const Array<T>& classes, const Array<double>& settings,
-                            const std::optional<Array<T>>& beam, size_t threads) {
+// `mixtures` has a Mixture for each of a solve's items, of which `items` says whose each of `rows`
+// is. Returns a Removal for each of those.
+template <class T, size_t Parts>
+Array<double> block_mixture(const Array<std::conditional_t<Parts == 1, T, std::complex<T>>>& noisy,
+                            const py::array& noise, const std::vector<size_t>& rows,
+                            std::array<size_t, 2> plane, const py::array& mixtures,
+                            const std::vector<size_t>& items, const std::vector<double>& variances,
+                            const std::vector<size_t>& shifts, const std::optional<Array<T>>& beam,
+                            size_t threads) {
   const auto points = static_cast<size_t>(noisy.shape(1));
   const auto [height, width] = plane;
   if (height < kBlockSide || width < kBlockSide || height > points / width ||
@@ -31,25 +25,28 @@ Array<double> block_mixture(const py::array& noisy, const py::array& noise,
   const Tiling tiling{points / (height * width), height, width};
   const Rows<T> in(noisy, points);
   Rows<T> out(noise, points);
-  const size_t parts = in.real() ? 1 : 2;
   out.expect(in.count(), in.real());
+  const auto learned = records<Mixture<Parts>>(mixtures);
   require_rows(rows, in.count());
-  Rows<T>(classes, parts * sizeof(Classes<T>) / sizeof(T)).expect(rows.size(), true);
-  Rows<double>(settings, 2).expect(rows.size(), true);
+  require_rows(items, learned.size());
+  if (items.size() != rows.size() || variances.size() != rows.size() ||
+      shifts.size() != rows.size() ||
+      !std::ranges::all_of(shifts, [](size_t n) { return n > 0 && n <= kShifts; })) {
+    throw py::value_error("expected an item, a variance and one to eight shifts for each row");
+  }
   if (beam) Rows<T>(*beam, points).expect(1, true);
-  std::vector<MixtureImage<T>> images;
+  std::vector<MixtureImage<T, Parts>> images;
   images.reserve(rows.size());
   for (size_t i = 0; i < rows.size(); ++i) {
     images.push_back({in.data() + rows[i] * in.length(), out.mutable_data() + rows[i] * in.length(),
-                      beam ? beam->data() : nullptr,
-                      reinterpret_cast<const Classes<T>*>(classes.data()) + i * parts,
-                      static_cast<T>(settings.at(i, 0)),
-                      std::polar(T{1}, static_cast<T>(settings.at(i, 1)))});
+                      beam ? beam->data() : nullptr, &learned[items[i]], variances[i], shifts[i]});
   }
-  return as_array([&] {
+  const std::vector<Removal> removals = [&] {
     const WithoutGil released;
-    return (parts == 1 ? mixture_noise<T, 1> : mixture_noise<T, 2>)(images, tiling, threads);
-  }());
+    return remove_noise<T, Parts>(images, tiling, threads);
+  }();
+  return Array<double>({removals.size(), sizeof(Removal) / sizeof(double)},
+                       removals[0].divergence.data());
 }
 
 template <class T>
@@ -90,10 +87,13 @@ Array<double> polar_noise(const py::array& noisy, const py::array& noise,
 }
 
 template <class T>
-void bind_mixture_in(py::module_& module) {
+void bind_priors_in(py::module_& module) {
   using namespace py::literals;
-  module.def("block_mixture", block_mixture<T>, "noisy"_a, "noise"_a, "rows"_a, "plane"_a,
-             "classes"_a.noconvert(), "settings"_a, "beam"_a, "threads"_a);
+  unroll<2>([&](auto last) {
+    module.def("block_mixture", block_mixture<T, last + 1>, "noisy"_a.noconvert(), "noise"_a,
+               "rows"_a, "plane"_a, "mixtures"_a, "items"_a, "variances"_a, "shifts"_a, "beam"_a,
+               "threads"_a);
+  });
   module.def("polar_amplitudes", polar_amplitudes<T>, "noisy"_a, "noise"_a, "out"_a.noconvert(),
              "rows"_a, "threads"_a);
   module.def("polar_noise", polar_noise<T>, "noisy"_a, "noise"_a, "of_amplitudes"_a.noconvert(),
@@ -102,9 +102,11 @@ void bind_mixture_in(py::module_& module) {
 
 }  // namespace
 
-void bind_mixture(py::module_& module) {
-  bind_mixture_in<float>(module);
-  bind_mixture_in<double>(module);
+void bind_priors(py::module_& module) {
+  using namespace py::literals;
+  module.def("power_above_noise", py::vectorize(power_above_noise), "seen"_a, "scatter"_a);
+  bind_priors_in<float>(module);
+  bind_priors_in<double>(module);
 }
 
 }  // namespace unsquare::bindings
