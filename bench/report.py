@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from . import plot
 from .groups import GROUPS, STUDIES
+from .peers.tuning import NEAR_LOWEST
 from .results import MEMORY_LIMIT, PEERS, Figure, Group, Row
 from .timing import PATIENCE, ROUNDS
 
@@ -22,7 +23,8 @@ METHOD = f"""\
   NumPy and SciPy work in place. deepinv has no operator for several masks, so it is given torch's
   FFT.
 - **A peer's solver** has its settings chosen with the truth in hand, and stops as its error passes
-  1e-4, while we run at our defaults. `25 × lbfgs(1) from weighted(60)` is 25 iterations of L-BFGS
+  1e-4, or with noise as it comes within {NEAR_LOWEST - 1:.0%} of its own lowest, while we run at
+  our defaults. `25 × lbfgs(1) from weighted(60)` is 25 iterations of L-BFGS
   with a memory of one, from the start of that name after 60 power iterations. `GD(1.9)` is gradient
   descent with that step.
 - **The limits** are our time over theirs. The FFT limit is the core's own one-dimensional
@@ -45,8 +47,11 @@ class Headline(NamedTuple):
 
 
 PROJECTIONS = "alternating projections, to near their own lowest error"
+NOISY_ERRORS = ("error", "SciPy's error", "solvephase's error")
 HEADLINES = [
-    Headline("A 512² complex image from four patterns", "image", "^512², complex image$"),
+    Headline("A 512² complex image, 1,000 photons a pixel", "noisy", "^512²", NOISY_ERRORS),
+    Headline("Other photos, 30 to 10,000 photons a pixel", "noisy", "^(?!512²)"),
+    Headline("A 512² complex image from four exact patterns", "image", "^512², complex image$"),
     Headline("A 512² white signal from four patterns", "image", "^512², white signal$"),
     Headline("Other photos from four patterns", "image", "`"),
     Headline("A 64² complex image", "image", "^64², complex image$"),

@@ -61,7 +61,7 @@ def timed(
     case: str,
     times: dict[str, float],
     *figures: Figure,
-    at_least: dict[str, float] | None = None,
+    at_least: dict[str, float | None] | None = None,
     note: str = "",
 ) -> Row:
     """Our time, and each rival's over it. Unless more is asked, no peer may be faster."""

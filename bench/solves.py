@@ -15,6 +15,11 @@ from .signals import GOAL
 from .timing import Call
 
 
+def from_masks(masks: np.ndarray, y: np.ndarray, **options: object) -> us.Result:
+    """The default call, with the making of its operator."""
+    return us.reconstruct(us.CodedDiffraction(masks, ndim=masks.ndim - 1), y, **options)
+
+
 def product_call(A: us.Operator, y: np.ndarray) -> Call:
     D, v = us.data_matrix(A, y), np.ones(A.signal_shape, A.dtype)
     return lambda: D.forward(v)

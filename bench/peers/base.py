@@ -1,32 +1,22 @@
 """What a peer supplies."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 import unsquare as us
+from unsquare.benchmark import by_hand
 
 from ..signals import intensity
 
-Map = Callable[[np.ndarray], np.ndarray]
 Watcher = Callable[[int, np.ndarray], bool]
 Prediction = Callable[[], np.ndarray]
 """Gives the frames that a scan's fit predicts, as it now stands."""
 
 
-@dataclass
-class Products:
-    forward: Map
-    backward: Map
-    consume: Map | None = None
-    """A quicker ``backward`` that overwrites its argument."""
-
-    def weighted(self, weights: np.ndarray, v: np.ndarray) -> np.ndarray:
-        z = self.forward(v)
-        z *= weights
-        return (self.consume or self.backward)(z)
+class Products(by_hand.Products):
+    """A library's products with A and its adjoint, and the simulated data that follow from them."""
 
     def measure(self, x: np.ndarray, noise: us.Channel | None) -> np.ndarray:
         y, rng = intensity(self.forward(x)), np.random.default_rng(1)

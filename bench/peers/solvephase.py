@@ -69,3 +69,9 @@ def recipes(model: np.ndarray, y: np.ndarray, *, wide: bool = False) -> list[lis
         [recipe(model, y, "lbfgs", "constant", memory=1)],
         [recipe(model, y, "lbfgs", "weighted", steps, memory=1) for steps in (100, 60, 20)],
     ]
+
+
+def noisy_recipes(model: np.ndarray, y: np.ndarray) -> list[Recipe]:
+    """Settings to try on the photon counts of a photo."""
+    solvers = [("lbfgs", 1), ("lbfgs", 3), ("raf", 0), ("taf", 0)]
+    return [recipe(model, y, name, "constant", memory=memory) for name, memory in solvers]

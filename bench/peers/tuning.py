@@ -12,6 +12,10 @@ from ..signals import GOAL
 from .base import Recipe
 
 _MOST_ITERATIONS = 150
+_MOST_NOISY_ITERATIONS = 60
+
+NEAR_LOWEST = 1.03
+"""A peer has finished with noisy data once its error is within this factor of its lowest."""
 
 
 class Tuned(NamedTuple):
@@ -55,3 +59,27 @@ def _attempt(recipe: Recipe, truth: np.ndarray, allowed: float) -> Tuned | None:
 
     recipe.solve(_MOST_ITERATIONS, watch)
     return found
+
+
+def tune_to_lowest(recipes: list[Recipe], truth: np.ndarray) -> Tuned:
+    """The quickest way to near the lowest error that any of the recipes reaches."""
+    course = [point for recipe in recipes for point in _follow(recipe, truth)]
+    goal = NEAR_LOWEST * min(error for error, _ in course)
+    return min((way for error, way in course if error <= goal), key=lambda way: way.seconds)
+
+
+def _follow(recipe: Recipe, truth: np.ndarray) -> list[tuple[float, Tuned]]:
+    """The error after each iteration, and how to get there."""
+    course, seconds, resumed = [], 0.0, time.perf_counter()
+
+    def watch(iteration: int, x: np.ndarray) -> bool:
+        nonlocal seconds, resumed
+        seconds += time.perf_counter() - resumed
+        if not np.isfinite(x).all():
+            return True
+        course.append((us.relative_error(x, truth), Tuned(seconds, recipe, iteration)))
+        resumed = time.perf_counter()
+        return False
+
+    recipe.solve(_MOST_NOISY_ITERATIONS, watch)
+    return course
