@@ -12,6 +12,8 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import NoReturn, ParamSpec, TypeVar, cast
 
+import numpy as np
+
 from unsquare._options import as_integer
 from unsquare.errors import TooLargeError
 
@@ -20,6 +22,7 @@ R = TypeVar("R")
 
 # For a thread's stack, and for libraries that end the process if a small allocation fails.
 _HEADROOM = 16 * 2**20
+_BLAS_BUFFER = 32 * 2**20  # As NumPy's wheels are built.
 _GROUPS, _ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _asked: ContextVar[int | None] = ContextVar("threads", default=None)
 
@@ -86,9 +89,21 @@ def require_memory(size: int, what: str) -> None:
         # Only a request tells how much of a cap is left. Estimates run up to twice too high, and
         # here one that is let through wrongly does no worse than raise MemoryError.
         try:
-            mmap.mmap(-1, size // 2 + _HEADROOM, mmap.MAP_PRIVATE, mmap.PROT_READ).close()
+            _allocate_for_blas()
+            _request(size // 2 + _HEADROOM)
         except OSError:
             _refuse(size + _HEADROOM, what, f"too little is left of a cap of {_in_units(cap)}")
+
+
+def _request(size: int) -> None:
+    mmap.mmap(-1, size, mmap.MAP_PRIVATE, mmap.PROT_READ).close()
+
+
+@functools.cache
+def _allocate_for_blas() -> None:
+    """Make OpenBLAS take its buffer while there is room. It ends the process if there is none."""
+    _request(_BLAS_BUFFER + _HEADROOM)
+    np.linalg.solve(np.eye(2), np.ones(2))
 
 
 def _refuse(size: int, what: str, reason: str) -> NoReturn:
