@@ -84,8 +84,9 @@ template <class Record>
 std::span<Record> records(py::array array, std::optional<size_t> count = {}) {
   const auto size = static_cast<size_t>(array.size());
   const bool aligned = reinterpret_cast<uintptr_t>(array.data()) % alignof(Record) == 0;
+  const bool contiguous = array.attr("flags").attr("c_contiguous").cast<bool>();
   if (!array.dtype().has_fields() || array.dtype().attr("hasobject").cast<bool>() ||
-      array.itemsize() != sizeof(Record) || (array.flags() & py::array::c_style) == 0 || !aligned ||
+      array.itemsize() != sizeof(Record) || !contiguous || !aligned ||
       count.value_or(size) != size) {
     throw py::value_error("expected a contiguous array with a record for each item");
   }

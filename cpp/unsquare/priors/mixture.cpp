@@ -64,7 +64,8 @@ class Coefficients {
 
  private:
   template <bool Conjugate>
-  UNSQUARE_INLINE void multiply(const Pack<T> factor) {
+  UNSQUARE_INLINE void multiply(const Pack<T>& shared) {
+    const Pack<T> factor = shared;  // A copy, which the stores below cannot alias.
     for (size_t q = 0; q < kBlockPoints; ++q) {
       if constexpr (Parts == 1) {
         c_(q, 0) *= factor.re;
