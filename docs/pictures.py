@@ -139,11 +139,13 @@ def gvamp():
         _, found, error = course(A, us.measure(A, x), x, method="gvamp", prior="flat")
         steps = np.arange(1, len(error) + 1)
         errors.semilogy(steps, error, "o", color=colour, markersize=3, label=f"δ = {count}")
-        errors.plot(steps, error[0] * (count - 1) ** ((1 - steps) / 2), color=colour, lw=1)
-        for axes, step in zip(pictures, [1, 2, 4], strict=True) if count == 4 else ():
+        near = int(np.argmax(np.less(error, 0.3)))
+        at_once = error[near] * (count - 1) ** ((steps[near] - steps[near:]) / 2)
+        errors.plot(steps[near:], at_once, color=colour, lw=1)
+        for axes, step in zip(pictures, [5, 7, 10], strict=True) if count == 4 else ():
             show(axes, found[step - 1].real, f"δ = 4, pass {step}", vmin=0, vmax=1)
     errors.set(xlabel="pass", ylabel="relative error", ylim=(1e-5, 1.5))
-    errors.legend(frameon=False)
+    errors.legend(frameon=False, loc="lower center", handletextpad=0)
     save(figure, "gvamp-steps.png")
 
 
