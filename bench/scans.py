@@ -6,6 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 import unsquare as us
+from unsquare.data.intensities import Intensities
+from unsquare.instruments.ptychography import Scan
+from unsquare.solvers.budget import ItemBudget
 
 from .signals import photo
 
@@ -35,6 +38,12 @@ class FarField(NamedTuple):
         misfit = np.square(np.sqrt(predicted) - np.sqrt(self.y, dtype=np.float32))
         top, bottom = (part.sum(axis=0, dtype=float)[self.valid].sum() for part in (misfit, self.y))
         return float(np.sqrt(top / bottom))
+
+
+def as_scan(A: us.Ptychography, y: np.ndarray, valid: np.ndarray | None, threads: int) -> Scan:
+    """The joint fit's own view of some frames, for what no public call does."""
+    frames, budget = Intensities(A, y, valid).frames(0, A), ItemBudget.of(1, np.inf)
+    return Scan.of(A, frames, None, budget, np.random.default_rng(0), threads)
 
 
 def measured(name: str) -> dict[str, np.ndarray] | None:

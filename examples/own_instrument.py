@@ -1,6 +1,7 @@
 """A whole instrument in one file: a microscope with a modulator in its pupil.
 
 The modulator shows one screen of phases for each image, so z = F⁻¹[pupil · screen · Fx].
+Its depth, the phase that it gives over the phase that is asked of it, is learned from the images.
 """
 
 import numpy as np
@@ -15,10 +16,16 @@ class Microscope(us.Operator):
     """Both products take and give one flat row for each item."""
 
     spatial = True  # x is an image, so the learned priors suit it.
+    parameters = ("depth",)  # Optional: attributes that `reconstruct` may refine.
 
-    def __init__(self, pupil, screens):
+    def __init__(self, pupil, screens, depth=1.0):
         super().__init__(pupil.shape, screens.shape, np.complex64)
-        self.filters = (pupil * np.exp(1j * screens)).astype(self.dtype)
+        self.pupil, self.screens, self.depth = pupil, screens, depth
+        self.filters = (pupil * np.exp(1j * depth * screens)).astype(self.dtype)
+
+    def replace(self, depth):
+        """The same instrument with other values of its parameters."""
+        return Microscope(self.pupil, self.screens, depth)
 
     def forward_rows(self, x, threads):
         spectra = fft2(x.reshape(-1, 1, *self.signal_shape), workers=threads)
@@ -82,3 +89,9 @@ for photons in (1e3, 1e4):
     verdict = f"{result.converged!s:>11} {result.passes:8} {result.error_estimate:17.4f}"
     print(f"{photons:15.0f} {verdict} {errors[-1]:12.4f}")
 print(result.message)
+
+# A modulator that gives a tenth less phase than it should.
+y = us.measure(A.replace(depth=0.9), x, us.PoissonNoise(mean / 1e3), seed=rng)
+refined = us.reconstruct(A, y)
+print(f"Depth {refined.operator.depth:.3f}, error {us.relative_error(refined.x, x):.4f}")
+print(refined.message)

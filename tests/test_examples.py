@@ -21,9 +21,13 @@ CLAIMS = {
     "stack_from_files": lambda s: s.summary.converged.all() and worst_error(s.x, s.film) < 0.03,
     "theory_and_simulation": lambda s: np.allclose(s.simulated, s.predicted, rtol=0, atol=0.04),
     "your_own_model": lambda s: np.abs(s.informed.x - s.x).max() < np.abs(s.plain.x - s.x).mean(),
-    "own_instrument": lambda s: all(
-        result.converged and np.isclose(result.error_estimate, error, rtol=0.25)
-        for result, error in zip(s.results, s.errors, strict=True)
+    "own_instrument": lambda s: (
+        all(
+            result.converged and np.isclose(result.error_estimate, error, rtol=0.25)
+            for result, error in zip(s.results, s.errors, strict=True)
+        )
+        and abs(s.refined.operator.depth - 0.9) < 0.003
+        and worst_error(s.refined.x[None], s.x[None]) < 2 * s.refined.error_estimate < 0.1
     ),
 }
 

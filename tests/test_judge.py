@@ -15,7 +15,7 @@ import unsquare as us
 import verdicts
 from reference import camera, complex_photo, gaussian, photons
 from unsquare.solvers import block
-from unsquare.solvers.verdict.judge import judge
+from unsquare.solvers.verdict.assess import assess
 from verdicts import opaque, phases, true_error
 
 pytestmark = pytest.mark.filterwarnings("ignore::unsquare.ConvergenceWarning")
@@ -425,6 +425,6 @@ def test_the_judge_changes_nothing_and_takes_no_pass(monkeypatch):
     result, _ = solve(windows(), X, 300)
     ((case, _),) = found
     before = copy.deepcopy([vars(candidate) for candidate in case.candidates])
-    assert judge(case).error == result.error_estimate
+    assert assess(case).error == result.error_estimate
     assert case.problem.budget.spent == result.passes
     assert repr([vars(candidate) for candidate in case.candidates]) == repr(before)

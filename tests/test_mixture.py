@@ -113,7 +113,7 @@ def test_a_batch_equals_its_items():
             PHOTO[::2, ::2],
             gaussian((64, 64), dtype=float),
             PHOTO[:64, :64],
-            1 + 0 * RADIUS[::2, ::2],
+            1 + 0.3 * (RADIUS[::2, ::2] < np.median(RADIUS)),
         ]
     )
     A = us.CodedDiffraction.random((64, 64), 3, seed=0)

@@ -155,14 +155,15 @@ def test_the_slow_phase_the_anchor_and_the_roughness_have_their_gradients(shape)
         )
 
     unknown, x, out = (
-        cpu.unknown(base, scales, down, across, anchor, 0.7, 2),
+        cpu.image_chart(base, scales, down, across, anchor, 0.7, 2),
         np.empty_like(base),
         np.empty_like(u),
     )
-    unknown.compose(u, x)
+    unknown.compose(u[:-6], u[-6:], x)
     np.testing.assert_allclose(x, parts(u)[0], atol=1e-12)
-    rough = cpu.roughness(x, 0.2, gradient := x - target, 2)
-    assert [unknown.decompose(u, gradient, out), 0.2 * rough] == pytest.approx(parts(u)[1][1:])
+    rough = cpu.curvature(x, 0.2, gradient := x - target, 2)
+    pulled = unknown.decompose(u[:-6], gradient, out[:-6], out[-6:])
+    assert [pulled, 0.2 * rough] == pytest.approx(parts(u)[1][1:])
     step = 1e-6 * rng.normal(size=len(u))
     assert 2 * out @ step == pytest.approx(
         (parts(u + step)[1] - parts(u - step)[1]).sum() / 2, rel=1e-5

@@ -161,6 +161,8 @@ def test_the_datasets_of_format_version_one():
         "residual": "f",
         "passes": "i",
         "message": "O",
+        "reason": "O",
+        "contrast_error": "f",
         "settings": "S",
         "inputs": "S",
     }

@@ -11,9 +11,14 @@ from hypothesis import strategies as st
 import scans
 import unsquare as us
 from reference import distance, gaussian
+from unsquare.backends import cpu
 from unsquare.data.frames import Frames
-from unsquare.solvers.scans.descent import Objective
-from unsquare.solvers.scans.solve import make_scan
+from unsquare.operators.windows import Overlaps
+from unsquare.optics.sweeps import swept
+from unsquare.solvers.budget import ItemBudget
+from unsquare.solvers.fit.descent import Objective
+from unsquare.solvers.fit.experiment import experiment_for
+from unsquare.solvers.fit.held_out import Misfit
 
 SPACE = us.FreeSpace(30, wavelength=0.5, pixel=1)
 SHAPES = [(64, 64), (20, 27), (8, 8), (100, 100), (3, 50), (1, 1), (24, 128)]
@@ -67,10 +72,11 @@ def test_fourier_ptychography_follows_its_formula(shape, times):
     assert dark.max() < 0.1
 
 
-def scan_and_fit(A, y, threads=2, valid=None, dark=None):
-    scan = make_scan(A, Frames(y, valid, dark, np.inf, A.real_dtype), None, 0, threads, np.inf)
-    fit = scan.start(A.modes, A.places, scan.used, np.linspace(0.8, 1.2, len(y)))
-    return scan, replace(fit, canvas=gaussian(fit.canvas.shape, 4, A.dtype))
+def scan_and_fit(A, y, threads=2, valid=None, dark=None, saturation=np.inf):
+    frames, budget = Frames(y, valid, dark, saturation, A.real_dtype), ItemBudget.of(1, np.inf)
+    scan = experiment_for(A).of(A, frames, None, budget, np.random.default_rng(0), threads)
+    canvas = gaussian((fit := scan.stated())["object"].shape, 4, A.dtype)
+    return scan, fit.with_values({"object": canvas, "exposure": np.linspace(0.8, 1.2, len(y))})
 
 
 def fourier():
@@ -86,16 +92,18 @@ def fourier():
 )
 @pytest.mark.parametrize("exact", [False, True])
 @pytest.mark.parametrize("poisson", [False, True])
-def test_every_gradient_is_the_slope_of_the_loss(make, exact, poisson):
+def test_every_gradient_is_the_slope_of_the_loss(make, exact, poisson, monkeypatch):
     (A, x), rng = make(), np.random.default_rng(0)
-    scan, fit = scan_and_fit(A, us.measure(A, x))
-    fit = replace(fit, background=0.1, noise=0.1, smoothness=1, poisson=poisson, exact=exact)
-    objective = Objective(
-        scan, fit.learning("probe", "positions", "exposure", "background"), scan.used
-    )
+    y = us.measure(A, x)
+    scan, fit = scan_and_fit(A, y, saturation=np.quantile(y, 0.9))
+    monkeypatch.setattr(type(scan), "shifts_exactly", lambda *_: exact)
+    monkeypatch.setattr(type(scan), "is_noisy", lambda *_: poisson)
+    fit = replace(fit, noise=0.1, smoothness=1).with_values({"background": 0.1})
+    objective = Objective(scan, fit.freeing(*(unknown.name for unknown in scan.unknowns)))
+    assert len(objective.charts) >= 5
     at = 0.01 * rng.standard_normal((1, objective.size))
     objective.gradient(at, gradient := np.empty_like(at), "")
-    ends = np.cumsum([part.size for part in objective.parts.values()])
+    ends = np.cumsum([chart.size for chart in objective.charts])
     for first, stop in zip([0, *ends], ends, strict=False):
         step = np.zeros_like(at)
         step[0, first:stop] = 1e-5 * rng.standard_normal(stop - first)
@@ -105,19 +113,50 @@ def test_every_gradient_is_the_slope_of_the_loss(make, exact, poisson):
 
 @pytest.mark.parametrize("dtype", ["u1", "u2", "i2", "u4", "i4", "i8", "f4", "f8", ">u2", "f2"])
 @pytest.mark.parametrize("each", [False, True])
-def test_the_loss_of_frames_as_they_are_stored(dtype, each):
+@pytest.mark.parametrize("saturation", [np.inf, 80])
+def test_the_loss_of_frames_as_they_are_stored(dtype, each, saturation, monkeypatch):
     (A, _), rng = random_scan((12, 10)), np.random.default_rng(0)
     y = rng.integers(5, 100, A.measurement_shape).astype(dtype)
     valid, dark = (np.broadcast_to(v, y.shape) for v in rng.random((2, 7 if each else 1, 12, 10)))
     y[2, 3, 4] = np.nan if y.dtype.kind == "f" else np.iinfo(y.dtype).max
     valid = valid > 0.2 if each else np.broadcast_to(valid[0] > 0.2, y.shape)
-    scan, fit = scan_and_fit(A, y, valid=valid, dark=dark)
+    scan, fit = scan_and_fit(A, y, valid=valid, dark=dark, saturation=saturation)
     known = valid & (y < 100)
-    data = np.where(known, y - dark, 0)
-    z = scans.fields(fit.modes, fit.places, fit.canvas)
-    model = fit.exposure[:, None, None] * np.sum(np.abs(z) ** 2, axis=1) * data[known].mean()
+    data = np.where(known, np.minimum(y, saturation) - dark, 0)
+    z = scans.fields(fit["probe"], fit["positions"], fit["object"])
+    model = fit["exposure"][:, None, None] * np.sum(np.abs(z) ** 2, axis=1) * data[known].mean()
+    model = np.where(y >= saturation, np.minimum(model, data), model)
     expected = np.linalg.norm((model**0.5 - data**0.5)[known]) / data.sum() ** 0.5
-    assert scan.residual(replace(fit, exact=True), scan.used) == pytest.approx(expected, rel=1e-9)
+    monkeypatch.setattr(type(scan), "shifts_exactly", lambda *_: True)
+    assert scan.residual(Misfit(scan, fit)) == pytest.approx(expected, rel=1e-9)
+
+
+@given(st.tuples(st.integers(1, 20), st.integers(1, 20)), st.integers(1, 9), st.integers(0, 99))
+def test_sums_over_the_windows(shape, count, seed):
+    rng = np.random.default_rng(seed)
+    places, weights = rng.uniform(0, 11, (count, 2)), rng.random(count)
+    canvas, window = rng.random(np.add(shape, 11)), rng.random(shape)
+    cuts = [np.s_[a : a + shape[0], b : b + shape[1]] for a, b in np.round(places).astype(int)]
+    overlaps, total = Overlaps(places, weights, shape, canvas.shape), np.zeros_like(canvas)
+    for cut, weight in zip(cuts, weights, strict=True):
+        total[cut] += weight * window
+    windows = np.array([canvas[cut] for cut in cuts])
+    np.testing.assert_allclose(overlaps.scatter(window), total)
+    np.testing.assert_allclose(overlaps.gather(canvas), np.tensordot(weights, windows, 1))
+    np.testing.assert_allclose(overlaps.weigh(canvas, window), np.tensordot(windows, window))
+
+
+@given(st.tuples(st.integers(1, 80), st.integers(1, 40)), st.integers(0, 99))
+def test_the_total_variation_and_its_gradient(shape, seed):
+    def variation(x):
+        steps = (np.diff(x, axis=axis, append=x.take([-1], axis)) for axis in (0, 1))
+        return np.sum(np.sqrt(sum(np.abs(step) ** 2 for step in steps) + 0.3**2) - 0.3)
+
+    x, step = gaussian((2, *shape), seed)
+    found = cpu.variation(x, 0.3, 2, gradient := np.zeros_like(x), 2)
+    assert found == pytest.approx(variation(x))
+    slope = (variation(x + 1e-6 * step) - variation(x - 1e-6 * step)) / 2e-6
+    assert np.vdot(gradient, step).real == pytest.approx(slope, abs=1e-5)
 
 
 def test_sums_repeat_and_threads_agree():
@@ -125,10 +164,9 @@ def test_sums_repeat_and_threads_agree():
 
     def run(threads):
         scan, fit = scan_and_fit(A, us.measure(A, x), threads)
-        fit = scan.sweep(fit.learning("probe"), scan.used, 1)
-        gradients = np.empty_like(fit.canvas), np.empty_like(fit.modes)
-        sums = scan.run(fit, scan.usual_table(fit, scan.used), *gradients)
-        return np.concatenate([part.ravel() for part in (sums[:, 0], *gradients)])
+        fit = swept(scan, fit.freeing("probe"), 1)
+        loss, slopes = scan.evaluator(fit)(fit, ["probe"])
+        return np.concatenate([[loss], slopes["object"].ravel(), slopes["probe"].ravel()])
 
     for threads in (2, 3):
         np.testing.assert_array_equal(run(threads), run(threads))

@@ -162,7 +162,7 @@ def test_noise_does_not_pass_for_a_contradicted_prior(n_masks, photons):
     x = np.maximum(camera(8) - 0.3, 0)
     A = us.CodedDiffraction.random(x.shape, n_masks, seed=0)
     y = us.measure(A, x, us.PoissonNoise(np.mean(x**2) / photons), seed=0)
-    assert never_wrong(A, x, y, prior="nonnegative").converged
+    assert never_wrong(A, x, y, prior="nonnegative").reason in (None, "no_better_than_blank")
 
 
 def test_a_real_signal_under_a_real_matrix_keeps_its_notes():

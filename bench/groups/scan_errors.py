@@ -5,7 +5,7 @@ import math
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
+from dataclasses import fields, replace
 from multiprocessing import get_context
 from typing import NamedTuple
 
@@ -13,12 +13,13 @@ import numpy as np
 from tests import scans
 
 import unsquare as us
-from unsquare.data.intensities import Intensities
-from unsquare.solvers.scans.descent import descend
-from unsquare.solvers.scans.solve import make_scan
+from unsquare.instruments.ptychography import Scan
+from unsquare.solvers.fit.descent import descend
+from unsquare.solvers.fit.state import Fit
 
 from ..results import Figure, Row
 from ..run import Run
+from ..scans import as_scan
 
 SEEDS = range(1000, 1006)
 """Kept for this study: tune the solver on others."""
@@ -74,11 +75,18 @@ def outcome(photons: float, fault: str, seed: int, sizes: dict[str, int]) -> Out
     )
 
 
+class AmplitudeScan(Scan):
+    """A scan whose loss is that of the amplitudes, however noisy its frames."""
+
+    def is_noisy(self, fit: Fit) -> bool:
+        return False
+
+
 def amplitude_fit(A: us.Ptychography, y: np.ndarray, *, positions: bool) -> np.ndarray:
     """The same sweeps and a hundred steps, told what to refine. No public call has no prior."""
-    scan = make_scan(A, Intensities(A, y, None).frames(0, A), None, 0, 1, math.inf)
-    fit = scan.start(A.modes, A.places, scan.used, np.ones(len(y))).learning("probe")
-    fit = descend(scan, scan.sweep(fit, scan.used), scan.used, 20, 0)[0]
+    usual = as_scan(A, y, None, threads=1)
+    scan = AmplitudeScan(**{it.name: getattr(usual, it.name) for it in fields(usual) if it.init})
+    fit = descend(scan, scan.opening(scan.stated().freeing("probe")), 20).fit
     for _ in range(4):
-        fit = descend(scan, fit.learning(*["positions"] * positions), scan.used, 20, 0)[0]
-    return scan.x(fit)
+        fit = descend(scan, fit.freeing("positions") if positions else fit, 20).fit
+    return scan.image(fit)

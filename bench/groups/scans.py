@@ -17,13 +17,12 @@ from typing import NamedTuple
 import numpy as np
 
 import unsquare as us
-from unsquare.data.intensities import Intensities
-from unsquare.solvers.scans.solve import make_scan
+from unsquare.optics.sweeps import swept
 
 from ..peers.base import Prediction
 from ..results import OURS, Figure, Row
 from ..run import Run
-from ..scans import FarField, measured, simulated, star
+from ..scans import FarField, as_scan, measured, simulated, star
 from ..signals import diffraction, label
 from ..solves import product_call
 from ..timing import ROUNDS
@@ -139,15 +138,12 @@ def beside(row: Row, who: str, point: Point | None, target: float, note: str) ->
 def one_pass(run: Run, name: str, data: FarField) -> Row:
     """No public call makes just one pass, so this reaches into the solver."""
     A = data.operator()
-    recorded = Intensities(A, data.y, data.valid).frames(0, A)
-    scan = make_scan(A, recorded, None, entropy=0, threads=2, most=math.inf)
-    fit = scan.start(A.modes, A.places, scan.used, np.ones(len(data.y))).learning("probe")
-    fit = scan.sweep(fit, scan.used, 2)
-    gradients = np.zeros_like(fit.canvas), np.zeros_like(fit.modes)
+    scan = as_scan(A, data.y, data.valid, threads=2)
+    fit = replace(swept(scan, scan.stated().freeing("probe"), 2), noise=0.01)
     masks = diffraction(A.pattern_shape, len(data.y) * len(A.modes), kind="phase")
     times = run.race(
         {
-            OURS: partial(scan.run, fit, scan.usual_table(fit, scan.used), *gradients),
+            OURS: partial(scan.evaluator(fit), fit, ["probe"]),
             "product": product_call(masks, np.ones(masks.shape[0], np.float32)),
         }
     )

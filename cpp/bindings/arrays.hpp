@@ -25,6 +25,28 @@ namespace py = pybind11;
 template <class Scalar>
 using Array = py::array_t<Scalar, py::array::c_style>;
 
+template <class T>
+using Complex = Array<std::complex<T>>;
+
+template <class T>
+const T* scalars(const Complex<T>& values) {
+  return reinterpret_cast<const T*>(values.data());
+}
+
+template <class T>
+T* writable(Complex<T>& values, size_t size) {
+  if (std::cmp_not_equal(values.size(), size))
+    throw py::value_error("an output has the wrong size");
+  return reinterpret_cast<T*>(values.mutable_data());
+}
+
+inline void require(bool holds, const char* expected) {
+  if (!holds) throw py::value_error(std::string("expected ") + expected);
+}
+
+// An argument that is not converted. A copy would take an output's place, or another precision.
+inline py::arg exact(const char* name) { return py::arg(name).noconvert(); }
+
 // A C-contiguous matrix of real or complex numbers in precision T.
 template <class T>
 class Rows {

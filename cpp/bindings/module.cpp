@@ -7,6 +7,7 @@ PYBIND11_MODULE(UNSQUARE_MODULE, module) {
   unsquare::bindings::bind_passing(module);
   unsquare::bindings::bind_scans(module);
   unsquare::bindings::bind_near_field(module);
+  unsquare::bindings::bind_fit(module);
   unsquare::bindings::bind_reflections(module);
   unsquare::bindings::bind_priors(module);
   unsquare::bindings::bind_eigensolvers(module);

@@ -3,8 +3,6 @@
 #include "bindings/arrays.hpp"
 #include "bindings/gil.hpp"
 #include "bindings/topics.hpp"
-#include "unsquare/benches/roughness.hpp"
-#include "unsquare/benches/unknown.hpp"
 #include "unsquare/rules/record.hpp"
 
 namespace unsquare::bindings {
@@ -12,10 +10,6 @@ namespace {
 
 template <class T>
 using Shared = std::shared_ptr<Grid<T>>;
-
-void require(bool holds, const char* expected) {
-  if (!holds) throw py::value_error(std::string("expected ") + expected);
-}
 
 template <class T>
 Shared<T> far_grid(const Array<T>& /*precision*/, const Shape& signal, const Shape& pattern,
@@ -149,76 +143,9 @@ py::array amplitudes(const NearField<T>& self, const py::array& x, const Array<d
   return packed.array();
 }
 
-// An `Unknown`, with the arrays that it reads. The descent's vector is the step, then the weights.
-template <class T>
-struct BoundUnknown {
-  Unknown<T> unknown;
-  py::tuple arrays;
-  Buffer<T> phase;
-
-  size_t scalars() const { return phase.size(); }
-  void require_room(const Array<T>& vector, const Array<std::complex<T>>& image) const {
-    const size_t weights = unknown.down.rows() * unknown.across.rows();
-    require(std::cmp_greater_equal(vector.size(), scalars() + weights) &&
-                std::cmp_equal(2 * image.size(), scalars()),
-            "an image, and a vector that holds a step and weights");
-  }
-
-  void compose(const Array<T>& vector, Array<std::complex<T>> x) const {
-    require_room(vector, x);
-    T* const target = reinterpret_cast<T*>(x.mutable_data());
-    const WithoutGil released;
-    unknown.compose(vector.data(), vector.data() + scalars(), target, phase.data());
-  }
-
-  double decompose(const Array<T>& vector, const Array<std::complex<T>>& gradient,
-                   Array<T> out) const {
-    require_room(vector, gradient);
-    require_room(out, gradient);
-    T* const target = out.mutable_data();
-    const WithoutGil released;
-    return unknown.decompose(vector.data(), phase.data(),
-                             reinterpret_cast<const T*>(gradient.data()), target,
-                             target + scalars());
-  }
-};
-
-template <class T>
-BoundUnknown<T> unknown(const Array<std::complex<T>>& base, const Array<T>& scales,
-                        const Array<T>& down, const Array<T>& across,
-                        const std::optional<Array<std::complex<T>>>& anchor, T pull,
-                        size_t threads) {
-  require(down.ndim() == 2 && across.ndim() == 2 && down.size() > 0 && across.size() > 0 &&
-              down.shape(1) * across.shape(1) == base.size() && scales.size() == base.size() &&
-              (!anchor || anchor->size() == base.size()),
-          "images of one size, and waves along their sides");
-  const auto scalars = [](const auto& values) { return reinterpret_cast<const T*>(values.data()); };
-  return {{scalars(base),
-           scales.data(),
-           {down.data(), down.shape(0), down.shape(1)},
-           {across.data(), across.shape(0), across.shape(1)},
-           anchor ? scalars(*anchor) : nullptr,
-           pull,
-           threads},
-          py::make_tuple(base, scales, down, across, anchor),
-          Buffer<T>::zeros(2 * base.size())};
-}
-
-template <class T>
-double roughness(const Array<std::complex<T>>& x, T weight, Array<std::complex<T>> gradient,
-                 size_t threads) {
-  require(x.ndim() == 2 && gradient.size() == x.size(), "an image and its gradient");
-  T* const target = reinterpret_cast<T*>(gradient.mutable_data());
-  const WithoutGil released;
-  return add_roughness(reinterpret_cast<const T*>(x.data()), x.shape(0), x.shape(1), weight, target,
-                       threads);
-}
-
 template <class T>
 void bind_near_field_in(py::module_& module) {
   using namespace py::literals;
-  // A converted copy would take an output's place, or choose the wrong precision.
-  const auto exact = [](const char* name) { return py::arg(name).noconvert(); };
   precision_class<T, Grid<T>, Shared<T>>(module, "Grid");
   module.def("far_grid", far_grid<T>, exact("precision"), "signal_shape"_a, "pattern_shape"_a,
              "centered"_a, "fftw"_a);
@@ -233,13 +160,6 @@ void bind_near_field_in(py::module_& module) {
            "threads"_a);
   module.def("near_field", near_field<T>, "grid"_a, "table"_a, exact("masks"), exact("shown"),
              "threads"_a);
-  precision_class<T, BoundUnknown<T>>(module, "Unknown")
-      .def("compose", &BoundUnknown<T>::compose, exact("vector"), exact("x"))
-      .def("decompose", &BoundUnknown<T>::decompose, exact("vector"), exact("gradient"),
-           exact("out"));
-  module.def("roughness", roughness<T>, exact("x"), "weight"_a, exact("gradient"), "threads"_a);
-  module.def("unknown", unknown<T>, exact("base"), exact("scales"), exact("down"), exact("across"),
-             exact("anchor"), "pull"_a, "threads"_a);
 }
 
 }  // namespace

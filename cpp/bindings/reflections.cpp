@@ -54,8 +54,6 @@ Array<double> run(const Reflections<T>& self, Array<std::complex<T>> iterates, A
 
 template <class T>
 void bind_reflections_in(py::module_& module) {
-  // A converted copy would take an output's place.
-  const auto exact = [](const char* name) { return py::arg(name).noconvert(); };
   precision_class<T, Reflections<T>>(module, "Reflections")
       .def("layout", &Reflections<T>::layout)
       .def("run", run<T>, exact("iterates"), exact("supports"), exact("legs"), py::arg("threads"));

@@ -4,25 +4,11 @@
 #include "bindings/arrays.hpp"
 #include "bindings/gil.hpp"
 #include "bindings/topics.hpp"
+#include "unsquare/scans/overlaps.hpp"
 #include "unsquare/scans/scan.hpp"
 
 namespace unsquare::bindings {
 namespace {
-
-template <class T>
-using Complex = Array<std::complex<T>>;
-
-template <class T>
-const T* scalars(const Complex<T>& values) {
-  return reinterpret_cast<const T*>(values.data());
-}
-
-template <class T>
-T* writable(Complex<T>& values, size_t size) {
-  if (std::cmp_not_equal(values.size(), size))
-    throw py::value_error("an output has the wrong size");
-  return reinterpret_cast<T*>(values.mutable_data());
-}
 
 // `border` is how far inside the object each window must lie, and `count` bounds the indices.
 template <class T>
@@ -64,33 +50,89 @@ struct BoundRecording {
   }
 };
 
+// `levels` are the ceiling and the saturation, and `loss` has the floor and the lift.
 template <class T>
 BoundRecording<T> recording(const py::array& values, const std::optional<Array<bool>>& valid,
-                            const Array<T>& dark, T ceiling, T scale, T background, T floor,
-                            T lift) {
-  Recording<T> data{
-      {}, valid ? valid->data() : nullptr, dark.data(), ceiling, scale, background, floor, lift};
+                            const Array<int64_t>& dropped, const Array<T>& dark,
+                            const std::optional<Array<T>>& own_dark, std::array<T, 2> levels,
+                            T scale, T background, std::array<T, 2> loss) {
+  Recording<T> data{.values = {},
+                    .valid = valid ? valid->data() : nullptr,
+                    .dropped = {dropped.data(), static_cast<size_t>(dropped.size())},
+                    .dark = dark.data(),
+                    .own_dark = own_dark ? own_dark->data() : nullptr,
+                    .ceiling = levels[0],
+                    .saturation = levels[1],
+                    .scale = scale,
+                    .background = background,
+                    .floor = loss[0],
+                    .lift = loss[1]};
   const bool known = [&]<class... Value>(std::variant<const Value*...>& pointer) {
     return (... || (py::isinstance<Array<Value>>(values) &&
                     (pointer = static_cast<const Value*>(values.data()), true)));
   }(data.values);
-  if (!known || values.ndim() != 3 || values.size() != values.shape(0) * dark.size() ||
-      (valid && valid->size() != values.size())) {
-    throw py::value_error("expected contiguous frames of a known type, and one dark frame");
-  }
-  return {data, py::make_tuple(values, valid, dark), static_cast<size_t>(values.shape(0)),
-          static_cast<size_t>(dark.size())};
+  require(known && values.ndim() == 3 && values.size() == values.shape(0) * dark.size() &&
+              (!valid || valid->size() == values.size()) &&
+              (!own_dark || own_dark->size() == values.size()),
+          "contiguous frames of a known type, and one dark frame");
+  require(std::ranges::is_sorted(data.dropped), "the dropped values in order");
+  return {data, py::make_tuple(values, valid, dropped, dark, own_dark),
+          static_cast<size_t>(values.shape(0)), static_cast<size_t>(dark.size())};
+}
+
+// A row of `placings` has a window's corner and its weight.
+template <class T>
+Overlaps<T> overlaps_of(const Array<double>& placings, const Array<T>& canvas,
+                        const Array<T>& window, size_t threads) {
+  require(
+      placings.ndim() == 2 && placings.shape(1) == 3 && canvas.ndim() == 2 && window.ndim() == 2,
+      "corners with weights, a canvas and a window");
+  const std::span all(reinterpret_cast<const Overlaps<T>::Placing*>(placings.data()),
+                      placings.shape(0));
+  const auto fits = [&](double corner, py::ssize_t axis) {
+    return corner >= 0 && corner <= static_cast<double>(canvas.shape(axis) - window.shape(axis));
+  };
+  require(std::ranges::all_of(all, [&](auto at) { return fits(at.row, 0) && fits(at.column, 1); }),
+          "windows within the canvas");
+  return {all, threads};
+}
+
+template <class T>
+Overlaps<T>::View image_of(const Array<T>& values) {
+  return {values.data(), values.shape(0), values.shape(1)};
+}
+
+template <class T>
+void scatter(const Array<double>& placings, const Array<T>& window, Array<T> canvas,
+             size_t threads) {
+  overlaps_of(placings, canvas, window, threads)
+      .scatter(image_of(window), {canvas.mutable_data(), canvas.shape(0), canvas.shape(1)});
+}
+
+template <class T>
+void gather(const Array<double>& placings, const Array<T>& canvas, Array<T> window,
+            size_t threads) {
+  overlaps_of(placings, canvas, window, threads)
+      .gather(image_of(canvas), {window.mutable_data(), window.shape(0), window.shape(1)});
+}
+
+template <class T>
+Array<T> weigh(const Array<double>& placings, const Array<T>& canvas, const Array<T>& window,
+               size_t threads) {
+  const Overlaps<T> overlaps = overlaps_of(placings, canvas, window, threads);
+  Array<T> sums(placings.shape(0));
+  overlaps.weigh(image_of(canvas), image_of(window), sums.mutable_data());
+  return sums;
 }
 
 template <class T>
 std::unique_ptr<Scan<T>> scan(const Array<T>& /*precision*/, const Shape& shape, bool centered,
-                              const std::optional<Complex<T>>& transfer) {
-  if (shape.size() != 2 || product(shape) == 0 || product(shape) >= UINT32_MAX ||
-      (transfer && (centered || std::cmp_not_equal(transfer->size(), product(shape))))) {
-    throw py::value_error("expected the shape of a frame, and a transfer function of that shape");
-  }
+                              const std::optional<std::array<double, 2>>& gap) {
+  require(
+      shape.size() == 2 && product(shape) > 0 && product(shape) < UINT32_MAX && !(gap && centered),
+      "the shape of a frame, which is centred only in the far field");
   return std::make_unique<Scan<T>>(Geometry{shape, shape, centered},
-                                   transfer ? scalars(*transfer) : nullptr);
+                                   gap ? std::optional(Gap{(*gap)[0], (*gap)[1]}) : std::nullopt);
 }
 
 template <class T>
@@ -155,13 +197,14 @@ Array<double> sweep(const Scan<T>& self, Complex<T> object, Complex<T> probe,
 
 template <class T>
 void bind_scans_in(py::module_& module) {
-  // A converted copy would take an output's place.
-  const auto exact = [](const char* name) { return py::arg(name).noconvert(); };
   const auto threads = py::arg("threads");
   precision_class<T, BoundRecording<T>>(module, "Recording");
-  module.def("recording", recording<T>, py::arg("values"), exact("valid"), exact("dark"),
-             py::arg("ceiling"), py::arg("scale"), py::arg("background"), py::arg("floor"),
-             py::arg("lift"));
+  module.def("recording", recording<T>, py::arg("values"), exact("valid"), exact("dropped"),
+             exact("dark"), exact("own_dark"), py::arg("levels"), py::arg("scale"),
+             py::arg("background"), py::arg("loss"));
+  module.def("scatter", scatter<T>, exact("placings"), exact("window"), exact("out"), threads);
+  module.def("gather", gather<T>, exact("placings"), exact("canvas"), exact("out"), threads);
+  module.def("weigh", weigh<T>, exact("placings"), exact("canvas"), exact("window"), threads);
   precision_class<T, Scan<T>>(module, "Scan")
       .def("forward", forward<T>, exact("x"), exact("probe"), exact("table"), exact("out"), threads)
       .def("intensities", intensities<T>, exact("x"), exact("probe"), exact("table"), exact("out"),
@@ -173,7 +216,7 @@ void bind_scans_in(py::module_& module) {
       .def("sweep", sweep<T>, exact("x"), exact("probe"), exact("table"), py::arg("data"),
            py::arg("batch"), py::arg("steps"), threads);
   module.def("scan", scan<T>, exact("precision"), py::arg("shape"), py::arg("centered"),
-             exact("transfer"));
+             py::arg("gap"));
 }
 
 }  // namespace

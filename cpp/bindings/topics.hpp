@@ -10,6 +10,7 @@ void bind_operators(pybind11::module_& module);
 void bind_passing(pybind11::module_& module);
 void bind_scans(pybind11::module_& module);
 void bind_near_field(pybind11::module_& module);
+void bind_fit(pybind11::module_& module);
 void bind_reflections(pybind11::module_& module);
 void bind_priors(pybind11::module_& module);
 void bind_vectors(pybind11::module_& module);

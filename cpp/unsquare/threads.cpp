@@ -1,6 +1,7 @@
 #include "unsquare/threads.hpp"
 
 #include <pthread.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <atomic>
@@ -120,17 +121,30 @@ class Pool {
   };
 
   // If the system refuses a thread, loops go on with the threads that they have.
-  bool start_thread() try {
-    std::thread([this] { serve(); }).detach();
+  //
+  // A thread's record of exceptions is allocated at its first use, and failing to do so ends the
+  // process. So the thread takes it at once, from room that has been kept, while its caller waits.
+  bool start_thread() {
+    constexpr size_t kRoom = size_t{1} << 20U;
+    void* const room = mmap(nullptr, kRoom, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room == MAP_FAILED) return false;
+    std::atomic<bool> ready{false};
+    try {
+      std::thread([this, room, &ready] {
+        munmap(room, kRoom);
+        [[maybe_unused]] const volatile int kept = std::uncaught_exceptions();
+        ready = true;
+        serve();
+      }).detach();
+    } catch (const std::exception&) {
+      munmap(room, kRoom);
+      return false;
+    }
+    while (!ready) std::this_thread::yield();
     return true;
-  } catch (const std::exception&) {
-    return false;
   }
 
   [[noreturn]] void serve() {
-    // A thread's record of exceptions is allocated at its first use, and failing to do so ends the
-    // process: so that use must not be a std::bad_alloc.
-    [[maybe_unused]] const volatile int kept = std::uncaught_exceptions();
     while (true) {
       const Request request = next_request();
       request.loop->work(request.slot);

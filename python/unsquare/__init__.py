@@ -18,6 +18,7 @@ from unsquare.compare import align, relative_error, squared_overlap
 from unsquare.data.batch import Iterate
 from unsquare.data.result import Result, SpectralResult
 from unsquare.errors import ConvergenceWarning, TooLargeError
+from unsquare.instruments.guess import guess_probe
 from unsquare.measurement import measure
 from unsquare.operators import (
     CodedDiffraction,
@@ -37,7 +38,6 @@ from unsquare.operators import (
     data_matrix,
 )
 from unsquare.solvers.reconstruct import reconstruct as _reconstruct
-from unsquare.solvers.scans.solve import guess_probe
 from unsquare.solvers.spectral.linearised import lamp_matrix, linearised_amp, tap_matrix
 from unsquare.solvers.spectral.spectral import spectral
 from unsquare.stacks.lazy import LazyResult, lazy_on_dask

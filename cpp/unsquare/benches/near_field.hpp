@@ -6,10 +6,10 @@
 #include <memory>
 #include <optional>
 
-#include "unsquare/benches/camera.hpp"
 #include "unsquare/benches/modulator.hpp"
-#include "unsquare/benches/space.hpp"
 #include "unsquare/operators/choose_layout.hpp"
+#include "unsquare/optics/camera.hpp"
+#include "unsquare/optics/space.hpp"
 #include "unsquare/stash.hpp"
 
 namespace unsquare {

@@ -65,7 +65,7 @@ class Coefficients {
  private:
   template <bool Conjugate>
   UNSQUARE_INLINE void multiply(const Pack<T>& shared) {
-    const Pack<T> factor = shared;  // A copy, which the stores below cannot alias.
+    const Pack<T> factor{shared.re, shared.im};  // A copy, which the stores below cannot alias.
     for (size_t q = 0; q < kBlockPoints; ++q) {
       if constexpr (Parts == 1) {
         c_(q, 0) *= factor.re;

@@ -1,6 +1,7 @@
 // z ↦ ∂ loss / ∂ z̄, which makes a pass the gradient of a loss.
 #pragma once
 
+#include "unsquare/optics/detector.hpp"
 #include "unsquare/rules/rule.hpp"
 #include "unsquare/special.hpp"
 
@@ -59,18 +60,17 @@ class Gradient final : public Rule<T> {
     std::array<Vec<T>, kSums> totals{};
     for (Pack<T>& value : z) {
       const Vec<T> measured = load(measurements);
-      const auto valid = is_number(measured);
-      const Vec<T> y = valid ? measured : Vec<T>{};
-      Vec<T> intensity = valid ? value.norm() : Vec<T>{};
+      Vec<T> most = Vec<T>{} + Reading<T>::kUnbounded;
       if (saturated != nullptr) [[unlikely]] {
-        intensity = load(saturated) != 0 ? at_most(intensity, y) : intensity;
+        most = load(saturated) != 0 ? measured : most;
         saturated += kLanes<T>;
       }
-      const Slope<T> slope = Loss::at(y, intensity);
-      totals[0] += valid ? slope.loss : Vec<T>{};
-      totals[1] += intensity;
-      totals[2] += intensity * intensity;
-      value = value * (valid ? slope.derivative : Vec<T>{});
+      const Reading<T> pixels(measured, value.norm(), most);
+      const Slope<T> slope = Loss::at(pixels.y, pixels.model);
+      totals[0] += pixels.counted(slope.loss);
+      totals[1] += pixels.model;
+      totals[2] += pixels.model * pixels.model;
+      value = value * pixels.counted(slope.derivative);
       measurements += kLanes<T>;
     }
     for (size_t i = 0; i < kSums; ++i) sums[i] += sum_lanes(totals[i]);

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
+#include "unsquare/optics/window.hpp"
 #include "unsquare/scans/optics.hpp"
-#include "unsquare/scans/window.hpp"
 
 namespace unsquare {
 
@@ -66,7 +66,7 @@ class Bench {
   void use_shifted_probe(const Pack<T>* spectra, std::array<double, 2> shift) {
     use_probe(shifted_.data());
     by_detector_ = Pack<T>{};
-    optics_.make_ramp(shift, ramp_.data());
+    optics_.space().make_ramp(shift, ramp_.data());
     for (size_t mode = 0; mode < modes_; ++mode) {
       for (size_t i = 0; i < plane_; ++i) {
         planes_[i] = spectra[mode * plane_ + i].template times<false>(ramp_[i]);
@@ -88,8 +88,8 @@ class Bench {
       for (size_t i = 0; i < plane_; ++i) {
         const Pack<T> term = planes_[i].template times<true>(ramp_[i]);
         total[i] = total[i] + term;
-        slope = slope +
-                optics_.frequencies()[i] * spectra[mode * plane_ + i].template times<true>(term).im;
+        slope = slope + optics_.space().frequencies()[i] *
+                            spectra[mode * plane_ + i].template times<true>(term).im;
       }
     }
     std::fill_n(gradient_.data(), gradient_.size(), Pack<T>{});
@@ -175,7 +175,7 @@ class Bench {
       Pack<T>* const z = &planes_[mode * plane_ + at];
       Pack<T>* const arriving = &arriving_[mode * plane_ + at];
       const Pack<T>* factors = &transfer_[at];
-      const Pack<T>* frequencies = optics_.frequencies() + at;
+      const Pack<T>* frequencies = optics_.space().frequencies() + at;
       const auto multiply = [=, this](Range range) {
         Pack<T> slope{};
         for (size_t i = range.begin; i < range.end; ++i) {

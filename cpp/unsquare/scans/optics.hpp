@@ -4,42 +4,43 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "unsquare/buffer.hpp"
 #include "unsquare/operators/choose_layout.hpp"
 #include "unsquare/operators/images.hpp"
-#include "unsquare/turn.hpp"
+#include "unsquare/optics/space.hpp"
 
 namespace unsquare {
+
+// The free space before a near-field detector: its length in wavelengths, and the wavelength over
+// the grid's spacing.
+struct Gap {
+  double distance, sine;
+};
 
 template <class T>
 class Optics {
  public:
-  // `transfer` is interleaved, with the zero frequency first; null for the far field.
-  Optics(const Geometry& geometry, const T* transfer)
+  // With no gap, the detector is in the far field.
+  Optics(const Geometry& geometry, std::optional<Gap> gap)
       : shape_(geometry.pattern),
         layout_(choose_layout<T>(geometry, Transform::kAuto)),
-        frequencies_(Buffer<Pack<T>>::zeros(plane_size())),
-        transfer_(Buffer<Pack<T>>::zeros(transfer == nullptr ? 0 : plane_size())) {
+        space_(*layout_, rows(), columns(), gap ? gap->sine : 0, geometry.centered),
+        transfer_(Buffer<Pack<T>>::zeros(gap ? plane_size() : 0)) {
+    if (gap) {
+      space_.make_transfer({gap->distance, 0, 0}, {0, plane_size()}, transfer_.data());
+      pixels_ = points_of_image(*layout_, rows(), columns());
+      return;
+    }
     Places<T> places;
     for (size_t pack = 0; pack < sizes().pattern_strips * sizes().pattern_length; ++pack) {
-      const size_t strip = pack / sizes().pattern_length;
-      const size_t position = pack % sizes().pattern_length;
-      const size_t at = strip * sizes().pattern_stride + position;
-      layout_->locate(strip, position, places);
-      for (size_t lane = 0; lane < kLanes<T>; ++lane) {
-        const size_t place = places[lane];
-        if (!near()) pixels_.push_back(static_cast<uint32_t>(std::min(place, points())));
-        if (place == kPadding) continue;
-        const auto along = [&](size_t axis, size_t index) {
-          return static_cast<T>(frequency_at(index, shape_[axis], geometry.centered));
-        };
-        frequencies_[at].set(lane, {along(0, place / shape_[1]), along(1, place % shape_[1])});
-        if (near()) transfer_[at].set(lane, {transfer[2 * place], transfer[2 * place + 1]});
+      layout_->locate(pack / sizes().pattern_length, pack % sizes().pattern_length, places);
+      for (const size_t place : places) {
+        pixels_.push_back(static_cast<uint32_t>(std::min(place, points())));
       }
     }
-    if (near()) pixels_ = points_of_image(*layout_, rows(), columns());
   }
 
   bool near() const { return transfer_.size() > 0; }
@@ -52,8 +53,7 @@ class Optics {
   const Layout<T>::Sizes& sizes() const { return layout_->sizes(); }
   size_t image_size() const { return sizes().signal_strips * sizes().signal_length; }
   size_t plane_size() const { return layout_->plane_size(); }
-  // In turns for each point: down in the real parts, and across in the imaginary ones.
-  const Pack<T>* frequencies() const { return frequencies_.data(); }
+  const Space<T>& space() const { return space_; }
   const Pack<T>* transfer() const { return transfer_.data(); }
   // The detector's pixel for each lane of its packs; `points()` where a lane has none.
   const std::vector<uint32_t>& pixels() const { return pixels_; }
@@ -99,18 +99,10 @@ class Optics {
     }
   }
 
-  // The factor on a spectrum that moves its image down and to the right.
-  void make_ramp(std::array<double, 2> shift, Pack<T>* ramp) const {
-    for (size_t i = 0; i < plane_size(); ++i) {
-      ramp[i] = turned<T>(frequencies_[i].re * static_cast<T>(-shift[0]) +
-                          frequencies_[i].im * static_cast<T>(-shift[1]));
-    }
-  }
-
  private:
   Shape shape_;
   std::unique_ptr<const Layout<T>> layout_;
-  Buffer<Pack<T>> frequencies_;
+  Space<T> space_;
   Buffer<Pack<T>> transfer_;
   std::vector<uint32_t> pixels_;
 };

@@ -31,7 +31,7 @@ struct Strides {
 template <class T>
 class Scan {
  public:
-  Scan(const Geometry& geometry, const T* transfer) : optics_(geometry, transfer) {}
+  Scan(const Geometry& geometry, std::optional<Gap> gap) : optics_(geometry, gap) {}
 
   const Optics<T>& optics() const { return optics_; }
 

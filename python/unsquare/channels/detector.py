@@ -22,7 +22,7 @@ _SAMPLE = 2**15
 _EDGES = np.geomspace(1e-7, 20, 64)
 _SPECKLE, _CHANCES = np.sqrt(_EDGES[1:] * _EDGES[:-1]), -np.diff(np.exp(-_EDGES))
 # Ten photons, in variances of an amplitude. Below that, a fit to the amplitudes is biased.
-_BRIGHT = 40
+BRIGHT = 40
 # The most that one photon adds, in steps of the values or in read noises, even with an EMCCD.
 _MOST_GAIN = 100
 
@@ -46,7 +46,8 @@ class Detector:
         y = measured if len(measured) > 0 else y[~np.isnan(y)]
         step, read, dark = counting_step(y), read_noise(y), np.count_nonzero(y <= 0)
         spread = float(np.sqrt(np.maximum(y, 0)).var())
-        if not read and is_clipped(y, step) and dark < len(y) / 10:
+        is_counted = type(stated) is PoissonNoise  # Then zeros are no sign of clipping.
+        if not (read or is_counted) and is_clipped(y, step) and dark < len(y) / 10:
             # The pile at zero is as high as the next 0.8 σ of values.
             read = float(np.partition(y, 2 * dark)[2 * dark]) / 0.8
         if type(stated) is Noiseless:
@@ -109,7 +110,7 @@ class Detector:
             beyond = (
                 1 - allowed * (1 + scatter) * most.amplitude_variance(fit[valid] ** 2).sum() / total
             )
-        misfit *= fit**2 > _BRIGHT * total / np.count_nonzero(valid)
+        misfit *= fit**2 > BRIGHT * total / np.count_nonzero(valid)
         products = misfit[1:] * misfit[:-1]
         alike = products.sum() - 4 * math.sqrt(products @ products)
         return float(np.clip(max(beyond, 2 * alike / (misfit @ misfit + 1e-300)), 0, 1))

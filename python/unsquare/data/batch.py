@@ -17,6 +17,7 @@ from unsquare._arrays import Array, DType, Shape, numeric, require_finite, resca
 from unsquare._options import as_flag, as_integer, as_number, require_function
 from unsquare._resources import require_memory
 from unsquare.backends.cpu import squared_norms
+from unsquare.data.reasons import Reason
 from unsquare.data.result import field_type
 from unsquare.errors import ConvergenceWarning
 
@@ -165,6 +166,8 @@ class Batch:
                 self.fields["converged"][item] = False
                 if "error_estimate" in self.fields:
                     self.fields["error_estimate"][item] = 1
+                    self.fields["contrast_error"][item] = np.inf
+                    self.fields["reason"][item] = Reason.OUT_OF_RANGE.value
                 messages[item] = f"Not recovered: {dtype} cannot hold x in these units. Rescale y."
         failed = np.flatnonzero(~self.fields["converged"])
         if len(failed) > 0:

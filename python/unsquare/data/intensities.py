@@ -116,7 +116,7 @@ class Intensities:
                 self.batch[along],
             )
         for first in range(0, self.count, size):
-            block = self._read(order[first : first + size], channel)
+            block = self.read(order[first : first + size], channel)
             usable = (block.mean > 0) & np.isfinite(block.mean)
             for row in np.flatnonzero(~usable):
                 self.unusable[int(block.items[row])] = _why_unusable(block, int(row))
@@ -143,7 +143,7 @@ class Intensities:
             return np.ones((len(items), self._patterns))
         return self._rows(self._exposure, items)
 
-    def _read(self, items: Array, channel: Channel) -> Block:
+    def read(self, items: Array, channel: Channel) -> Block:
         y = self._rows(self._y, items)
         tests = [] if self._valid is None else [self._rows(self._valid, items)]
         if (marks := largest_marks(y, self._saturation)) is not None:

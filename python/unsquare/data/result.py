@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from unsquare._arrays import Array
+from unsquare.data.reasons import Reason
 from unsquare.operators.base import Operator
 from unsquare.operators.instrument import Instrument
 
@@ -43,6 +44,11 @@ class Result:
     pattern, stop agreeing."""
     agreement: Any = None
     """Their correlation in equal rings of frequency, from zero to half a turn a point."""
+    reason: Any = None
+    """None if it has converged, or else a short code, such as ``"out_of_passes"``."""
+    contrast_error: Any = math.nan
+    """The estimated error over the sample's own contrast, ‖x − mean x‖, in `field_of_view`. At one,
+    x is no better than a blank."""
 
     def __getstate__(self) -> dict[str, Any]:
         # A matrix or a user's operator is never refined. It may be huge, or refuse to be pickled.
@@ -65,10 +71,14 @@ class SpectralResult:
     message: Any
 
 
+LATER_FIELDS = "reason", "contrast_error"
+"""Those that release 0.2.0 did not have."""
+
+
 def unsolved_fields(learned: Collection[str], patterns: int) -> dict[str, Any]:
     """Each field beside x, with its value and type for an item that is not solved.
 
-    The chunks of an interrupted run are stored in this order.
+    The chunks of an interrupted run are stored in this order, but for the `LATER_FIELDS`.
     """
     always = {
         "error_estimate": 1.0,
@@ -76,6 +86,8 @@ def unsolved_fields(learned: Collection[str], patterns: int) -> dict[str, Any]:
         "passes": 0,
         "converged": False,
         "message": "",
+        "reason": Reason.NO_DATA.value,
+        "contrast_error": math.inf,
     }
     optional = {"background": math.nan, "exposure": np.full(patterns, math.nan)}
     return always | {name: value for name, value in optional.items() if name in learned}

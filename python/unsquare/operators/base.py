@@ -79,6 +79,9 @@ class Operator(LinearOperator, ABC):
     def backward_rows(self, z: Array, threads: int) -> Array:
         """Aᴴz for each row z."""
 
+    def require_linear(self, what: str) -> None:
+        """Refuse ``what`` unless each pixel has one field, as is usual."""
+
     def amplitude_rows(self, x: Array, threads: int) -> Array:
         """|Ax| for each row x."""
         return np.asarray(np.abs(self.forward_rows(x, threads)))

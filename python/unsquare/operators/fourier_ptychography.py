@@ -33,7 +33,6 @@ class FourierPtychography(Windowed):
     """
 
     lens = "pupil"
-    is_spectral = True
     parameters = ("pupil", "positions", "exposure", "background")
     counted = "sines"
     mismatch_words = "the sines do not belong to these frames: check their order, and the lengths"
@@ -75,21 +74,23 @@ class FourierPtychography(Windowed):
         size = tuple(n * self.upsampling for n in frame)
         # Windows may reach past the spectrum, where their pupil is dark or x has nothing.
         self._rim = np.maximum(np.ceil(extent + np.subtract(frame, size) / 2) + 1, 0).astype(int)
-        self._middle = self._rim + np.floor_divide(size, 2) - np.floor_divide(frame, 2)
+        self.head_on = self._rim + np.floor_divide(size, 2) - np.floor_divide(frame, 2)
+        """The window's place for light that comes head-on."""
         # |ifft2(v)| = |fft2(conj v)|, so the core sees the conjugates.
         modes = self.pupil.conj()[np.newaxis] / self.pupil.real.dtype.type(self.upsampling)
         canvas = tuple((size + 2 * self._rim).tolist())
         engine = make_engine(modes.dtype, frame, True, None)
-        super().__init__(size, canvas, modes, self._middle - self.sines * self._reach, engine)
+        super().__init__(size, canvas, modes, self.head_on - self.sines * self._reach, engine)
 
     @property
     def _centre(self) -> tuple[int, ...]:
         """The point of x that goes to the origin, so that its spectrum varies slowly."""
         return tuple(n // 2 * self.upsampling for n in self.pattern_shape)
 
-    def middle(self, rows: Array) -> Array:
-        """That of light which comes head-on."""
-        return np.asarray(self._middle)
+    @property
+    def spectrum_mask(self) -> Array:
+        """The part of the canvas that holds frequencies of x."""
+        return np.pad(np.ones(self.signal_shape, bool), np.c_[self._rim, self._rim])
 
     def to_canvas(self, x: Array) -> Array:
         moved = np.roll(x, np.negative(self._centre), (0, 1))

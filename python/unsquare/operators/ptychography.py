@@ -11,7 +11,7 @@ from unsquare._arrays import Array, numeric, real_numeric, require_finite, worki
 from unsquare._options import as_flag, as_shape
 from unsquare._resources import require_memory
 from unsquare.operators.light import well_lit
-from unsquare.operators.propagation import FreeSpace, as_space
+from unsquare.operators.propagation import FreeSpace
 from unsquare.operators.windows import Overlaps, Windowed, intensity, make_engine
 
 # At the rim of a scan the error climbs faster than the light falls, as fewer frames overlap.
@@ -76,7 +76,7 @@ class Ptychography(Windowed):
             modes.dtype,
             frame,
             self.centered and propagation is None,
-            transfer_of(propagation, frame),
+            propagation,
         )
         super().__init__(size, size, modes, places, engine)
 
@@ -84,6 +84,11 @@ class Ptychography(Windowed):
     def probe(self) -> Array:
         """Read-only, with an axis of modes if it was given one or has several."""
         return self.modes[0] if self._flat else self.modes
+
+    @property
+    def is_far(self) -> bool:
+        """Whether the frames are diffraction patterns, which have a zero frequency."""
+        return self.propagation is None
 
     def to_canvas(self, x: Array) -> Array:
         return x
@@ -114,8 +119,9 @@ class Ptychography(Windowed):
         return super().replace(probe=probe, positions=places + self.origin)
 
     def make_light(self) -> Array | None:
+        modes = self.modes.astype(complex)
         overlaps = Overlaps(self.places, 1, self.pattern_shape, self.signal_shape)
-        light = overlaps.scatter(intensity(self.modes / np.abs(self.modes).max())).ravel()
+        light = overlaps.scatter(intensity(modes / np.abs(modes).max())).ravel()
         light[light < 1e-12 * light.max()] = 0
         return np.asarray(light / light.mean())
 
@@ -142,11 +148,3 @@ def as_pairs(values: Any, name: str) -> Array:
     require_finite(pairs, name)
     pairs.flags.writeable = False
     return pairs
-
-
-def transfer_of(propagation: FreeSpace | None, shape: Sequence[int]) -> Array | None:
-    if propagation is None:
-        return None
-    if np.size(as_space(propagation).distance) != 1:
-        raise ValueError(f"a scan has one distance, not {np.size(propagation.distance)}")
-    return np.asarray(propagation.transfer(tuple(shape))[0])

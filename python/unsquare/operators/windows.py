@@ -5,17 +5,16 @@ from abc import abstractmethod
 from typing import Any, Self
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike
 
 from unsquare._arrays import Array, DType, Shape
 from unsquare._resources import require_memory, thread_count
 from unsquare.backends import cpu
 from unsquare.operators.instrument import Summing
-from unsquare.operators.propagation import FreeSpace
+from unsquare.operators.propagation import FreeSpace, as_space
 
 # The columns of the core's table of frames.
-INDEX, CORNER, SHIFT, REST, EXPOSURE, NOISE = 0, slice(1, 3), slice(3, 5), slice(5, 7), 7, 8
+INDEX, CORNER, SHIFT, REST, EXPOSURE = 0, slice(1, 3), slice(3, 5), slice(5, 7), 7
 
 
 class Windowed(Summing):
@@ -26,8 +25,6 @@ class Windowed(Summing):
 
     lens: str
     """What its users call the probe."""
-    is_spectral = False
-    """Whether the canvas is x's spectrum."""
     centered = False
     propagation: FreeSpace | None = None
     spatial = True
@@ -56,15 +53,6 @@ class Windowed(Summing):
     @abstractmethod
     def refined(self, modes: Array, places: Array) -> Self:
         """The same instrument, on the same canvas, with those."""
-
-    @property
-    def is_far(self) -> bool:
-        """Whether the frames are diffraction patterns, which have a zero frequency."""
-        return not self.is_spectral and self.propagation is None
-
-    def middle(self, rows: Array) -> Array:
-        """The place about which those frames would turn, if the axes were read another way."""
-        return np.asarray(np.median(self.places[rows], axis=0))
 
     @property
     def field_shape(self) -> Shape:
@@ -121,7 +109,7 @@ def frame_table(
     The probe moves by all the rest of each place or, to save time, by the nearest of ``steps``
     fractions of a pixel, and frames that share one are put together.
     """
-    table = np.zeros((len(rows), NOISE + 1))
+    table = np.zeros((len(rows), EXPOSURE + 1))
     wanted = places[rows]
     near = wanted if steps is None else np.round(wanted * steps) / steps
     corners = np.clip(np.floor(near + 0.5), least, most)
@@ -130,43 +118,41 @@ def frame_table(
     return table[np.lexsort(table[:, SHIFT].T)] if steps != 1 else table
 
 
-def make_engine(dtype: DType, shape: Shape, centered: bool, transfer: Array | None) -> Any:
-    factors = None if transfer is None else np.ascontiguousarray(transfer, dtype)
-    return cpu.scan(np.zeros(1, dtype).real.copy(), shape, centered, factors)
+def make_engine(dtype: DType, shape: Shape, centered: bool, space: FreeSpace | None) -> Any:
+    """The core's scan. With no ``space`` its detector is in the far field."""
+    gap = None
+    if space is not None:
+        if (count := np.size(as_space(space).distance)) != 1:
+            raise ValueError(f"a scan has one distance, not {count}")
+        gap = np.asarray(space.distance).item() / space.wavelength, space.wavelength / space.pixel
+    return cpu.scan(np.zeros(1, dtype).real.copy(), shape, centered, gap)
 
 
 class Overlaps:
-    """Sums over all the windows at once, by convolution, with each place rounded."""
+    """Sums of real images over all the windows, with each place rounded."""
 
     def __init__(self, places: Array, weights: ArrayLike, frame: Shape, canvas: Shape) -> None:
         self._frame, self._canvas = frame, canvas
-        self._size = tuple(scipy.fft.next_fast_len(n, real=True) for n in canvas)
-        corners = np.clip(np.floor(places + 0.5), 0, np.subtract(canvas, frame))
-        self._corners, comb = tuple(corners.astype(int).T), np.zeros(self._size)
-        np.add.at(comb, self._corners, weights)
-        self._comb = self._spectrum(comb)
+        self._placings = np.empty((len(places), 3))
+        self._placings[:, :2] = np.clip(np.floor(places + 0.5), 0, np.subtract(canvas, frame))
+        self._placings[:, 2] = weights
 
     def scatter(self, window: Array) -> Array:
-        """The canvas with that real image added at each place."""
-        return self._image(self._comb * self._spectrum(window), self._canvas)
+        """The canvas with that window, times its weight, added at each place."""
+        canvas = np.empty(self._canvas, window.dtype)
+        cpu.scatter(self._placings, np.ascontiguousarray(window), canvas, thread_count(None))
+        return canvas
 
     def gather(self, canvas: Array) -> Array:
-        """The sum of the windows of a real canvas."""
-        return self._image(self._comb.conj() * self._spectrum(canvas), self._frame)
+        """The weighted sum of the windows of a canvas."""
+        window = np.empty(self._frame, canvas.dtype)
+        cpu.gather(self._placings, np.ascontiguousarray(canvas), window, thread_count(None))
+        return window
 
     def weigh(self, canvas: Array, window: Array) -> Array:
         """For each place, the sum of the canvas times the window there."""
-        spectrum = self._spectrum(window).conj() * self._spectrum(canvas)
-        return np.asarray(self._image(spectrum, self._canvas)[self._corners])
-
-    def _spectrum(self, image: Array) -> Array:
-        return np.asarray(
-            scipy.fft.rfft2(image.astype(float), self._size, workers=thread_count(None))
-        )
-
-    def _image(self, spectrum: Array, shape: Shape) -> Array:
-        image = scipy.fft.irfft2(spectrum, self._size, workers=thread_count(None))
-        return np.asarray(image[: shape[0], : shape[1]])
+        canvas, window = np.ascontiguousarray(canvas), np.ascontiguousarray(window, canvas.dtype)
+        return cpu.weigh(self._placings, canvas, window, thread_count(None))
 
 
 def intensity(modes: Array) -> Array:

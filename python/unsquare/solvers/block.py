@@ -1,7 +1,9 @@
 """One block of intensities, from the user's units to the solvers' and back."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -21,37 +23,51 @@ from unsquare.priors import Signals
 from unsquare.priors.colors import Colors
 from unsquare.solvers.budget import Budget
 from unsquare.solvers.call import Call
-from unsquare.solvers.outliers import PEAK, Fields, Screen
+from unsquare.solvers.driver import VERDICT, Fields, Search
+from unsquare.solvers.outliers import PEAK, Screen
 from unsquare.solvers.problem import Plan, Problem
 from unsquare.solvers.search import search
-from unsquare.solvers.verdict.messages import explain
+from unsquare.solvers.verdict.judge import judge
+from unsquare.solvers.verdict.messages import evidence_of
 
 
-def solve_blocks(call: Call) -> dict[str, Any]:
-    """The fields of a `Result`, for an instrument that is held as it is."""
-    A, intensities, learned = call.A, call.intensities, call.detector.learned
-    n, d = A.shape
-    require_memory((5 * n + 20 * d) * A.real_dtype.itemsize, "a reconstruction")
-    batch = call.batch(unsolved_fields(learned, A.pattern_count))
-    given = None if call.x0 is None else batch.starts(call.x0)
-    with batch.showing(call.progress, "reconstruct"):
-        solver, size = Solver.of(call, batch), 1 if learned else A.block_size(call.threads)
-        for block in intensities.blocks(size, solver.likelihood or Noiseless(), call.color_axis):
-            fields = _screened(call, solver, block, None if given is None else given(block.items))
-            batch.record(block.items, **fields)
-    return batch.finish(intensities.unusable) | {"field_of_view": A.field_of_view, "operator": A}
+class GeneralSearch(Search[Block]):
+    """The search for an instrument that is held as it is, on blocks of items."""
+
+    def __init__(self, call: Call) -> None:
+        n, d = call.A.shape
+        require_memory((5 * n + 20 * d) * call.A.real_dtype.itemsize, "a reconstruction")
+        super().__init__(call, unsolved_fields(call.detector.learned, call.A.pattern_count))
+
+    @cached_property
+    def _solver(self) -> "Solver":
+        return Solver.of(self.call, self.batch)
+
+    def parts(self) -> Iterator[Block]:
+        call = self.call
+        size = 1 if call.detector.learned else call.A.block_size(call.threads)
+        channel = self._solver.likelihood or Noiseless()
+        return call.intensities.blocks(size, channel, call.color_axis)
+
+    def solve(self, part: Block, x0: Array | None) -> Fields:
+        return _screened(self.call, self._solver, part, x0)
+
+    def unlearned(self) -> dict[str, None]:
+        return {}  # It learns only what is asked for.
 
 
 def solve_item(call: Call, batch: Batch, item: Block, x0: Array | None, spent: int) -> Fields:
-    """Those of one item, on which another solver has ``spent`` some passes."""
+    """The general search's fields for one item, on which another has ``spent`` some passes."""
     call = replace(call, asked_passes=max(call.max_passes - spent, 1), color_axis=None)
-    return _screened(call, Solver.of(call, batch), item, x0, spent)
+    solver = Solver.of(call, batch)
+    if (report := solver.report) is not None:
+        solver = replace(solver, report=lambda at, passes, x: report(at, np.add(passes, spent), x))
+    fields = _screened(call, solver, item, x0)
+    return fields | {"passes": fields["passes"] + spent}
 
 
-def _screened(
-    call: Call, solver: "Solver", block: Block, x0: Array | None, before: int = 0
-) -> Fields:
-    """Those of one block, without its hot pixels."""
+def _screened(call: Call, solver: "Solver", block: Block, x0: Array | None) -> Fields:
+    """The fields for one block of items, solved without its hot pixels."""
     learned, channel = call.detector.learned, solver.likelihood or Noiseless()
 
     def fit(part: Block, rows: Array, spent: Array) -> Fields:
@@ -65,13 +81,10 @@ def _screened(
     if type(channel) in NATIVE and call.plan.method == "auto":
         most = math.inf if learned else call.max_passes
         screen = Screen(call.A, channel, call.real, call.threads, most, solver.has_colors, fit)
-        fields, outliers = screen.solve(block)
+        fields = screen.solve(block)
     else:
-        fields, outliers = fit(block, rows, 0 * rows), 0 * rows
-    fields = {name: values for name, values in fields.items() if name not in (OFFSETS, PEAK)}
-    fields["passes"] = fields["passes"] + before
-    told = zip(fields["message"], fields["passes"].tolist(), outliers.tolist(), strict=True)
-    return fields | {"message": [account.told(*counts) for account, *counts in told]}
+        fields = fit(block, rows, 0 * rows)
+    return {name: values for name, values in fields.items() if name not in (OFFSETS, PEAK)}
 
 
 def _calibrated(
@@ -120,15 +133,11 @@ class Solver:
     def solve(
         self, block: Block, x0: Array | None, spent: Array | int = 0, most: float = math.inf
     ) -> Fields:
-        """The fields of a `Result` for each item, which has already ``spent`` some passes.
-
-        Each is an array. The messages are `Account`s, since more may yet be spent.
-        """
+        """The fields for each item, which has already ``spent`` some passes."""
         inner, weights = self.A.conditioned()
         A, count = inner if weights is None else self.A, len(block.items)
         signals = Signals(A.signal_shape, working_dtype(A.dtype, real=self.real), self.backend)
-        budget = Budget.of(count, spent + int(min(self.max_passes, most)))
-        budget.spend(spent)
+        budget = Budget.of(count, spent + int(min(self.max_passes, most)), spent)
         whole = Problem.of(A, signals, self.plan, budget, block)
         if (report := self.report) is not None:
             whole = replace(whole, report=lambda rows, *state: report(block.items[rows], *state))
@@ -141,8 +150,8 @@ class Solver:
         for rows, noise in groups:
             problem = replace(whole.subset(rows), noise=replace(noise, stated=self.stated))
             found.update(zip(rows, search(problem, None if x0 is None else x0[rows]), strict=True))
-        cases, verdicts = zip(*(found[row] for row in range(count)), strict=True)
-        fits, light, view = [v.shown for v in verdicts], A.relative_light, A.field_of_view
+        cases, assessments = zip(*(found[row] for row in range(count)), strict=True)
+        fits, light, view = [v.shown for v in assessments], A.relative_light, A.field_of_view
         parts = [
             c.x if light is None or view is None else tamed(c.x, light, view, c.variance)
             for c in fits
@@ -151,12 +160,10 @@ class Solver:
         dtype = working_dtype(self.A.dtype, real=self.real)
         return {
             "x": whole.in_user_units(np.arange(count), x).astype(dtype, copy=False),
-            "error_estimate": np.array([verdict.error for verdict in verdicts]),
             "residual": np.array([fit.residual for fit in fits]),
-            "passes": budget.counts,
+            "passes": budget.passes,
             PEAK: np.array([fit.peak for fit in fits]),
-            "converged": np.array([verdict.reason is None for verdict in verdicts]),
-            "message": np.fromiter(map(explain, cases, verdicts), object),
+            VERDICT: np.fromiter(map(judge, map(evidence_of, cases, assessments)), object),
         }
 
 

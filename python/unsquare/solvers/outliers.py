@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from unsquare.channels import Channel
 from unsquare.data.calibration import as_calibrated
 from unsquare.data.intensities import Block
 from unsquare.operators import Operator
+from unsquare.solvers.driver import OUTLIERS, Fields, has_converged
 from unsquare.solvers.verdict import limits
 
 _SAMPLE = 2**14
@@ -33,7 +33,6 @@ _WORTH, _WORTH_AFTER_FAILURE = 0.005, 0.1
 _HEAVY = 0.25
 _ROUNDS, _LEAST_PASSES = 5, 30
 
-Fields = dict[str, Any]
 PEAK = "peak"
 """A field that no result keeps: the misfits' 16-norm, over their root mean square."""
 
@@ -52,8 +51,8 @@ class Screen:
     fit: Callable[[Block, Array, Array], Fields]
     """fit(some items, their rows in the block, the passes that they have spent)"""
 
-    def solve(self, block: Block) -> tuple[Fields, Array]:
-        """The fields of a result, and how many measurements of each item are left out."""
+    def solve(self, block: Block) -> Fields:
+        """The block's fields, with how many measurements of each item are left out."""
         everything, spikes = np.arange(len(block.items)), self._spikes(block)
         spiky = spikes is not None and spikes.any(axis=1)
         if spikes is not None and not self._is_speckle:
@@ -61,9 +60,8 @@ class Screen:
         counts = np.zeros_like(everything) if spikes is None else spikes.sum(axis=1)
         fields = self.fit(block.without(spikes, self.channel), everything, 0 * counts)
         peaked = self._may_matter(fields) & (fields["residual"] > limits.EXACT)
-        doubtful = (peaked | (counts > 0) | (spiky & ~fields["converged"])) & self._can_go_on(
-            fields
-        )
+        doubtful = peaked | (counts > 0) | (spiky & ~has_converged(fields))
+        doubtful &= self._can_go_on(fields)
         rows = np.flatnonzero(doubtful & (self.A.shape[0] >= _FEWEST))
         for group in [everything] * (len(rows) > 0) if self.together else rows[:, np.newaxis]:
             part, own = block.take(group), {name: values[group] for name, values in fields.items()}
@@ -72,7 +70,7 @@ class Screen:
             counts[group] = out.sum(axis=1)
             for name, values in own.items():
                 fields[name][group] = values
-        return fields, counts
+        return fields | {OUTLIERS: counts}
 
     def _may_matter(self, fields: Fields) -> Array:
         """Whether some misfit may be far out and, if the fit has converged, be worth a solve.
@@ -82,7 +80,7 @@ class Screen:
         """
         far, peak = _FAR - 1, fields[PEAK]
         share = (peak / far) ** 14 * peak**2 / self.A.shape[0]
-        return np.asarray((peak > far) & ((share > _WORTH) | ~fields["converged"]))
+        return np.asarray((peak > far) & ((share > _WORTH) | ~has_converged(fields)))
 
     def _revise(
         self, block: Block, rows: Array, fields: Fields, out: Array
@@ -95,14 +93,17 @@ class Screen:
             fields["passes"] += 1
             found = self._refuted(block, fields, out)
             if turn == 0 and (spikes := self._spikes(block)) is not None:
-                found |= spikes & ~fields["converged"][:, np.newaxis]
+                found |= spikes & ~has_converged(fields)[:, np.newaxis]
             if np.array_equal(found, out):
                 break
             fields, out = (
                 self.fit(block.without(found, self.channel), rows, fields["passes"]),
                 found,
             )
-        if fields["converged"].sum() <= first["converged"].sum() and not fields["converged"].all():
+        if (
+            has_converged(fields).sum() <= has_converged(first).sum()
+            and not has_converged(fields).all()
+        ):
             return first | {"passes": fields["passes"]}, first_out
         return fields, out
 
@@ -149,7 +150,7 @@ class Screen:
         found = out.copy()
         for row, (misfit, y, fit) in enumerate(zip(*self._misfits(block, fields), strict=True)):
             valid = np.ones(len(y), bool) if block.valid is None else block.valid[row]
-            converged = fields["converged"][row]
+            converged = has_converged(fields)[row]
             far = _far_from_fit(misfit, y, fit, np.flatnonzero(valid & ~out[row]))
             if not (converged or out[row].any()):
                 far |= _heavy_tail(misfit)

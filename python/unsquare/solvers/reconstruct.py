@@ -17,9 +17,10 @@ from unsquare.data.result import Result
 from unsquare.operators import OperatorLike, as_operator
 from unsquare.priors import PriorLike, as_prior
 from unsquare.solvers.call import Call, as_color_axis, as_refinements
+from unsquare.solvers.driver import drive
 from unsquare.solvers.methods import METHOD_NAMES
 from unsquare.solvers.problem import Plan
-from unsquare.solvers.roads import road
+from unsquare.solvers.roads import search_for
 from unsquare.solvers.verdict.limits import LARGE
 
 _TOLS = {"float32": 5e-5, "float64": 1e-11}
@@ -61,8 +62,7 @@ def reconstruct(
         color_axis: The axis of the batch that holds the colours of one picture, which then share
             a learned prior. Scans, benches and lone patterns solve each colour apart.
         valid: False for measurements to ignore, broadcast against y. NaN, infinity and detectors'
-            marks for gaps are always ignored. Hot pixels are found, but not in scans or lone
-            patterns.
+            marks for gaps are always ignored. Hot pixels are found and left out.
         saturation: Values of y at or above it only bound the intensity from below.
         background: Subtracted from y, against which it broadcasts; ``"auto"`` learns a flat one.
         exposure: One factor on |Ax|² for each pattern; ``"auto"`` learns them.
@@ -111,6 +111,5 @@ def reconstruct(
         callback=callback,
         color_axis=color_axis,
     )
-    solve = road(call)
     with np.errstate(all="ignore"):
-        return Result(**solve(call))
+        return Result(**drive(search_for(call)))

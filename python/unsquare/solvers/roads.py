@@ -1,47 +1,51 @@
-"""Which solver a call takes."""
+"""Which search a call takes."""
 
-from collections.abc import Callable
 from typing import Any
 
 from unsquare.channels.learn import NATIVE
-from unsquare.operators import CodedDiffraction, NearField
-from unsquare.operators.windows import Windowed
+from unsquare.operators import CodedDiffraction
 from unsquare.priors import Compact, Support
-from unsquare.solvers.benches.solve import solve_bench
-from unsquare.solvers.block import solve_blocks
+from unsquare.solvers.block import GeneralSearch
 from unsquare.solvers.call import Call
-from unsquare.solvers.lone.solve import solve_lone
-from unsquare.solvers.scans.solve import solve_scan
+from unsquare.solvers.driver import Search
+from unsquare.solvers.fit.experiment import Experiment, experiment_for
+from unsquare.solvers.fit.solve import FitSearch
+from unsquare.solvers.lone.solve import LoneSearch
 
 
-def road(call: Call) -> Callable[[Call], dict[str, Any]]:
-    """What returns the fields of its `Result`. A call that can go no way is refused."""
-    if _is_refining(call):
-        return solve_scan if isinstance(call.A, Windowed) else solve_bench
-    return solve_lone if _is_lone(call) else solve_blocks
+def search_for(call: Call) -> Search[Any]:
+    """The search that suits a call. One that can go no way is refused."""
+    if (kind := experiment_for(call.A)) is not None and _is_refining(call, kind):
+        return FitSearch(call, kind)
+    return LoneSearch(call) if _is_lone(call) else GeneralSearch(call)
 
 
 def _has_native_noise(call: Call) -> bool:
     return call.channel is None or type(call.channel) in NATIVE
 
 
-def _is_refining(call: Call) -> bool:
+def _is_refining(call: Call, kind: type[Experiment]) -> bool:
     """Whether the instrument is fitted along with x."""
-    A, own = call.A, "a method or a channel of your own"
-    usual = call.plan.method == "auto" and _has_native_noise(call)
-    if isinstance(A, Windowed):
-        usual, own = usual and not call.real, "a method, a real x or a channel of your own"
-    elif not isinstance(A, NearField):
-        if call.refine and call.detector.learned:
+    if not kind.is_wanted(call):
+        return False
+    if kind.only_calibrates and call.refine:
+        if call.detector.learned:
+            names = " and ".join(sorted(call.refine))
             raise ValueError(
-                "the response needs a known background and exposures; learn them first"
+                f"the {names} needs a known background and exposures; learn them first"
             )
-        return bool(call.refine)
-    if not usual:
-        A.require_linear(own)
-        if call.refine:
-            raise ValueError(f"{own} holds the instrument as it is, so refine must be ()")
-    return usual
+        return True
+    obstacles = {
+        "a method": call.plan.method != "auto",
+        "a channel of your own": not _has_native_noise(call),
+        "a real x": call.real and not kind.takes_real,
+    }
+    if (obstacle := next((name for name, holds in obstacles.items() if holds), None)) is None:
+        return True
+    call.A.require_linear(obstacle)
+    if call.refine:
+        raise ValueError(f"{obstacle} holds the instrument as it is, so refine must be ()")
+    return False
 
 
 def _is_lone(call: Call) -> bool:

@@ -19,11 +19,11 @@ from unsquare.solvers.methods.gvamp import gvamp, takes_turns
 from unsquare.solvers.methods.pace import AMPLE
 from unsquare.solvers.problem import Problem
 from unsquare.solvers.verdict import limits, standing
-from unsquare.solvers.verdict.case import Candidate, Case, Verdict
+from unsquare.solvers.verdict.assess import assess
+from unsquare.solvers.verdict.case import Assessment, Candidate, Case
 from unsquare.solvers.verdict.error import finisher, refit_spread, sign_reversed
 from unsquare.solvers.verdict.examine import examine
 from unsquare.solvers.verdict.held_out import without_some
-from unsquare.solvers.verdict.judge import judge
 
 _SHARE = 400
 _LBFGS = METHODS["lbfgs"]
@@ -50,7 +50,7 @@ class Attempt:
         return examine(problem, self.form, step, marks)
 
 
-def search(problem: Problem, x0: Array | None) -> list[tuple[Case, Verdict]]:
+def search(problem: Problem, x0: Array | None) -> list[tuple[Case, Assessment]]:
     """The items open together, and those that this does not settle go on one by one."""
     cases = [Case(problem, row) for row in range(len(problem))]
     for opening in OPENING:
@@ -62,16 +62,16 @@ def search(problem: Problem, x0: Array | None) -> list[tuple[Case, Verdict]]:
                 elif found.exact and found.evidence > limits.SIGNIFICANT:
                     case.problem, case.row, case.candidates = owner, row, [found]
                     case.taken_as_real = True
-    return [(case, _follow_up(case)) for case in cases]
+    return [(case, _read_as_complex(case, _follow_up(case))) for case in cases]
 
 
-def _follow_up(case: Case) -> Verdict:
-    verdict = judge(case)
-    if verdict.reason is None:
-        return verdict
+def _follow_up(case: Case) -> Assessment:
+    assessment = assess(case)
+    if assessment.objection is None:
+        return assessment
     # A named method gets only a second opinion, and only on a fit that is worth one.
-    if case.problem.plan.method != "auto" and not standing.is_sound(case, verdict.best):
-        return verdict
+    if case.problem.plan.method != "auto" and not standing.is_sound(case, assessment.best):
+        return assessment
     case.problem, case.row = case.problem.subset(np.array([case.row])), 0
     n, d = case.problem.A.shape
     require_memory((20 * n + 60 * d) * case.problem.y.itemsize, "the checks of a reconstruction")
@@ -79,30 +79,42 @@ def _follow_up(case: Case) -> Verdict:
         case.read_misfit(opening)
     stages = list(FOLLOW_UP)
     while stages:
-        stage, before = stages.pop(0), verdict.best
-        for attempt in itertools.takewhile(lambda _: case.has_passes, stage(case, verdict.best)):
+        stage, before = stages.pop(0), assessment.best
+        for attempt in itertools.takewhile(lambda _: case.has_passes, stage(case, assessment.best)):
             if attempt.origin in forms.READINGS:
                 (case.readings[attempt.origin],) = attempt.make(attempt.form)
             else:
                 case.add(attempt.make(case.problem, kept=1)[0])
-        verdict = judge(case)
-        if verdict.reason is None or verdict.reason.final:
+        assessment = assess(case)
+        if assessment.objection is None or assessment.objection.final:
             break
-        if stage is _look_alikes and verdict.best is not before:
+        if stage is _look_alikes and assessment.best is not before:
             stages.insert(0, stage)  # One of them fits better, so its own are tried.
-    return _with_prior(case, verdict)
+    return _with_prior(case, assessment)
 
 
-def _with_prior(case: Case, verdict: Verdict) -> Verdict:
+def _read_as_complex(case: Case, assessment: Assessment) -> Assessment:
+    """A real x that is believed in spite of a misfit is set beside a complex one."""
+    is_doubted = assessment.objection is None and assessment.excess > limits.WRONG_MODEL
+    if not (is_doubted and case.problem.real and case.has_passes) or case.readings:
+        return assessment
+    case.problem, case.row = case.problem.subset(np.array([case.row])), 0
+    for attempt in _read_otherwise(case, assessment.best):
+        if attempt.origin == "complex":
+            (case.readings["complex"],) = attempt.make(attempt.form)
+    return assess(case)
+
+
+def _with_prior(case: Case, assessment: Assessment) -> Assessment:
     """A fit that message passing has not improved on is at least denoised."""
-    problem, best = case.problem, verdict.best
-    bare = not (verdict.reason or verdict.shown.informed or best.exact)
+    problem, best = case.problem, assessment.best
+    bare = not (assessment.objection or assessment.shown.informed or best.exact)
     if not (bare and problem.plan.method == "auto" and problem.plan.prior and case.has_passes):
-        return verdict
-    method = partial(denoised, error=min(best.error, verdict.error), variance=best.variance)
+        return assessment
+    method = partial(denoised, error=min(best.error, assessment.error), variance=best.variance)
     start = partial(starts.exact_start, x=best.x)
     (case.denoised,) = Attempt(problem, start, best.origin, method).make(problem)
-    return judge(case)
+    return assess(case)
 
 
 Opening = Iterator[tuple[list[Case], Problem, Attempt]]
@@ -135,7 +147,7 @@ def _quick_descent(problem: Problem, cases: list[Case], x0: Array | None) -> Ope
     if plain and len(problem) == 1 and problem.noise.kind is Noiseless:
         rough, attempt = _opening(replace(problem, rough=True), cases, x0)
         if rough.gram.costly and rough.redundancy[0] >= 1.75 and rough.A.is_random:
-            most = min(_SHARE, rough.budget.left[0] // 2)
+            most = min(_SHARE, int(rough.budget.left[0]) // 2)
             yield cases, rough, replace(attempt, method=_LBFGS, share=most)
 
 

@@ -13,9 +13,9 @@ from unsquare._arrays import Array
 from unsquare.channels import Noiseless
 from unsquare.data.intensities import Intensities
 from unsquare.files.stored import FileError, blaming, sized
+from unsquare.instruments.ptychography import looks_centred
 from unsquare.operators import CodedDiffraction, Operator, Ptychography
 from unsquare.operators.centering import neighbours
-from unsquare.solvers.scans.judge import looks_centred
 from unsquare.stacks.chunks import ChunkSolver
 from unsquare.stacks.inputs import Inputs
 from unsquare.stacks.scans.solver import ScanChunkSolver

@@ -1,8 +1,9 @@
 """Reconstructs one chunk of a stack, on this machine or on a worker."""
 
+import functools
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,6 +16,8 @@ from unsquare.data.result import Result, unsolved_fields
 from unsquare.errors import ConvergenceWarning
 from unsquare.operators import Operator
 from unsquare.priors import as_prior
+from unsquare.solvers.fit.experiment import experiment_for
+from unsquare.solvers.fit.stored import Stored
 from unsquare.solvers.reconstruct import reconstruct
 from unsquare.solvers.verdict.rings import unmeasured_rings
 from unsquare.stacks.base import StackSolver
@@ -77,7 +80,8 @@ class ChunkSolver(StackSolver):
         return records
 
     def _fields(self, result: Result) -> dict[str, Any]:
-        return self._unsolved | {name: v for name, v in vars(result).items() if v is not None}
+        given = {name: value for name, value in vars(result).items() if value is not None}
+        return self._unsolved | given | {"reason": result.reason}
 
     def operator(self, record: Any) -> Operator | None:
         """The instrument of one item's record."""
@@ -101,7 +105,26 @@ class ChunkSolver(StackSolver):
 
 
 class RefiningSolver(ChunkSolver, ABC):
-    """One whose items each refine the instrument."""
+    """One whose items each refine the instrument. A record holds what its unknowns store."""
+
+    @property
+    def _stored(self) -> Sequence[Stored]:
+        kind = experiment_for(self.A)
+        assert kind is not None
+        return kind.stored
+
+    @property
+    def _blank_instrument(self) -> dict[str, Any]:
+        return {name: value for it in self._stored for name, value in it.blank(self.A).items()}
+
+    def _read(self, refined: Operator | None) -> dict[str, Any]:
+        """The fields of a refined instrument, or blank ones."""
+        if refined is None:
+            return self._blank_instrument
+        return {name: value for it in self._stored for name, value in it.read(refined).items()}
+
+    def _restored(self, stated: Operator, record: Any) -> Any:
+        return functools.reduce(lambda A, it: it.restored(A, record), self._stored, stated)
 
     @abstractmethod
     def holding(self, record: Any) -> "RefiningSolver":

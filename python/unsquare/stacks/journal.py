@@ -3,7 +3,8 @@
 HDF5 and TIFF files do not survive a kill in the middle of a write, so each chunk is a file of its
 own that is renamed into place. ``run.json`` says whose chunks they are. A chunk ends with a CRC
 of its name and its bytes, except in a journal of version 1. Version 3 names the subcommand
-that wrote it, which in the earlier ones is ``reconstruct``.
+that wrote it, which in the earlier ones is ``reconstruct``. The items' reasons come last in a
+chunk, where a release that has none passes them over.
 """
 
 import fcntl
@@ -20,6 +21,8 @@ from typing import Any
 import numpy as np
 
 from unsquare._arrays import Array, DType
+from unsquare.data.reasons import Reason
+from unsquare.data.result import LATER_FIELDS
 from unsquare.files.npy import write_header
 from unsquare.files.stored import FileError, blaming
 from unsquare.output.kinds import RECONSTRUCTION, Kind
@@ -104,8 +107,10 @@ class Journal:
 
     def save(self, first: int, checksum: int, records: Array) -> None:
         path, file = self._path(first, checksum), io.BytesIO()
-        for name in records.dtype.names or ():
-            values = records[name].astype(str) if name == "message" else records[name]
+        for name in _stored_order(records.dtype):
+            values = records[name]
+            if values.dtype.hasobject:
+                values = np.array([text or "" for text in values], str)
             write_header(file, values.shape, values.dtype)
             file.write(np.ascontiguousarray(values).data)
         file.write(_seal(path, file.getbuffer()))
@@ -118,7 +123,13 @@ class Journal:
             file = io.BytesIO(data := path.read_bytes())
             sealed = data[-4:] == _seal(path, memoryview(data)[:-4])
             if sealed or self._version == 1:
-                fields = {name: np.lib.format.read_array(file) for name in dtype.names or ()}
+                fields: dict[str, Array] = {}
+                end = len(data) - 4 if sealed else len(data)
+                for name in _stored_order(dtype):
+                    if name in LATER_FIELDS and file.tell() == end:
+                        fields[name] = _unrecorded(name, fields["converged"])
+                    else:
+                        fields[name] = np.lib.format.read_array(file)
                 if sealed or not file.read():
                     return fields
             raise ValueError("its checksum is wrong")
@@ -132,6 +143,17 @@ class Journal:
     def _remove(self, pattern: str) -> None:
         for path in self.folder.glob(pattern):
             path.unlink()
+
+
+def _stored_order(dtype: DType) -> list[str]:
+    return sorted(dtype.names or (), key=lambda name: name in LATER_FIELDS)
+
+
+def _unrecorded(name: str, converged: Array) -> Array:
+    """The value of a field in a chunk of a release that did not have it."""
+    if name == "reason":
+        return np.where(converged, "", Reason.UNRECORDED.value)
+    return np.full(converged.shape, np.nan)
 
 
 def _seal(path: Path, data: memoryview) -> bytes:

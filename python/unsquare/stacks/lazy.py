@@ -70,6 +70,8 @@ def _reconstruct_lazily(A: OperatorLike, y: Any, settings: Settings) -> LazyResu
     batch = batch_shape(y, shape, "y", A.counted)
     # A picture's colours must lie in one chunk.
     colors = as_color_axis(settings.color_axis, batch)
+    if isinstance(A, Windowed):  # Each scan is solved apart.
+        colors = None
     chunks = tuple(-1 if axis == colors else y.chunks[axis] for axis in range(len(batch)))
     outer = [f"batch{axis}" for axis in range(len(batch))]
     names, blocks = [], []

@@ -10,7 +10,7 @@ import numpy as np
 
 from unsquare._options import as_flag, as_integer, require_choice, require_positive
 from unsquare.files.units import METRES, as_energy, as_length, unit_named
-from unsquare.solvers.scans.trials import Axes
+from unsquare.instruments.axes import Axes
 from unsquare.stacks.layout import flag
 
 FLIPS = {"rows": (-1, 1), "columns": (1, -1), "both": (-1, -1)}

@@ -32,7 +32,7 @@ class Round(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Search:
+class Rounds:
     pattern: Pattern
     values: Values
     """What the user has said of x."""

@@ -1,7 +1,8 @@
 """A lone pattern, from the user's units to the solver's and back."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,9 +17,12 @@ from unsquare.data.intensities import Block
 from unsquare.data.result import unsolved_fields
 from unsquare.operators import CodedDiffraction
 from unsquare.priors import Support
+from unsquare.solvers import spikes
+from unsquare.solvers.budget import ItemBudget
 from unsquare.solvers.call import Call
+from unsquare.solvers.driver import Fields, Search, has_converged, of_one_item
 from unsquare.solvers.lone import limits
-from unsquare.solvers.lone.judge import Case, judge
+from unsquare.solvers.lone.evidence import Case, evidence_of
 from unsquare.solvers.lone.pattern import Pattern
 from unsquare.solvers.lone.places import (
     middle,
@@ -29,24 +33,51 @@ from unsquare.solvers.lone.places import (
     to_spectrum,
 )
 from unsquare.solvers.lone.schedule import Values
-from unsquare.solvers.lone.search import Search
+from unsquare.solvers.lone.search import Rounds
 from unsquare.solvers.lone.starts import Runner
+from unsquare.solvers.verdict.judge import judge
 from unsquare.solvers.verdict.rings import ring_correlation, unmeasured_rings
 
 
-def solve_lone(call: Call) -> dict[str, Any]:
-    A, intensities = call.A, call.intensities
-    assert isinstance(A, CodedDiffraction)
-    require_memory(
-        (64 + 8 * min(call.threads, 8)) * A.shape[0] * A.real_dtype.itemsize, "the starts"
-    )
-    batch, allowed = call.batch(unsolved_fields((), 1) | unmeasured_rings()), _allowed(A, call)
-    given = None if call.x0 is None else batch.starts(call.x0)
-    with batch.showing(call.progress, "reconstruct"):
-        for block in intensities.blocks(1, Noiseless()):
-            x0 = None if given is None else given(block.items).reshape(A.signal_shape)
-            batch.record(block.items, **Item(call, A, block, allowed).solve(x0, batch))
-    return batch.finish(intensities.unusable) | {"field_of_view": None, "operator": A}
+class LoneSearch(Search[Block]):
+    """The search by reflections, for one pattern of a compact object."""
+
+    def __init__(self, call: Call) -> None:
+        A = call.A
+        assert isinstance(A, CodedDiffraction)
+        size = (64 + 8 * min(call.threads, 8)) * A.shape[0] * A.real_dtype.itemsize
+        require_memory(size, "the starts")
+        super().__init__(call, unsolved_fields((), 1) | unmeasured_rings())
+        self._A, self._allowed = A, _allowed(A, call)
+
+    def parts(self) -> Iterator[Block]:
+        return self.call.intensities.blocks(1, Noiseless())
+
+    def solve(self, part: Block, x0: Array | None) -> Fields:
+        A, call = self._A, self.call
+        start = None if x0 is None else x0.reshape(A.signal_shape)
+        most = call.asked_passes or limits.MOST_PASSES[len(A.pattern_shape)]
+        budget, whole = ItemBudget.of(1, most), Item(call, A, part, self._allowed)
+
+        def without(outliers: Array) -> Fields:
+            item = replace(whole, block=part.without(outliers.reshape(1, -1), Noiseless()))
+            fields = item.solve(start, self.batch, budget)
+            return fields | of_one_item(outliers=np.count_nonzero(outliers))
+
+        first = without(suspected := whole.spikes())
+        if not budget.allows(most / 4):
+            return first
+        budget.spend()
+        budget.show(budget.latest)
+        refuted = whole.refuted(first["x"][0], suspected)
+        if np.array_equal(refuted, suspected):
+            return first | of_one_item(passes=budget.passes[0])
+        second = without(refuted)
+        is_better = has_converged(second)[0] or not has_converged(first)[0]
+        return second if is_better else first | of_one_item(passes=budget.passes[0])
+
+    def shared(self) -> dict[str, Any]:
+        return {"field_of_view": None, "operator": self._A}
 
 
 def _allowed(A: CodedDiffraction, call: Call) -> Array | None:
@@ -71,8 +102,7 @@ class Item:
     block: Block
     allowed: Array | None
 
-    def solve(self, x0: Array | None, batch: Batch) -> dict[str, Any]:
-        """The fields of a `Result`."""
+    def solve(self, x0: Array | None, batch: Batch, budget: ItemBudget) -> Fields:
         call = self.call
         pattern, origin = self._centred()
 
@@ -83,35 +113,53 @@ class Item:
 
             batch.report(self.block.items, passes, estimate)
 
-        usual = limits.MOST_PASSES[pattern.y.ndim]
-        most = call.asked_passes or usual
-        runner = Runner(most, usual, call.threads, report if batch.watched else None)
+        budget.report = report if batch.watched else None
+        runner = Runner(budget, limits.MOST_PASSES[pattern.y.ndim], call.threads)
         rng, start = np.random.default_rng(call.plan.entropy), None
         if x0 is not None:
             x0 = _padded(self.A, x0).astype(self.A.dtype)
             start = _rolled(to_spectrum(x0), -origin)
             start *= math.sqrt(pattern.light / (power(start[pattern.valid]) or 1))
-        search = Search(pattern, self._values, runner, rng, call.plan.tol)
+        search = Rounds(pattern, self._values, runner, rng, call.plan.tol)
         fit = search.best(start)
         image, halves = search.image(fit), search.halves(fit)
-        passes = math.ceil(runner.spent)
-        converged, message = judge(
-            Case(fit, self._values, self._centre, self.A.centering_stated, passes, runner.is_short)
-        )
+        passes, stated = int(budget.passes[0]), (self.A.centering_stated, call.channel is not None)
+        case = Case(fit, self._values, self._centre, *stated, passes, runner.is_short)
         first, second = (half[np.newaxis] for half in halves)
         agreement, resolution = ring_correlation(first, second, float(fit.support.mean()))
-        return {
-            "x": self._in_user_units(self._shown(image, origin, x0)),
-            "converged": converged,
-            "error_estimate": fit.error if converged else 1.0,
-            "residual": math.sqrt(
-                power(pattern.misfit(np.abs(to_spectrum(image)))) / pattern.light
-            ),
-            "passes": passes,
-            "message": message,
-            "resolution": resolution,
-            "agreement": agreement,
-        }
+        return of_one_item(
+            x=self._in_user_units(self._shown(image, origin, x0))[0],
+            residual=math.sqrt(power(pattern.misfit(np.abs(to_spectrum(image)))) / pattern.light),
+            passes=passes,
+            verdict=judge(evidence_of(case)),
+            resolution=resolution,
+            agreement=agreement,
+        )
+
+    def spikes(self) -> Array:
+        """The pixels that are too sharp for a pattern that is oversampled."""
+        found = spikes.spikes_in_fringes(self._frame, self._as_stated.detector)
+        return found if self._can_spare(found) else np.zeros_like(found)
+
+    def refuted(self, x: Array, suspected: Array) -> Array:
+        """The pixels that x shows to be outliers. A suspect stays one unless x predicts it."""
+        y, detector = self._frame, self._as_stated.detector
+        scaled = (x / math.sqrt(self.block.mean[0])).astype(self.A.dtype)
+        model = self.A.amplitude_rows(scaled[np.newaxis], self.call.threads).reshape(y.shape)
+        found = spikes.refuted(
+            y[np.newaxis], model[np.newaxis], spikes.deviation_of(y, model, detector)
+        )[0]
+        found |= suspected & spikes.is_gross(y, model**2)
+        return found if self._can_spare(found) else suspected
+
+    def _can_spare(self, outliers: Array) -> bool:
+        return bool(outliers.mean() <= spikes.MOST and np.any(self._frame[~outliers] > 0))
+
+    @cached_property
+    def _frame(self) -> Array:
+        """The pattern as it was given, with NaN where it is not exact."""
+        pattern, zero = self._as_stated, np.array(self.A.pattern_shape) // 2 * self.A.centered
+        return _rolled(np.where(pattern.exact, pattern.y, np.nan), zero)
 
     @property
     def _values(self) -> Values:

@@ -1,19 +1,21 @@
 """Several starts side by side, and the passes that they spend."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from unsquare._arrays import Array, Shape
+from unsquare.solvers.budget import ItemBudget
 from unsquare.solvers.lone.pattern import Grid
 from unsquare.solvers.lone.places import middle, resized, to_image, to_spectrum
 from unsquare.solvers.lone.schedule import Leg
 
 _POINTS_IN_A_CALL = 2**29
 """For each start. About a second, after which an interrupt is seen."""
+_WATCHED_PASSES = 50
+"""Between two calls of a callback."""
 
 
 @dataclass
@@ -65,22 +67,20 @@ class Starts:
 class Runner:
     """Whatever takes a pass is here. One over part of the pattern counts as that part."""
 
-    most: float
+    budget: ItemBudget
     usual: float
-    """The most by default."""
+    """The most passes by default."""
     threads: int
-    report: Callable[[int, Array], None] | None
-    """Is given the passes, and the best start."""
-    spent: float = 0
 
     @property
     def left(self) -> float:
-        return self.most - self.spent
+        return float(self.budget.left[0])
 
     @property
     def is_short(self) -> bool:
         """Whether the passes have all but run out, and were fewer than usual."""
-        return self.most < self.usual and self.left < max(self.most / 2, 100)
+        most = float(self.budget.ceilings[0])
+        return most < self.usual and self.left < max(most / 2, 100)
 
     def run(self, starts: Starts, grid: Grid, legs: list[Leg]) -> None:
         """Or as many of the legs as the passes allow."""
@@ -88,10 +88,12 @@ class Runner:
         affordable = int(np.searchsorted(passes * cost, self.left, "right"))
         if not affordable:
             return
-        calls = passes[:affordable] * grid.allowed.size // _POINTS_IN_A_CALL
-        table = np.array(legs[:affordable], float)
-        for part in np.split(table, np.flatnonzero(np.diff(calls)) + 1):
-            starts.misfits = grid.engine.run(starts.iterates, starts.supports, part, self.threads)
-        self.spent += passes[affordable - 1] * cost
-        if self.report is not None:
-            self.report(math.ceil(self.spent), starts.iterates[starts.misfits.argmin()])
+        table, passes = np.array(legs[:affordable], float), passes[:affordable]
+        longest = _POINTS_IN_A_CALL / grid.allowed.size
+        if self.budget.report is not None:
+            longest = min(longest, _WATCHED_PASSES / cost)
+        for part in np.split(np.arange(affordable), np.flatnonzero(np.diff(passes // longest)) + 1):
+            arrays = starts.iterates, starts.supports, table[part]
+            starts.misfits = grid.engine.run(*arrays, self.threads)
+            self.budget.spend(sum(legs[leg].passes for leg in part) * cost)
+            self.budget.show(starts.iterates[starts.misfits.argmin()])

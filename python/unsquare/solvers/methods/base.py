@@ -69,7 +69,7 @@ def _report(problem: Problem, rows: Array, x: Array) -> None:
     assert problem.report is not None
     problem.report(
         problem.budget.rows[rows],
-        problem.budget.spent[rows],
+        problem.budget.passes[rows],
         lambda i: problem.in_user_units(rows[[i]], x[rows[[i]]]),
     )
 

@@ -3,13 +3,14 @@
 import math
 from collections import deque
 from collections.abc import Iterator
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from unsquare._arrays import Array
 from unsquare.backends import Backend
 from unsquare.operators.gram import Gram
+from unsquare.solvers.budget import Budget
 
 _MEMORY = 6
 _DIM = 30
@@ -23,7 +24,7 @@ class Objective(Protocol):
     @property
     def gram(self) -> Gram: ...
     @property
-    def budget(self) -> Any: ...
+    def budget(self) -> Budget: ...
     @property
     def delta(self) -> float: ...
     @property
@@ -71,7 +72,7 @@ def lbfgs(
         slope, move = 2 * dot(gradient, direction) / problem.count[0], whiten(direction)
         if abs(slope) < 2 * least_promise:
             return
-        for length in 0.3 ** np.arange(max(1, min(8, problem.budget.left[0]))):
+        for length in 0.3 ** np.arange(max(1, int(min(8, problem.budget.left[0])))):
             combine(trial, (1, x), (length, move))
             new_loss, new_raw = evaluate(trial)
             if new_loss < loss + min(0, 1e-4 * length * slope):

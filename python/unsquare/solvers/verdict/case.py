@@ -1,4 +1,4 @@
-"""All that is known of one item: what the search gathers, and the judge reads."""
+"""All that is known of one item: what the search gathers, and `assess` reads."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,6 +10,7 @@ from unsquare.channels.detector import Detector
 from unsquare.compare import relative_error
 from unsquare.solvers.problem import Problem
 from unsquare.solvers.verdict import limits
+from unsquare.solvers.verdict.evidence import Objection
 
 
 @dataclass(frozen=True)
@@ -120,21 +121,14 @@ class Case:
         return float(min(relative_error(form, b) for form in forms)) if b.any() else 2**0.5
 
 
-@dataclass(frozen=True)
-class Reason:
-    """Why an estimate cannot be believed."""
-
-    words: str
-    bounded: bool = False  # It does not put the estimate of the error in doubt.
-    final: bool = False  # No further attempt can remove it.
-
-
 @dataclass
-class Verdict:
+class Assessment:
+    """How a case stands, which tells the search whether to go on."""
+
     best: Candidate  # The fit that the evidence is about.
     shown: Candidate  # What the user gets: that, or one that it bears out.
     error: float
     excess: float = 0  # The share of the misfit's variance that is no noise.
     systematic: float = 0  # The part of the error that comes of that.
     rival: Candidate | None = None  # One that fits as well, far beyond the error.
-    reason: Reason | None = None  # None if it has converged.
+    objection: Objection | None = None  # The first that holds.

@@ -1,111 +1,93 @@
-"""The one place that decides whether an estimate can be believed. It takes no pass."""
+"""The one place that decides whether an estimate can be believed, and says so. It takes no pass."""
 
 import math
+from collections.abc import Iterator
+from dataclasses import dataclass
 
-import numpy as np
+from unsquare.data.reasons import Reason
+from unsquare.solvers.verdict import limits
+from unsquare.solvers.verdict.evidence import Evidence, Objection
 
-from unsquare.solvers.verdict import limits, standing
-from unsquare.solvers.verdict.case import Candidate, Case, Spread, Verdict
-from unsquare.solvers.verdict.error import widening
-from unsquare.solvers.verdict.objections import OBJECTIONS
-
-
-def judge(case: Case) -> Verdict:
-    best = standing.best_of(case)
-    verdict = Verdict(best, best, best.error)
-    if not best.exact and (best.spread is None or best.informed):
-        _by_theory(case, verdict)
-    if best.spread is not None:
-        _by_measurement(case, verdict, best.spread)
-    for rival in standing.rivals(case, best) if len(case.candidates) > 1 else ():
-        distance = case.distance(rival.x, best.x)
-        if distance > (2 if rival.resemblance else 3) * verdict.error + limits.SAME:
-            verdict.rival = rival
-        elif distance > limits.APART * verdict.error:
-            verdict.error = distance
-    if case.problem.plan.method != "auto" and verdict.shown is not (own := case.candidates[0]):
-        verdict.error = math.hypot(verdict.error, case.distance(own.x, verdict.shown.x))
-        verdict.shown = own
-
-    verdict.reason = next(filter(None, (objects(case, verdict) for objects in OBJECTIONS)), None)
-    # An estimate assumes a true fit, unless it is that of message passing with a model that holds.
-    if verdict.reason and not (verdict.reason.bounded and standing.is_modelled(case, best)):
-        verdict.error = float(np.fmax(verdict.error, 1))
-    if case.denoised is not None:
-        _prefer_denoised(case, verdict, case.denoised)
-    if case.taken_as_real:  # A small imaginary part would show only to second order.
-        verdict.error = max(verdict.error, math.sqrt(best.residual))
-    verdict.error = min(verdict.error, 2**0.5)
-    return verdict
+UNRELATED = math.sqrt(2)
+"""The relative error of an estimate that has nothing in common with the truth."""
+COMPLEX = Objection(
+    Reason.NOT_REAL,
+    "x seems to be complex, since an imaginary part would fit better. Drop real=True.",
+    final=True,
+)
 
 
-def _by_theory(case: Case, verdict: Verdict) -> None:
-    best, checks = verdict.best, max(verdict.best.spare, 1)
-    # Learned noise, or the theory of a small problem, is only as certain as the checks are many.
-    if not standing.follows_theory(case, best):
-        verdict.error *= max(math.sqrt(1 + 8 / checks), widening(best.fitted, checks))
-    elif case.problem.A.shape[1] < limits.LARGE:
-        verdict.error *= math.sqrt(1 + 8 / max(checks, 2))
-    variance, share = standing.unexplained(case, best)
-    if share and case.detector.known:
-        _add_systematic(verdict, share, math.sqrt(variance / share))
-    else:
-        verdict.error = max(verdict.error, limits.UNVOUCHED * math.sqrt(variance))
-    # A posterior mean lacks the power of its error; any other bias adds to that error.
-    bias = max(best.bias - min(verdict.error, 0.7) ** 2 / 2, 0)
-    verdict.error = math.hypot(verdict.error, bias)
+@dataclass(frozen=True)
+class Verdict:
+    """The judgement of one item."""
+
+    evidence: Evidence
+    objection: Objection | None
+    """The one that its user is told, or None if it has converged."""
+    error: float
+
+    @property
+    def converged(self) -> bool:
+        return self.objection is None
+
+    @property
+    def reason(self) -> str | None:
+        return None if self.objection is None else self.objection.reason.value
+
+    @property
+    def contrast_error(self) -> float:
+        return self.error / self.evidence.contrast if self.evidence.contrast > 0 else math.inf
+
+    def message(self, passes: int, outliers: int) -> str:
+        """The result's message. Those counts are known only once the item is done with."""
+        evidence = self.evidence
+        if self.objection is None:
+            lines = [f"Converged in {passes} passes, to an estimated error of {self.error:.2g}."]
+        else:
+            lines = [f"Not recovered: {self.objection.words}"]
+        if self.objection is None or self.objection.reason == Reason.NO_BETTER_THAN_BLANK:
+            lines += evidence.findings
+        return " ".join([*lines, *self._omissions(outliers), *evidence.notes])
+
+    def _omissions(self, outliers: int) -> Iterator[str]:
+        tally = self.evidence.tally
+        if outliers:
+            which = "measurement was" if outliers == 1 else "measurements were"
+            yield f"{outliers} {which} left out as hot or dead pixels, cosmic rays or glare."
+        if (invalid := tally.missing - outliers) > 0:
+            yield f"{invalid} of {tally.total} measurements were left out as not valid."
+        if not self.converged and invalid > 0.75 * tally.total:
+            yield "A detector's mask is the opposite of valid; the command has --bad-pixels."
+        if tally.saturated:
+            yield f"{tally.saturated} measurements are saturated, and were used as lower bounds."
 
 
-def _by_measurement(case: Case, verdict: Verdict, spread: Spread) -> None:
-    best, measured = verdict.best, spread.error
-    if best.exact or best.informed or measured == math.inf:
-        verdict.error = measured if best.exact else max(verdict.error, measured)
-        return
-    verdict.error, last = measured, case.candidates[-1]
-    # If message passing has done better, it differs from least squares by a part of the latter's
-    # error, and fits no worse than the truth would.
-    if last.informed and last.settled and _fits_as_truth(case, last, best):
-        distance, own = case.distance(last.x, best.x), last.error * max(measured / best.error, 1)
-        if distance < measured:
-            least = math.sqrt(measured**2 - distance**2) / limits.WEAK
-            verdict.shown, verdict.error = last, min(max(own, least), measured)
-    second_order = _second_order(case, verdict.shown, measured)
-    # Among shallow minima a refit stays in its own, and only another start shows how far they lie.
-    repeat = min(standing.agreements(case, best), default=0) / limits.APART
-    verdict.error = max(verdict.error * spread.widening, second_order, repeat)
-    # Noise averages over all the intensities that each unknown has. Nothing else need.
-    unaveraged = measured * math.sqrt(1 + max(best.spare, 0) / best.fitted)
-    _add_systematic(verdict, best.systematic, unaveraged)
+def judge(evidence: Evidence) -> Verdict:
+    """Converged if there is no objection. A refused estimate's error is one or more."""
+    objection, error = next(_objections(evidence), None), evidence.error
+    if math.isnan(error) or (objection is not None and not objection.bounded and error < 1):
+        error = 1
+    return Verdict(evidence, objection, min(error, UNRELATED))
 
 
-def _prefer_denoised(case: Case, verdict: Verdict, c: Candidate) -> None:
-    """Unless it has moved by more than the error, or fits worse than the truth would."""
-    moved = case.distance(c.x, verdict.best.x)
-    if moved < verdict.error and _fits_as_truth(case, c, verdict.best):
-        # What was taken away is error, as far as the denoiser's own account bears that out.
-        gained = min(moved**2, max(min(verdict.best.error, verdict.error) ** 2 - c.error**2, 0))
-        verdict.shown, verdict.error = c, math.sqrt(verdict.error**2 - gained / limits.WEAK**2)
-
-
-def _fits_as_truth(case: Case, c: Candidate, best: Candidate) -> bool:
-    return c.residual < limits.NEAR * math.sqrt(best.variance / case.problem.parts)
-
-
-def _second_order(case: Case, shown: Candidate, error: float) -> float:
-    """Near a pair of equal points, or a real x under a real A, a change shows only to second order.
-
-    A fit then strays by the root of the noise, and seems firmly measured where it ends.
-    """
-    x, reach, distance = case.seen(shown.x), math.sqrt(error), float(np.inf)
-    if shown.points < limits.PAIR and len(x) > 1:
-        second, first = np.sort(np.abs(x))[-2:].tolist()
-        distance = (first - second) / (first + second)
-    if case.problem.has_conjugates:
-        distance = min(distance, math.sqrt(max(1 - float(abs(x @ x) / np.vdot(x, x).real), 0) / 2))
-    return max(distance, reach / 2) if distance < reach else 0
-
-
-def _add_systematic(verdict: Verdict, share: float, unaveraged: float) -> None:
-    """``share`` of the misfit is no noise. If none were, the error would be ``unaveraged``."""
-    verdict.excess, verdict.systematic = share, max(unaveraged, verdict.error) * math.sqrt(share)
-    verdict.error = math.hypot(verdict.error * math.sqrt(1 - share), verdict.systematic)
+def _objections(evidence: Evidence) -> Iterator[Objection]:
+    """The most telling first. That the error is large says least of its cause."""
+    if evidence.is_complex:
+        yield COMPLEX
+    yield from (own for own in evidence.objections if own.reason != Reason.TOO_UNCERTAIN)
+    if evidence.noise_is_stated and evidence.systematic > limits.BEYOND_STATED:
+        yield Objection(
+            Reason.WRONG_MODEL,
+            f"{evidence.systematic:.0%} of the misfit is beyond the stated noise. State the true "
+            "noise, or leave it out so that the error allows for the misfit.",
+        )
+    yield from evidence.objections
+    # Exact data of a clear sample give a blank, and rightly.
+    if evidence.error >= max(evidence.contrast, limits.EXACT_ERROR):
+        yield Objection(
+            Reason.NO_BETTER_THAN_BLANK,
+            f"x is no better than a blank image. Its contrast is {evidence.contrast:.2g} of its "
+            f"norm, and its estimated error {evidence.error:.2g}. More light lowers the part of "
+            "that which is noise.",
+            bounded=True,
+        )

@@ -69,6 +69,8 @@ NOISE_MARGIN = 1.3
 """`Detector.amplitude_variance` is good to a fifth, and a fit's share of the noise to a tenth."""
 WRONG_MODEL = 0.3
 """The share of the misfit's variance, beyond the noise, that the message speaks of."""
+BEYOND_STATED = 0.75
+"""The same share, at which the misfit is twice the noise that was stated."""
 UNVOUCHED = 0.7
 """Of the error that a misfit would cause if it were no noise, the least that is reported when
 nothing tells the noise's level. Twice that covers it."""
@@ -117,6 +119,8 @@ RIVAL_SCATTER = 3
 
 # How large an error may be
 
+EXACT_ERROR = 1e-3
+"""The most that the default tol leaves in x, if the data are exact."""
 MODELLED_ERROR = math.sqrt(0.5)
 """Where message passing explains the data: x holds more of the signal than of anything else."""
 FITTED_ERROR = 0.5

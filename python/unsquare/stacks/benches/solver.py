@@ -1,6 +1,5 @@
 """Solves a chunk of a bench's items, whose records hold the refined instrument too."""
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,8 +9,8 @@ import numpy as np
 from unsquare._arrays import Array, DType
 from unsquare.data.result import Result, unsolved_fields
 from unsquare.operators import CodedDiffraction, NearField
-from unsquare.solvers.benches.response import TERMS, responding
 from unsquare.stacks.chunks import RefiningSolver
+from unsquare.unknowns.modulator import responding
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,33 +23,16 @@ class BenchChunkSolver(RefiningSolver):
 
     @property
     def _unsolved(self) -> dict[str, Any]:
-        count = self.A.pattern_count
-        fields = unsolved_fields(["background", "exposure"], count)
-        fields["response"] = np.full(TERMS + 1, math.nan, complex)
-        if not isinstance(self.A, NearField):
-            return fields
-        return fields | {
-            "distances": np.full(count, math.nan),
-            "shifts": np.full((count, 2), math.nan),
-        }
+        fields = unsolved_fields(["background", "exposure"], self.A.pattern_count)
+        return fields | self._blank_instrument
 
     def _fields(self, result: Result) -> dict[str, Any]:
-        operators = (
-            result.operator if isinstance(result.operator, np.ndarray) else [result.operator]
-        )
-        fields = super()._fields(result)
-        for name in fields.keys() & {"response", "distances", "shifts"}:
-            values = [getattr(one, name, None) for one in operators]
-            fields[name] = [self._unsolved[name] if value is None else value for value in values]
-        return fields
+        is_batch = isinstance(result.operator, np.ndarray)
+        each = [self._read(one) for one in (result.operator if is_batch else [result.operator])]
+        return super()._fields(result) | {name: [one[name] for one in each] for name in each[0]}
 
-    def operator(self, record: Any) -> NearField | CodedDiffraction:
-        A = self.stated or self.A
-        if not np.isnan(record["response"]).any():
-            A = responding(A, record["response"])
-        if not isinstance(A, NearField) or np.isnan(record["distances"]).any():
-            return A
-        return A.placed(record["distances"], record["shifts"])
+    def operator(self, record: Any) -> Any:
+        return self._restored(self.stated or self.A, record)
 
     def holding(self, record: Any) -> "BenchChunkSolver":
         """Each item still has its own exposures and background."""

@@ -1,6 +1,5 @@
 """Solves a chunk of scans, whose records hold the refined instrument too."""
 
-import math
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,11 +9,11 @@ import numpy as np
 
 from unsquare._arrays import Array, DType
 from unsquare.data.frames import Frames
+from unsquare.instruments.guess import guess_probe
 from unsquare.operators import Ptychography
 from unsquare.operators.windows import Windowed
-from unsquare.solvers.scans.limits import MOST_MODES
-from unsquare.solvers.scans.scan import innermost
-from unsquare.solvers.scans.solve import guess_probe, scan_fields
+from unsquare.optics.windows import innermost
+from unsquare.solvers.fit.solve import fitted_fields
 from unsquare.stacks.chunks import RefiningSolver, item_shapes
 from unsquare.stacks.settings import Settings
 
@@ -35,18 +34,11 @@ class ScanChunkSolver(RefiningSolver):
 
     @property
     def _unsolved(self) -> dict[str, Any]:
-        A, fields = self.A, scan_fields(self.A)
+        A, fields = self.A, fitted_fields(self.A, has_rings=True)
         del fields["operator"]
-        pairs = np.full((A.pattern_count, 2), math.nan)
-        if not isinstance(A, Ptychography):
-            return fields | {"pupil": np.zeros(A.pattern_shape, A.dtype), "sines": pairs}
-        return fields | {
-            "probe": np.zeros((max(MOST_MODES, len(A.modes)), *A.pattern_shape), A.dtype),
-            "modes": 0,
-            "positions": pairs,
-            "origin": pairs[0],
-            OWN_VIEW: np.zeros(A.signal_shape, bool),
-        }
+        # Only a probe's scan has a field of view.
+        view = {OWN_VIEW: np.zeros(A.signal_shape, bool)} if isinstance(A, Ptychography) else {}
+        return fields | self._blank_instrument | view
 
     def solve(self, y: Array, **own: Any) -> Array:
         """``own`` may also hold each scan's ``positions``."""
@@ -66,16 +58,8 @@ class ScanChunkSolver(RefiningSolver):
 
     def operator(self, record: Any) -> Windowed | None:
         """The instrument of one item's record, if that was solved."""
-        if not isinstance(self.A, Ptychography):
-            pupil = record["pupil"]
-            return self.A.replace(pupil=pupil, sines=record["sines"]) if pupil.any() else None
-        if not (modes := int(record["modes"])):
-            return None
-        probe = (
-            record["probe"][0] if modes == 1 and self.A.probe.ndim == 2 else record["probe"][:modes]
-        )
-        places = {name: record[name] for name in ("positions", "origin")}
-        return self.A.replace(probe=probe, shape=self.A.signal_shape, **places)
+        refined = self._restored(self.A, record)
+        return None if refined is self.A else refined
 
     def holding(self, record: Any) -> "ScanChunkSolver":
         """The solver that keeps the probe or pupil of that record."""
@@ -122,18 +106,10 @@ class ScanChunkSolver(RefiningSolver):
             return {"message": "Not solved: y has no light, or no valid and finite value."}
         fields = {name: found[name] for name in self.dtype.names or () if name in found}
         fields = {name: value for name, value in fields.items() if value is not None}
-        refined, view = found["operator"], found["field_of_view"]
-        if not isinstance(refined, Ptychography):
-            return fields | {"pupil": refined.pupil, "sines": refined.sines}
-        probe = self._unsolved["probe"]
-        probe[: len(refined.modes)] = refined.modes
-        return fields | {
-            "probe": probe,
-            "modes": len(refined.modes),
-            "positions": refined.positions,
-            "origin": refined.origin,
-            OWN_VIEW: True if view is None else view,
-        }
+        fields["reason"] = found["reason"]
+        if (view := found["field_of_view"]) is not None:
+            fields[OWN_VIEW] = view
+        return fields | self._read(found["operator"])
 
     def _guess(self, A: Ptychography, y: Array, settings: Settings) -> Array:
         positions, valid = A.positions, settings.valid

@@ -1,0 +1,1 @@
+"""The joint fit of an object and the instrument that has measured it."""

@@ -1,1 +1,0 @@
-"""Fitting a scan: the object together with whatever is not known of the instrument."""
