@@ -161,6 +161,9 @@ def test_the_command_says_how_to_enlarge_the_grid(capsys):
     y, x = counted(middle(np.abs(fields(wide, DISTANCES / 4)) ** 2, SHAPE), wide)
     np.save("y.npy", y)
     line = f"reconstruct y.npy --distance 525um 850um 1.3mm 1.975mm {LIGHT} -o out.h5 --force"
+    assert run(line) == 0
+    assert us.relative_error(read("x"), middle(x, SHAPE)) < 0.05
+    line += " --refine none"
     assert run(line) == 3
     margin = capsys.readouterr().out.partition("run again with ")[2].partition(".")[0]
     assert run(f"{line} {margin}") == 0

@@ -164,7 +164,7 @@ def test_a_sample_that_does_not_repeat_needs_a_larger_grid():
     wide = sample((256, 256))
     y, x = counted(middle(np.abs(fields(wide, DISTANCES / 4)) ** 2, SHAPE), wide)
     with pytest.warns(us.ConvergenceWarning, match="enlarge the grid"):
-        us.reconstruct(us.NearField(SHAPE, space(DISTANCES / 4)), y)
+        us.reconstruct(us.NearField(SHAPE, space(DISTANCES / 4)), y, refine=())
     result = us.reconstruct(us.NearField((144, 160), space(DISTANCES / 4), pattern_shape=SHAPE), y)
     assert result.field_of_view.sum() == y[0].size
     assert "enlarge" not in result.message

@@ -127,7 +127,7 @@ def test_each_slope_is_that_of_the_loss(masked, binning):
         "x": 2 * of_x.reshape(shape),
         "table": sums[:, :4] / np.c_[np.ones((3, 3)), table[:, 3]],
         "background": sums[:, 8].sum(),
-        "response": 2 * sums[:, 9:].sum(axis=0).view(complex),
+        "response": 2 * sums[:, 11:].sum(axis=0).view(complex),
     }
     for name, slope in slopes.items():
         step = 1e-5 * (

@@ -97,8 +97,9 @@ def test_every_gradient_is_the_slope_of_the_loss(make, exact, poisson, monkeypat
     y = us.measure(A, x)
     scan, fit = scan_and_fit(A, y, saturation=np.quantile(y, 0.9))
     monkeypatch.setattr(type(scan), "shifts_exactly", lambda *_: exact)
-    monkeypatch.setattr(type(scan), "is_noisy", lambda *_: poisson)
-    fit = replace(fit, noise=0.1, smoothness=1).with_values({"background": 0.1})
+    monkeypatch.setattr(type(scan), "counts_photons", lambda *_: poisson)
+    flaws = {"background": 0.1, "blur": np.array([0.1, 0.02, 0]), "nonlinearity": np.array([0.1])}
+    fit = replace(fit, noise=0.1, smoothness=1).with_values(flaws)
     objective = Objective(scan, fit.freeing(*(unknown.name for unknown in scan.unknowns)))
     assert len(objective.charts) >= 5
     at = 0.01 * rng.standard_normal((1, objective.size))

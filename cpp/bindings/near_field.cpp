@@ -1,6 +1,7 @@
 #include "unsquare/benches/near_field.hpp"
 
 #include "bindings/arrays.hpp"
+#include "bindings/flaws.hpp"
 #include "bindings/gil.hpp"
 #include "bindings/topics.hpp"
 #include "unsquare/rules/record.hpp"
@@ -89,11 +90,17 @@ void propagate(const NearField<T>& self, const py::array& x, const py::array& z,
 
 template <class T>
 Arrangement<T> arrangement_for(const NearField<T>& self, const Array<double>& table,
-                               const Response<T>& response, T background) {
+                               const Response<T>& response, T background, const Optional<T>& flaws,
+                               const Optional<T>& of_flaws,
+                               const Optional<std::complex<double>>& warps) {
   Arrangement<T> arrangement = arrangement_of<T>(table);
   require(arrangement.frames.size() == self.arrangement().frames.size(), "a row for each frame");
   arrangement.response = response;
   arrangement.background = background;
+  require(!flaws || self.grid()->camera.has_value(), "flaws only in the near field");
+  require(!warps || (flaws && warps->size() == table.shape(0)), "flaws, and a warp for each frame");
+  arrangement.flaws = flaws_of(flaws, of_flaws, self.grid()->points);
+  arrangement.warps = warps ? warps->data() : nullptr;
   return arrangement;
 }
 
@@ -102,7 +109,9 @@ template <class T>
 py::tuple loss_and_gradients(const NearField<T>& self, const BoundRule<T>& rule, const py::array& x,
                              const std::optional<py::array>& out, const Array<double>& table,
                              const Response<T>& response, T background, bool slopes,
-                             const std::optional<py::array>& waves, size_t threads) {
+                             const std::optional<py::array>& waves, size_t threads,
+                             const Optional<T>& flaws, const Optional<T>& of_flaws,
+                             const Optional<std::complex<double>>& warps) {
   const Rows<T> input(x, self.signal_size());
   input.expect(1, false);
   typename NearField<T>::Trip trip{.input = input.data(),
@@ -118,7 +127,8 @@ py::tuple loss_and_gradients(const NearField<T>& self, const BoundRule<T>& rule,
     Rows<T> rows(*waves, self.signal_size());
     trip.waves = {rows.mutable_data(), rows.count() * rows.length()};
   }
-  const Arrangement<T> arrangement = arrangement_for(self, table, response, background);
+  const Arrangement<T> arrangement =
+      arrangement_for(self, table, response, background, flaws, of_flaws, warps);
   const auto totals = [&] {
     const WithoutGil released;
     return self.travel(trip, arrangement);
@@ -129,12 +139,14 @@ py::tuple loss_and_gradients(const NearField<T>& self, const BoundRule<T>& rule,
 // The root of the model's light on each pixel, packed.
 template <class T>
 py::array amplitudes(const NearField<T>& self, const py::array& x, const Array<double>& table,
-                     const Response<T>& response, T background, size_t threads) {
+                     const Response<T>& response, T background, size_t threads,
+                     const Optional<T>& flaws, const Optional<std::complex<double>>& warps) {
   const Rows<T> input(x, self.signal_size());
   input.expect(1, input.real());
   auto packed = Rows<T>::allocate(1, self.packed_size(), true);
   const Record<T> record({packed.mutable_data(), 0});
-  const Arrangement<T> arrangement = arrangement_for(self, table, response, background);
+  const Arrangement<T> arrangement =
+      arrangement_for<T>(self, table, response, background, flaws, std::nullopt, warps);
   {
     const WithoutGil released;
     self.travel({.input = input.data(), .real = input.real(), .threads = threads, .rule = &record},
@@ -155,9 +167,10 @@ void bind_near_field_in(py::module_& module) {
       .def("forward", propagate<T, false>, "x"_a, "z"_a, "threads"_a)
       .def("backward", propagate<T, true>, "x"_a, "z"_a, "threads"_a)
       .def("gradient", loss_and_gradients<T>, "rule"_a, "x"_a, "out"_a, "table"_a, "response"_a,
-           "background"_a, "slopes"_a, "waves"_a, "threads"_a)
-      .def("amplitudes", amplitudes<T>, "x"_a, "table"_a, "response"_a, "background"_a,
-           "threads"_a);
+           "background"_a, "slopes"_a, "waves"_a, "threads"_a, exact("flaws") = py::none(),
+           exact("of_flaws") = py::none(), exact("warps") = py::none())
+      .def("amplitudes", amplitudes<T>, "x"_a, "table"_a, "response"_a, "background"_a, "threads"_a,
+           exact("flaws") = py::none(), exact("warps") = py::none());
   module.def("near_field", near_field<T>, "grid"_a, "table"_a, exact("masks"), exact("shown"),
              "threads"_a);
 }

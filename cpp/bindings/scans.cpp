@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "bindings/arrays.hpp"
+#include "bindings/flaws.hpp"
 #include "bindings/gil.hpp"
 #include "bindings/topics.hpp"
 #include "unsquare/scans/overlaps.hpp"
@@ -55,7 +56,8 @@ template <class T>
 BoundRecording<T> recording(const py::array& values, const std::optional<Array<bool>>& valid,
                             const Array<int64_t>& dropped, const Array<T>& dark,
                             const std::optional<Array<T>>& own_dark, std::array<T, 2> levels,
-                            T scale, T background, std::array<T, 2> loss) {
+                            T scale, T background, std::array<T, 2> loss, const Optional<T>& flaws,
+                            const Optional<T>& of_flaws) {
   Recording<T> data{.values = {},
                     .valid = valid ? valid->data() : nullptr,
                     .dropped = {dropped.data(), static_cast<size_t>(dropped.size())},
@@ -66,7 +68,8 @@ BoundRecording<T> recording(const py::array& values, const std::optional<Array<b
                     .scale = scale,
                     .background = background,
                     .floor = loss[0],
-                    .lift = loss[1]};
+                    .lift = loss[1],
+                    .flaws = flaws_of(flaws, of_flaws, dark.size())};
   const bool known = [&]<class... Value>(std::variant<const Value*...>& pointer) {
     return (... || (py::isinstance<Array<Value>>(values) &&
                     (pointer = static_cast<const Value*>(values.data()), true)));
@@ -76,8 +79,25 @@ BoundRecording<T> recording(const py::array& values, const std::optional<Array<b
               (!own_dark || own_dark->size() == values.size()),
           "contiguous frames of a known type, and one dark frame");
   require(std::ranges::is_sorted(data.dropped), "the dropped values in order");
-  return {data, py::make_tuple(values, valid, dropped, dark, own_dark),
+  return {data, py::make_tuple(values, valid, dropped, dark, own_dark, flaws, of_flaws),
           static_cast<size_t>(values.shape(0)), static_cast<size_t>(dark.size())};
+}
+
+// Replaces each frame's light by what a camera with those flaws makes of it.
+template <class T>
+void sense(Array<T> light, const Array<T>& flaws) {
+  require(light.ndim() == 3 && light.size() > 0, "some frames");
+  const auto rows = static_cast<size_t>(light.shape(1));
+  const size_t points = rows * light.shape(2);
+  const T* values = flaws_of<T>(flaws, std::nullopt, points).values;
+  const std::span all(light.mutable_data(), light.size());
+  const Sensor<T> sensor(rows, light.shape(2));
+  const WithoutGil released;
+  for (size_t first = 0; first < all.size(); first += points) {
+    std::copy_n(&all[first], points, sensor.light());
+    sensor.expose(values, {0, rows});
+    std::copy_n(sensor.model(), points, &all[first]);
+  }
 }
 
 // A row of `placings` has a window's corner and its weight.
@@ -201,7 +221,8 @@ void bind_scans_in(py::module_& module) {
   precision_class<T, BoundRecording<T>>(module, "Recording");
   module.def("recording", recording<T>, py::arg("values"), exact("valid"), exact("dropped"),
              exact("dark"), exact("own_dark"), py::arg("levels"), py::arg("scale"),
-             py::arg("background"), py::arg("loss"));
+             py::arg("background"), py::arg("loss"), exact("flaws"), exact("of_flaws"));
+  module.def("sense", sense<T>, exact("light"), exact("flaws"));
   module.def("scatter", scatter<T>, exact("placings"), exact("window"), exact("out"), threads);
   module.def("gather", gather<T>, exact("placings"), exact("canvas"), exact("out"), threads);
   module.def("weigh", weigh<T>, exact("placings"), exact("canvas"), exact("window"), threads);

@@ -125,7 +125,10 @@ def recording(
     scale: float,
     background: float,
     loss: tuple[float, float],
+    flaws: Array | None,
+    of_flaws: Array | None,
 ) -> Recording: ...
+def sense(light: Array, flaws: Array) -> None: ...
 def scatter(placings: Array, window: Array, out: Array, threads: int) -> None: ...
 def gather(placings: Array, canvas: Array, out: Array, threads: int) -> None: ...
 def weigh(placings: Array, canvas: Array, window: Array, threads: int) -> Array: ...
@@ -188,9 +191,19 @@ class NearField(Operator):
         slopes: bool,
         waves: Array | None,
         threads: int,
+        flaws: Array | None = None,
+        of_flaws: Array | None = None,
+        warps: Array | None = None,
     ) -> tuple[Any, ...]: ...
     def amplitudes(
-        self, x: Array, table: Array, response: Any, background: float, threads: int
+        self,
+        x: Array,
+        table: Array,
+        response: Any,
+        background: float,
+        threads: int,
+        flaws: Array | None = None,
+        warps: Array | None = None,
     ) -> Array: ...
 
 def near_field(

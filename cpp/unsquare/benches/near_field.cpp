@@ -30,9 +30,15 @@ class NearField<T>::Share {
     claim(room_->total, either);
     claim(room_->plane, layout_.plane_size());
     claim(room_->leaving, masked() && trip.slopes ? layout_.plane_size() : 0);
-    claim(room_->wave, bins ? image : 0);
+    claim(room_->wave, bins || flawed() ? image : 0);
     claim(room_->light, bins ? grid_.points : 0);
     claim(room_->strips, trip.threads * scratch_size());
+    if (flawed() && !room_->sensor) {
+      room_->sensor = std::make_unique<Sensor<T>>(camera().rows(), camera().columns());
+    }
+    if (warped() && !room_->warp) {
+      room_->warp = std::make_unique<Warp<T>>(camera().rows(), camera().columns());
+    }
   }
   Share(const Share&) = delete;
   Share& operator=(const Share&) = delete;
@@ -65,13 +71,18 @@ class NearField<T>::Share {
         if (room_->transfers.size() <= kept) room_->transfers.emplace_back();
         use(room_->transfers[kept]);
         if (trip_.input != nullptr) propagate<false>();
-        grid_.camera->bins() && trip_.rule != nullptr ? detect_binned() : detect();
+        (camera().bins() || flawed()) && trip_.rule != nullptr ? detect_light() : detect();
         if (trip_.output != nullptr) propagate<true>();
       } else {
         detect_far();
       }
       if (masked() && trip_.output != nullptr) demodulate();
     }
+  }
+
+  // Adds the derivatives by the camera's flaws.
+  void report() const {
+    if (flawed()) room_->sensor->report(arrangement_.flaws.slopes);
   }
 
   // Adds the totals of all the shares, of which this is the first, and writes the output.
@@ -108,6 +119,10 @@ class NearField<T>::Share {
   }
 
   bool masked() const { return owner_.modulator_.has_value(); }
+  bool flawed() const { return arrangement_.flaws.values != nullptr; }
+  bool warped() const { return flawed() && arrangement_.warps != nullptr; }
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): only the ways with a camera come here.
+  const Camera<T>& camera() const { return *grid_.camera; }
   const Arrangement<T>::Frame& frame() const { return arrangement_.frames[frame_]; }
   size_t line() const { return std::max(sizes_.signal_length, owner_.length()); }
   size_t scratch_size() const { return sizes_.work + 3 * line(); }
@@ -249,31 +264,81 @@ class NearField<T>::Share {
     });
   }
 
-  // A pixel's points may lie in several strips, so the light goes by way of the user's order.
-  void detect_binned() const {
-    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): only a camera bins.
-    const Camera<T>& camera = *grid_.camera;
+  // A pixel's light may come from several strips, so it goes by way of the user's order.
+  void detect_light() const {
     const size_t length = sizes_.signal_length;
-    T* const points = room_->light.data();
+    Sensor<T>* const sensor = flawed() ? room_->sensor.get() : nullptr;
+    T* const light = flawed() ? sensor->light() : room_->light.data();
+    T* const slope = flawed() ? sensor->slope() : light;
     each(sizes_.signal_strips, threads_, [&](size_t strip, const Scratch& s) {
       Pack<T>* const wave = &room_->wave[strip * length];
-      layout_.collect(strip, room_->plane.data(), camera.window(strip), s.work, false, wave);
+      // Flaws bring in light from beyond the camera's edge.
+      const Codes<T> window = flawed() ? Codes<T>::clear() : camera().window(strip);
+      layout_.collect(strip, room_->plane.data(), window, s.work, false, wave);
       for (size_t i = 0; i < length; ++i) s.wave[i] = {wave[i].norm(), Vec<T>{}};
-      layout_.write(strip, s.wave, 1, false, points, true);
+      layout_.write(strip, s.wave, 1, false, light, true);
     });
-    each(camera.pieces(), threads_, [&](size_t row, const Scratch& s) {
-      camera.bin(row, points, reinterpret_cast<T*>(s.spare));
-      sums(row)[kByStrayLight] +=
-          respond_to_light(reinterpret_cast<Vec<T>*>(s.spare), camera.length(),
-                           arrangement_.background, s.fields, rule_at(row));
-      camera.unbin(row, reinterpret_cast<T*>(s.spare), points);
-    });
+    if (flawed()) expose(*sensor);
+    T* const model = flawed() ? sensor->model() : light;
+    camera().bins() ? respond_binned(model, slope) : respond(model, slope);
     if (trip_.output == nullptr) return;
+    if (flawed()) retrace(*sensor);
     each(sizes_.signal_strips, threads_, [&](size_t strip, const Scratch& s) {
-      layout_.read(strip, points, true, 1, s.spare);
+      layout_.read(strip, slope, true, 1, s.spare);
       layout_.spread(strip, &room_->wave[strip * length], {s.spare, nullptr}, s.work,
                      room_->plane.data());
     });
+  }
+
+  // From the model's light at each point of the grid to the loss's derivative by it.
+  void respond(const T* model, T* slope) const {
+    const size_t length = sizes_.signal_length;
+    each(sizes_.signal_strips, threads_, [&](size_t strip, const Scratch& s) {
+      auto* const light = reinterpret_cast<Vec<T>*>(s.spare);
+      layout_.read(strip, model, true, 1, s.wave);
+      for (size_t i = 0; i < length; ++i) light[i] = s.wave[i].re;
+      sums(strip)[kByStrayLight] +=
+          respond_to_light(light, length, arrangement_.background, s.fields, rule_at(strip));
+      for (size_t i = 0; i < length; ++i) s.wave[i] = {light[i], Vec<T>{}};
+      layout_.write(strip, s.wave, 1, false, slope, true);
+    });
+  }
+
+  void respond_binned(T* model, T* slope) const {
+    if (slope != model) std::fill_n(slope, grid_.points, T{0});
+    each(camera().pieces(), threads_, [&](size_t row, const Scratch& s) {
+      camera().bin(row, model, reinterpret_cast<T*>(s.spare));
+      sums(row)[kByStrayLight] +=
+          respond_to_light(reinterpret_cast<Vec<T>*>(s.spare), camera().length(),
+                           arrangement_.background, s.fields, rule_at(row));
+      camera().unbin(row, reinterpret_cast<T*>(s.spare), slope);
+    });
+  }
+
+  template <class Body>
+  void in_bands(Body body) const {
+    const size_t rows = camera().rows();
+    parallel_for(threads_, threads_, [&](size_t band, size_t /*slot*/) {
+      body(Range{rows * band / threads_, rows * (band + 1) / threads_});
+    });
+  }
+
+  void expose(const Sensor<T>& sensor) const {
+    if (warped()) {
+      room_->warp->take(sensor.light());
+      in_bands(
+          [&](Range rows) { room_->warp->look(arrangement_.warps[frame_], rows, sensor.light()); });
+    }
+    in_bands([&](Range rows) { sensor.expose(arrangement_.flaws.values, rows); });
+  }
+
+  void retrace(Sensor<T>& sensor) const {
+    in_bands([&](Range rows) { sensor.absorb(arrangement_.flaws.values, rows); });
+    in_bands([&](Range rows) { sensor.release(arrangement_.flaws.values, rows); });
+    if (!warped()) return;
+    const auto by_warp = room_->warp->retrace(arrangement_.warps[frame_], sensor.slope());
+    sums(0)[kByWarp] = by_warp.real();
+    sums(0)[kByWarp + 1] = by_warp.imag();
   }
 
   void detect_far() const {
@@ -326,6 +391,7 @@ NearField<T>::Totals NearField<T>::travel(const Trip& asked,
     shares[i].run(source, {frames() * i / count, frames() * (i + 1) / count});
   });
   if (trip.output != nullptr) shares[0].finish(shares);
+  for (const Share& share : shares) share.report();
   return {sum_parts(totals.of_rule, frames()), sum_parts(totals.of_frames, frames())};
 }
 

@@ -9,7 +9,9 @@
 #include "unsquare/benches/modulator.hpp"
 #include "unsquare/operators/choose_layout.hpp"
 #include "unsquare/optics/camera.hpp"
+#include "unsquare/optics/sensor.hpp"
 #include "unsquare/optics/space.hpp"
+#include "unsquare/optics/warp.hpp"
 #include "unsquare/stash.hpp"
 
 namespace unsquare {
@@ -28,7 +30,8 @@ struct Grid {
   std::optional<Camera<T>> camera;
 };
 
-// The rest of the instrument, for one pass. The model is exposure · Σ|z|² + background.
+// The rest of the instrument, for one pass. The model is exposure · Σ|z|², as a camera with
+// those flaws sees it, plus the background.
 template <class T>
 struct Arrangement {
   struct Frame {
@@ -38,11 +41,15 @@ struct Arrangement {
   std::vector<Frame> frames;
   Response<T> response{1};
   T background = 0;
+  Flaws<T> flaws{};
+  const std::complex<double>* warps = nullptr;  // For each frame, if there are flaws. May be null.
 };
 
-// After `Slopes` come the derivative by the background, and the response's real and imaginary ones.
+// After `Slopes` come the derivatives by the background, and by the real and imaginary parts of the
+// warp and of the response.
 inline constexpr size_t kByStrayLight = kSpaceSums;
-inline constexpr size_t kByResponse = kByStrayLight + 1;
+inline constexpr size_t kByWarp = kByStrayLight + 1;
+inline constexpr size_t kByResponse = kByWarp + 2;
 inline constexpr size_t kBenchSums = kByResponse + 2 * kResponseTerms;
 
 template <class T>
@@ -96,10 +103,12 @@ class NearField final : public Operator<T> {
     Buffer<Pack<T>> total;    // The share's part of the output, in the same form.
     Buffer<Pack<T>> plane;    // The frame under way.
     Buffer<Pack<T>> leaving;  // Its spectrum behind the mask.
-    Buffer<Pack<T>> wave;     // Its image at a camera that bins.
-    Buffer<T> light;          // That camera's light at each point.
+    Buffer<Pack<T>> wave;     // Its image at a camera that bins or has flaws.
+    Buffer<T> light;          // The light at each point of one that only bins.
     Buffer<Pack<T>> strips;   // Scratch for each thread.
     std::vector<Transfer> transfers;
+    std::unique_ptr<Sensor<T>> sensor;
+    std::unique_ptr<Warp<T>> warp;
   };
   class Share;
 

@@ -28,7 +28,8 @@ template <class T>
 class Camera {
  public:
   Camera(const Layout<T>& layout, const Shape& grid, const Shape& pixels, size_t binning)
-      : columns_(grid[1]),
+      : rows_(grid[0]),
+        columns_(grid[1]),
         pixels_(pixels),
         binning_(binning),
         top_((grid[0] - binning * pixels[0]) / 2),
@@ -45,6 +46,9 @@ class Camera {
     for (uint32_t& place : places_) place = pixel_at[place];
   }
 
+  // Of the grid.
+  size_t rows() const { return rows_; }
+  size_t columns() const { return columns_; }
   bool bins() const { return binning_ > 1; }
   size_t pixels() const { return product(pixels_); }
   size_t pieces() const { return pieces_; }
@@ -111,7 +115,7 @@ class Camera {
     return values;
   }
 
-  size_t columns_;
+  size_t rows_, columns_;
   Shape pixels_;
   size_t binning_, top_, left_, pieces_, length_;
   Masks<T> window_;

@@ -15,6 +15,7 @@ struct Frame {
   double index;
   std::array<double, 2> corner, shift, rest;
   double exposure;
+  std::array<double, 2> tilt;  // Of the beam, in turns of phase for each point.
 };
 
 // All arrays are interleaved complex, and lengths count scalars.
@@ -28,7 +29,10 @@ class Window {
         first_(static_cast<size_t>(frame.corner[0]) * pitch +
                2 * static_cast<size_t>(frame.corner[1])),
         down_(static_cast<T>(frame.rest[0])),
-        right_(static_cast<T>(frame.rest[1])) {}
+        right_(static_cast<T>(frame.rest[1])),
+        tilt_{static_cast<T>(frame.tilt[0]), static_cast<T>(frame.tilt[1])} {}
+
+  const std::array<T, 2>& tilt() const { return tilt_; }
 
   size_t start_of(size_t row) const { return first_ + row * pitch_; }
 
@@ -116,6 +120,7 @@ class Window {
 
   size_t rows_, length_, pitch_, first_;
   T down_, right_;
+  std::array<T, 2> tilt_;
 };
 
 }  // namespace unsquare

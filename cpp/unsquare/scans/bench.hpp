@@ -2,6 +2,8 @@
 #pragma once
 
 #include <algorithm>
+#include <span>
+#include <vector>
 
 #include "unsquare/optics/window.hpp"
 #include "unsquare/scans/optics.hpp"
@@ -24,6 +26,9 @@ struct Fields {
 };
 
 template <class T>
+using Pieces = std::span<const Fields<T>>;
+
+template <class T>
 class Bench {
  public:
   Bench(const Optics<T>& optics, size_t modes)
@@ -43,7 +48,13 @@ class Bench {
         transfer_(zeros(optics.near() ? plane_ : 0)),
         gradient_(zeros(modes * image_)),
         spectra_(zeros(modes * plane_)),
-        pixels_(Buffer<T>::zeros(2 * optics.points())) {}
+        pixels_(Buffer<T>::zeros(2 * optics.points())) {
+    if (optics.near()) pieces_.push_back({waves_.data(), modes, image_, 0, image_});
+    for (size_t strip = 0; !optics.near() && strip < sizes_.pattern_strips; ++strip) {
+      pieces_.push_back({&planes_[strip * sizes_.pattern_stride], modes, plane_,
+                         strip * sizes_.pattern_length, sizes_.pattern_length});
+    }
+  }
 
   size_t modes() const { return modes_; }
   Work<T> work() { return {work_.data(), idle_}; }
@@ -93,23 +104,33 @@ class Bench {
       }
     }
     std::fill_n(gradient_.data(), gradient_.size(), Pack<T>{});
-    return {4 * std::numbers::pi * sum_lanes(slope.re), 4 * std::numbers::pi * sum_lanes(slope.im)};
+    return by_turns(slope);
   }
 
   // Takes a window to the detector and calls rewrite(fields). With `Back`, goes on as far as the
   // last sweep of the adjoint, which is `retrace`.
   template <bool Back, class Rewrite>
   void illuminate(const Window<T>& window, const T* object, Rewrite rewrite) {
+    illuminate_pieces<Back>(window, object, false, [&](Pieces<T> some) { rewrite(some[0]); });
+  }
+
+  // The same with rewrite(pieces), which gets one piece at a time or, if `whole`, all at once.
+  template <bool Back, class Rewrite>
+  void illuminate_pieces(const Window<T>& window, const T* object, bool whole, Rewrite rewrite) {
     window.cut(object, pixels());
+    tilt_ = window.tilt();
     for (size_t strip = 0; strip < sizes_.signal_strips; ++strip) {
       const size_t at = strip * sizes_.signal_length;
       layout_.read(strip, pixels(), false, optics_.scale(), &window_[at]);
+      for (size_t i = at; is_tilted() && i < at + sizes_.signal_length; ++i) {
+        window_[i] = window_[i].template times<false>(ramp_at(i));
+      }
       for (size_t mode = 0; mode < modes_; ++mode) {
         layout_.spread(strip, &window_[at], {probe_ + mode * image_ + at, nullptr}, work(),
                        &planes_[mode * plane_]);
       }
     }
-    optics_.near() ? to_near_field<Back>(rewrite) : to_far_field<Back>(rewrite);
+    optics_.near() ? to_near_field<Back>(rewrite) : to_far_field<Back>(whole, rewrite);
   }
 
   // Writes the window's gradient to `target` and, with `Probe`, adds to the probe's.
@@ -118,6 +139,7 @@ class Bench {
     const size_t length = sizes_.signal_length;
     Pack<T>* const total = &work_[sizes_.work];
     Pack<T>* const wave = total + length;
+    by_tilt_ = Pack<T>{};
     for (size_t strip = 0; strip < sizes_.signal_strips; ++strip) {
       const Pack<T>* window = &window_[strip * length];
       for (size_t mode = 0; mode < modes_; ++mode) {
@@ -135,22 +157,44 @@ class Bench {
           layout_.collect(strip, plane, {probe, nullptr}, work(), mode > 0, total);
         }
       }
+      for (size_t i = 0; is_tilted() && i < length; ++i) {
+        const size_t at = strip * length + i;
+        by_tilt_ = by_tilt_ + optics_.offsets()[at] * total[i].template times<true>(window[i]).im;
+        total[i] = total[i].template times<true>(ramp_at(at));
+      }
       layout_.write(strip, total, optics_.scale(), false, target, false);
     }
   }
 
+  // The loss's derivatives by the tilt of the frame that was last retraced, unless that was zero.
+  std::array<double, 2> by_tilt() const { return by_turns(by_tilt_); }
+
  private:
+  static std::array<double, 2> by_turns(const Pack<T>& sums) {
+    return {4 * std::numbers::pi * sum_lanes(sums.re), 4 * std::numbers::pi * sum_lanes(sums.im)};
+  }
+
+  bool is_tilted() const { return tilt_[0] != 0 || tilt_[1] != 0; }
+  UNSQUARE_INLINE Pack<T> ramp_at(size_t i) const {
+    return turned<T>(optics_.offsets()[i].re * tilt_[0] + optics_.offsets()[i].im * tilt_[1]);
+  }
+
   static Buffer<Pack<T>> zeros(size_t size) { return Buffer<Pack<T>>::zeros(size); }
 
   template <bool Back, class Rewrite>
-  void to_far_field(Rewrite& rewrite) {
-    for (size_t strip = 0; strip < sizes_.pattern_strips; ++strip) {
-      Pack<T>* const z = &planes_[strip * sizes_.pattern_stride];
-      for (size_t mode = 0; mode < modes_; ++mode)
-        layout_.forward(strip, z + mode * plane_, work());
-      rewrite(Fields<T>{z, modes_, plane_, strip * sizes_.pattern_length, sizes_.pattern_length});
-      for (size_t mode = 0; Back && mode < modes_; ++mode) {
-        layout_.backward(strip, z + mode * plane_, work());
+  void to_far_field(bool whole, Rewrite& rewrite) {
+    const size_t count = whole ? pieces_.size() : 1;
+    for (size_t first = 0; first < pieces_.size(); first += count) {
+      for (size_t strip = first; strip < first + count; ++strip) {
+        for (size_t mode = 0; mode < modes_; ++mode) {
+          layout_.forward(strip, &pieces_[strip].at(mode, 0), work());
+        }
+      }
+      rewrite(Pieces<T>(&pieces_[first], count));
+      for (size_t strip = first; Back && strip < first + count; ++strip) {
+        for (size_t mode = 0; mode < modes_; ++mode) {
+          layout_.backward(strip, &pieces_[strip].at(mode, 0), work());
+        }
       }
     }
   }
@@ -161,7 +205,7 @@ class Bench {
       propagate<false>(mode);
       optics_.collect(&planes_[mode * plane_], work(), &waves_[mode * image_]);
     }
-    rewrite(Fields<T>{waves_.data(), modes_, image_, 0, image_});
+    rewrite(Pieces<T>(pieces_));
     for (size_t mode = 0; Back && mode < modes_; ++mode) {
       optics_.spread(&waves_[mode * image_], work(), &planes_[mode * plane_]);
       propagate<true>(mode);
@@ -197,9 +241,12 @@ class Bench {
   Prefetcher idle_;
   const Pack<T>* probe_ = nullptr;
   Pack<T> by_detector_{};  // The part of `unshift_gradient`'s result that comes of its moving.
+  std::array<T, 2> tilt_{};
+  Pack<T> by_tilt_{};
   Buffer<Pack<T>> work_, window_, planes_, waves_, arriving_, shifted_, ramp_, transfer_, gradient_,
       spectra_;
   Buffer<T> pixels_;
+  std::vector<Fields<T>> pieces_;
 };
 
 }  // namespace unsquare

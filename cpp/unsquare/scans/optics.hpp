@@ -28,7 +28,15 @@ class Optics {
       : shape_(geometry.pattern),
         layout_(choose_layout<T>(geometry, Transform::kAuto)),
         space_(*layout_, rows(), columns(), gap ? gap->sine : 0, geometry.centered),
-        transfer_(Buffer<Pack<T>>::zeros(gap ? plane_size() : 0)) {
+        transfer_(Buffer<Pack<T>>::zeros(gap ? plane_size() : 0)),
+        offsets_(Buffer<Pack<T>>::zeros(image_size())) {
+    std::vector<T> offsets;
+    for (size_t point = 0; point < points(); ++point) {
+      const size_t row = point / columns();
+      offsets.push_back(static_cast<T>(row) - static_cast<T>(rows()) / 2);
+      offsets.push_back(static_cast<T>(point % columns()) - static_cast<T>(columns()) / 2);
+    }
+    read(offsets.data(), false, 1, offsets_.data());
     if (gap) {
       space_.make_transfer({gap->distance, 0, 0}, {0, plane_size()}, transfer_.data());
       pixels_ = points_of_image(*layout_, rows(), columns());
@@ -55,6 +63,8 @@ class Optics {
   size_t plane_size() const { return layout_->plane_size(); }
   const Space<T>& space() const { return space_; }
   const Pack<T>* transfer() const { return transfer_.data(); }
+  // Of an image's points from its middle: down in the real parts, and across in the imaginary ones.
+  const Pack<T>* offsets() const { return offsets_.data(); }
   // The detector's pixel for each lane of its packs; `points()` where a lane has none.
   const std::vector<uint32_t>& pixels() const { return pixels_; }
 
@@ -103,7 +113,7 @@ class Optics {
   Shape shape_;
   std::unique_ptr<const Layout<T>> layout_;
   Space<T> space_;
-  Buffer<Pack<T>> transfer_;
+  Buffer<Pack<T>> transfer_, offsets_;
   std::vector<uint32_t> pixels_;
 };
 

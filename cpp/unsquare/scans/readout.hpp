@@ -3,17 +3,20 @@
 
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <span>
 #include <utility>
 #include <variant>
 
 #include "unsquare/optics/detector.hpp"
+#include "unsquare/optics/sensor.hpp"
 #include "unsquare/rules/loss.hpp"
 #include "unsquare/scans/bench.hpp"
 
 namespace unsquare {
 
-// The intensities are scale · (values - dark), and the model's are exposure · Σ|z|² + background.
+// The intensities are scale · (values - dark), and the model's are exposure · Σ|z|², as a camera
+// with those flaws sees it, plus the background.
 template <class T>
 struct Recording {
   std::variant<const uint8_t*, const uint16_t*, const int16_t*, const uint32_t*, const int32_t*,
@@ -29,6 +32,7 @@ struct Recording {
   T background;
   T floor;  // Of the Poisson loss; zero for the amplitude loss.
   T lift;   // Added to both sides of the Poisson loss, to stand for read noise.
+  Flaws<T> flaws;
 };
 
 // What is summed over each frame. Derivatives are those of its loss.
@@ -43,6 +47,8 @@ enum Total : uint8_t {
   kByColumn,
   kByRowShift,  // Of all the frames that share a shift, with the last of them.
   kByColumnShift,
+  kByRowTilt,
+  kByColumnTilt,
   kTotals
 };
 
@@ -52,12 +58,15 @@ class Readout {
   Readout(const Optics<T>& optics, const Recording<T>& data, const T* packed_dark)
       : pixels_(optics.pixels()),
         points_(optics.points()),
+        rows_{0, optics.rows()},
         data_(data),
         dark_(packed_dark),
         raw_(Buffer<T>::zeros(points_ + 1)),
         own_dark_(Buffer<T>::zeros(data.own_dark == nullptr ? 0 : points_ + 1)),
         measured_(pixels_.size() / kLanes<T>),
-        models_(measured_.size()) {}
+        models_(measured_.size()) {
+    if (data.flaws.values != nullptr) sensor_.emplace(optics.rows(), optics.columns());
+  }
 
   static Buffer<T> pack_dark(const Optics<T>& optics, const T* dark) {
     Buffer<T> packed(optics.pixels().size());
@@ -86,17 +95,77 @@ class Readout {
     exposure_ = static_cast<T>(frame.exposure);
   }
 
+  // Whether `compare` needs all the pieces of a frame at once.
+  bool is_flawed() const { return sensor_.has_value(); }
+
   // z ↦ ∂loss/∂z̄.
-  void compare(const Fields<T>& z, double* totals) {
-    data_.floor > 0 ? compare_by<true>(z, totals) : compare_by<false>(z, totals);
+  void compare(Pieces<T> pieces, double* totals) {
+    if (sensor_) return compare_sensed(pieces, *sensor_, totals);
+    for (const Fields<T>& z : pieces) {
+      const T exposure = exposure_;
+      compare_with(z, totals,
+                   [&](size_t i) UNSQUARE_INLINE_LAMBDA { return exposure * z.intensity(i); },
+                   [&](size_t i, Vec<T> slope)
+                       UNSQUARE_INLINE_LAMBDA { return turn_back(z, i, exposure * slope); });
+    }
+  }
+
+  // Adds the derivatives by the camera's flaws, over all the frames so far.
+  void report() {
+    if (sensor_) sensor_->report(data_.flaws.slopes);
   }
 
  private:
   static constexpr T kNone = std::numeric_limits<T>::quiet_NaN();
 
+  // Multiplies a pack of fields by the loss's derivative by their intensity, and returns that
+  // derivative times the intensity.
+  UNSQUARE_INLINE static Vec<T> turn_back(const Fields<T>& z, size_t i, Vec<T> slope) {
+    const Vec<T> product = slope * z.intensity(i);
+    for (size_t mode = 0; mode < z.modes; ++mode) z.at(mode, i) = z.at(mode, i) * slope;
+    return product;
+  }
+
+  // A blur mixes the pieces, so the light goes by way of the frame's own order.
+  void compare_sensed(Pieces<T> pieces, Sensor<T>& sensor, double* totals) {
+    const auto places = [&](const Fields<T>& z, size_t i)
+                            UNSQUARE_INLINE_LAMBDA { return &pixels_[(z.first + i) * kLanes<T>]; };
+    for (const Fields<T>& z : pieces) {
+      for (size_t i = 0; i < z.count; ++i) {
+        scatter(exposure_ * z.intensity(i), places(z, i), sensor.light());
+      }
+    }
+    sensor.expose(data_.flaws.values, rows_);
+    for (const Fields<T>& z : pieces) {
+      compare_with(z, totals, [&](size_t i) UNSQUARE_INLINE_LAMBDA {
+        return gather(sensor.model(), places(z, i));
+      }, [&](size_t i, Vec<T> slope) UNSQUARE_INLINE_LAMBDA {
+        scatter(slope, places(z, i), sensor.slope());
+        return Vec<T>{};
+      });
+    }
+    sensor.absorb(data_.flaws.values, rows_);
+    sensor.release(data_.flaws.values, rows_);
+    Vec<T> by_exposure{};
+    for (const Fields<T>& z : pieces) {
+      for (size_t i = 0; i < z.count; ++i) {
+        by_exposure += turn_back(z, i, exposure_ * gather(sensor.slope(), places(z, i)));
+      }
+    }
+    totals[kByLogExposure] += sum_lanes(by_exposure);
+  }
+
+  template <class Light, class Take>
+  void compare_with(const Fields<T>& z, double* totals, Light light_at, Take take) {
+    data_.floor > 0 ? compare_by<true>(z, totals, light_at, take)
+                    : compare_by<false>(z, totals, light_at, take);
+  }
+
   // In three short loops. One long chain through the logarithm would leave the core waiting.
-  template <bool Poisson>
-  void compare_by(const Fields<T>& z, double* totals) {
+  // light_at(i) is the model of a pack. take(i, the loss's derivative by that) returns the pack's
+  // part of `kByLogExposure`.
+  template <bool Poisson, class Light, class Take>
+  void compare_by(const Fields<T>& z, double* totals, Light light_at, Take take) {
     const T lift = Poisson ? data_.lift : 0;
     const auto slope = [floor = data_.floor](Vec<T> y, Vec<T> model) UNSQUARE_INLINE_LAMBDA {
       return Poisson ? PoissonLoss<T>::at(y, model, floor) : AmplitudeLoss<T>::at(y, model);
@@ -105,25 +174,21 @@ class Readout {
     Vec<T>* const models = models_.data();
     read_packs(z, lift);
 
-    const T exposure = exposure_;
     const T level = data_.background + lift;
     const T floor = data_.floor;
     const bool has_background = data_.background > 0;
     std::array<Vec<T>, kPeak> sums{};
     for (size_t i = 0; i < z.count; ++i) {
-      const Vec<T> light = exposure * z.intensity(i);
+      const Vec<T> light = light_at(i);
       const Reading<T> pixels(measured[i], light + level, models[i]);
       const Vec<T> derivative = pixels.counted(slope(pixels.y, pixels.model).derivative);
       measured[i] = pixels.y;
       models[i] = pixels.model;
       sums[kPower] += pixels.y;
-      sums[kByLogExposure] += derivative * light;
+      sums[kByLogExposure] += take(i, derivative);
       if (has_background) {
         sums[kByBackground] += derivative;
         sums[kBackgroundStiffness] += pixels.counted(T{0.25} / (pixels.model + floor));
-      }
-      for (size_t mode = 0; mode < z.modes; ++mode) {
-        z.at(mode, i) = z.at(mode, i) * (exposure * derivative);
       }
     }
 
@@ -164,12 +229,19 @@ class Readout {
     }(std::make_index_sequence<kLanes<T>>{});
   }
 
+  UNSQUARE_INLINE static void scatter(Vec<T> lanes, const uint32_t* places, T* values) {
+    const auto spilled = std::bit_cast<std::array<T, kLanes<T>>>(lanes);
+    for (size_t lane = 0; lane < kLanes<T>; ++lane) values[places[lane]] = spilled[lane];
+  }
+
   const std::vector<uint32_t>& pixels_;
   size_t points_;
+  Range rows_;
   const Recording<T>& data_;
   const T* dark_;
   Buffer<T> raw_, own_dark_;
   Buffer<Vec<T>> measured_, models_;
+  std::optional<Sensor<T>> sensor_;
   T exposure_ = 1;
 };
 

@@ -51,6 +51,15 @@ class Scan<T>::Crew {
     parallel_for(size(), size(), [&](size_t share, size_t /*slot*/) { body(share); });
   }
 
+  // Takes that frame to the detector, where it meets its data, and with `Back` starts back.
+  template <bool Back>
+  void compare(size_t share, size_t row, const T* object, Readout<T>& readout, Sums& sums) const {
+    readout.load_frame(scene_.frames[row]);
+    bench(share).template illuminate_pieces<Back>(
+        window(row), object, readout.is_flawed(),
+        [&](Pieces<T> pieces) { readout.compare(pieces, column(sums, row)); });
+  }
+
   // Calls body(share, row of the table) with that frame's probe on the share's bench, and writes
   // the probe's gradient unless `of_probe` is null.
   template <class Body>
@@ -213,14 +222,9 @@ Sums Scan<T>::gradient(const Scene<T>& scene, const Recording<T>& data, T* of_ob
   std::deque<Readout<T>> readouts;
   for (size_t i = 0; i < crew.size(); ++i) readouts.emplace_back(optics_, data, dark.data());
   Sums sums = Sums::Zero(kTotals, as_index(scene.frames.size()));
-  const auto compare = [&](size_t share, size_t row) {
-    readouts[share].load_frame(scene.frames[row]);
-    return [&, share, row](const Fields<T>& z) { readouts[share].compare(z, column(sums, row)); };
-  };
   if (of_object == nullptr) {
     crew.for_each_frame(nullptr, [&](size_t share, size_t row) {
-      crew.bench(share).template illuminate<false>(crew.window(row), scene.object,
-                                                   compare(share, row));
+      crew.template compare<false>(share, row, scene.object, readouts[share], sums);
     });
     return sums;
   }
@@ -230,13 +234,15 @@ Sums Scan<T>::gradient(const Scene<T>& scene, const Recording<T>& data, T* of_ob
   crew.add_up_frames(of_object, of_probe, [&](size_t share, size_t row, T* total) {
     Bench<T>& bench = crew.bench(share);
     const Window<T> window = crew.window(row);
-    bench.template illuminate<true>(window, scene.object, compare(share, row));
+    crew.template compare<true>(share, row, scene.object, readouts[share], sums);
     of_probe == nullptr ? bench.template retrace<false>(bench.pixels())
                         : bench.template retrace<true>(bench.pixels());
     std::ranges::copy(
         window.add_gradient(bench.pixels(), scene.object, total, &lines[share * room]),
         column(sums, row) + kByRow);
+    std::ranges::copy(bench.by_tilt(), column(sums, row) + kByRowTilt);
   });
+  for (Readout<T>& readout : readouts) readout.report();
   for (size_t row = 0; row < scene.frames.size(); ++row) {
     std::ranges::copy(crew.by_shift(row), column(sums, row) + kByRowShift);
   }
@@ -320,10 +326,7 @@ Sums Scan<T>::sweep(const Scene<T>& scene, const Recording<T>& data, const Strid
       Vec<T>* const light = &on_probe[share * image];
       const Range mine = crew.part(batch.size(), share);
       for (size_t row = first + mine.begin; row < first + mine.end; ++row) {
-        readouts[share].load_frame(scene.frames[row]);
-        bench.template illuminate<true>(crew.window(row), object, [&](const Fields<T>& z) {
-          readouts[share].compare(z, column(sums, row));
-        });
+        crew.template compare<true>(share, row, object, readouts[share], sums);
         bench.template retrace<true>(&gradients[(row - first) * scalars]);
         const auto exposure = static_cast<T>(scene.frames[row].exposure);
         for (size_t i = 0; i < image; ++i) light[i] += exposure * bench.window()[i].norm();

@@ -11,7 +11,7 @@ INSTRUCTION_SET = _core.INSTRUCTION_SET
 
 # The engines of the operators, and what runs on them without returning to Python.
 dense, diffraction, partial, unfused = _core.dense, _core.diffraction, _core.partial, _core.unfused
-scan, recording = _core.scan, _core.recording
+scan, recording, sense = _core.scan, _core.recording, _core.sense
 near_field, near_grid, far_grid = _core.near_field, _core.near_grid, _core.far_grid
 scatter, gather, weigh = _core.scatter, _core.gather, _core.weigh
 image_chart, curvature, variation = _core.image_chart, _core.curvature, _core.variation

@@ -12,7 +12,7 @@ from unsquare._statistics import sample_step
 from unsquare.channels.base import Channel
 from unsquare.channels.camera import CameraNoise
 from unsquare.channels.gaussian import GaussianNoise
-from unsquare.channels.learn import counting_step, is_clipped, read_noise
+from unsquare.channels.learn import counting_step, is_clipped, read_noise, scattered_step
 from unsquare.channels.noiseless import Noiseless
 from unsquare.channels.poisson import PoissonNoise
 from unsquare.channels.shot import ShotNoise
@@ -44,7 +44,8 @@ class Detector:
         sample = y[:: sample_step(len(y), _SAMPLE)]
         measured = sample[~np.isnan(sample)]
         y = measured if len(measured) > 0 else y[~np.isnan(y)]
-        step, read, dark = counting_step(y), read_noise(y), np.count_nonzero(y <= 0)
+        step = counting_step(y) or scattered_step(y)
+        read, dark = read_noise(y), np.count_nonzero(y <= 0)
         spread = float(np.sqrt(np.maximum(y, 0)).var())
         is_counted = type(stated) is PoissonNoise  # Then zeros are no sign of clipping.
         if not (read or is_counted) and is_clipped(y, step) and dark < len(y) / 10:

@@ -162,6 +162,17 @@ def read_noise(y: Array) -> float:
     return -2 * float(np.median(negative)) if len(negative) >= 8 else 0.0
 
 
+def scattered_step(y: Array) -> float:
+    """What one photon adds, if dark counts are still apart after a flat field; or else zero."""
+    positive = y[y > 0]
+    if not 0 < len(positive) < np.count_nonzero(y >= 0):
+        return 0.0
+    ones = positive[positive < 1.6 * positive.min()]
+    step = float(np.median(ones))
+    # Values that fill that range evenly scatter by 0.13.
+    return step if len(ones) >= FEWEST_DARK and ones.std() < 0.1 * step else 0.0
+
+
 def counting_step(y: Array) -> float:
     """The step of which values differ by whole multiples, or zero if they are not so."""
     values = y[:: sample_step(len(y), _SAMPLE)]
@@ -176,4 +187,6 @@ def counting_step(y: Array) -> float:
     step = gaps[distinct].min()
     near = gaps[gaps < 8.5 * step] / step
     whole = np.abs(near - np.round(near)) < 0.1
-    return float(step) if len(near) >= 8 and whole.mean() > 0.9 else 0.0
+    # Equal values are at a whole multiple of any step, so the others must be too.
+    is_whole = whole.mean() > 0.9 and whole[near > 0.5].mean() > 0.5
+    return float(step) if len(near) >= 8 and is_whole else 0.0

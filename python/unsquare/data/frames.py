@@ -9,7 +9,7 @@ import numpy as np
 from unsquare._arrays import Array, DType
 from unsquare._resources import require_memory
 from unsquare.backends import cpu
-from unsquare.data.gaps import gap_value, least_mark, negative_marks
+from unsquare.data.gaps import clipping_level, gap_value, least_mark, negative_marks
 
 _NATIVE = [np.dtype(code) for code in ("u1", "u2", "i2", "u4", "i4", "i8", "f4", "f8")]
 _BLOCK = 2**18
@@ -29,12 +29,18 @@ class Frames:
         # In single precision, the last few values of 32 bits round to the largest.
         has_marks = y.dtype.kind in "iu" and gap_value(y.dtype) != saturation
         self._ceiling = float(least_mark(y.dtype)) if has_marks else math.inf
-        self._saturation = saturation
         sample = np.unique(np.linspace(0, len(y) - 1, _SAMPLED).astype(int))
         marks = negative_marks(y[sample].reshape(1, len(sample), -1))
         good = np.ones(shape, bool) if marks is None else ~marks[0].any(axis=0).reshape(shape)
         if valid is not None and _is_shared(valid):
             good, valid = good & valid[0], None
+        if saturation == math.inf:
+            values = y[sample][:, good]
+            level = clipping_level(values[values < self._ceiling])
+            saturation = (
+                level if level < math.inf and _is_top(y, good, level, self._ceiling) else saturation
+            )
+        self._saturation = saturation
         self._own_dark = None
         if dark is not None and not _is_shared(dark):
             require_memory(y.size * precision.itemsize, "a background for each frame")
@@ -158,11 +164,23 @@ class Frames:
         values = self.read(lit[:: -(-len(lit) // _SAMPLED)]).ravel() / self.mean
         return np.asarray(values[~np.isnan(values)])
 
-    def recording(self, dropped: Array, background: float, poisson: tuple[float, float]) -> Any:
+    def recording(
+        self,
+        dropped: Array,
+        background: float,
+        poisson: tuple[float, float],
+        flaws: Array | None,
+        of_flaws: Array | None,
+    ) -> Any:
         """The core's view. ``poisson`` is that loss's floor and lift, or zeros for amplitudes."""
         arrays = self._y, self._valid, dropped, self._dark, self._own_dark
         levels = self._ceiling, self._saturation
-        return cpu.recording(*arrays, levels, 1 / self.mean, background, poisson)
+        return cpu.recording(*arrays, levels, 1 / self.mean, background, poisson, flaws, of_flaws)
+
+
+def _is_top(y: Array, good: Array, level: float, ceiling: float) -> bool:
+    """Whether no frame has a value above that level."""
+    return not any(np.any((frame > level) & (frame < ceiling) & good) for frame in y)
 
 
 def _is_shared(values: Array) -> bool:

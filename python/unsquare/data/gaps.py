@@ -1,8 +1,13 @@
 """How detectors mark the pixels that measure nothing."""
 
+import math
+
 import numpy as np
 
 from unsquare._arrays import Array, DType
+
+_LEAST_LEVELS = 15
+"""No camera has fewer than four bits."""
 
 
 def gap_value(dtype: DType) -> float:
@@ -36,3 +41,19 @@ def negative_marks(frames: Array, unknown: Array | None = None) -> Array | None:
     agreeing = np.where(negative.any(axis=1, keepdims=True), np.isin(frames, (-1, -2)), True)
     marks = negative & np.all(agreeing | ~known, axis=(1, 2), keepdims=True)
     return np.asarray(marks) if marks.any() else None
+
+
+def clipping_level(y: Array) -> float:
+    """The largest of a camera's levels if its values pile up there, or else infinity.
+
+    y is flat. Hot pixels may be stuck at one level too, but nothing lies just under theirs.
+    """
+    top = float(np.fmax.reduce(y, initial=0))
+    if not (_LEAST_LEVELS <= top < math.inf and top.is_integer()):
+        return math.inf
+    high = y[y >= top / 2]
+    piled = np.count_nonzero(high == top)
+    below = high[high < top]
+    if piled > min(len(y) / 5, 2 * len(below)) or np.any(below % 1):
+        return math.inf
+    return top if piled > 8 + 3 * np.count_nonzero(below == below.max()) else math.inf

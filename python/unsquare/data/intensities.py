@@ -11,7 +11,7 @@ from unsquare._arrays import Array, batch_shape, numeric, real_numeric, with_mas
 from unsquare._options import as_level
 from unsquare.channels import Channel, Noiseless
 from unsquare.data.frames import Frames
-from unsquare.data.gaps import largest_marks, negative_marks
+from unsquare.data.gaps import clipping_level, largest_marks, negative_marks
 from unsquare.data.rows import Rows
 from unsquare.operators import Operator
 
@@ -104,10 +104,13 @@ class Intensities:
             if not np.all((self._exposure > 0) & np.isfinite(self._exposure)):
                 raise ValueError("expected a positive, finite exposure for each pattern")
 
-    def blocks(self, size: int, channel: Channel, along: int | None = None) -> Iterator[Block]:
+    def blocks(
+        self, size: int, channel: Channel, along: int | None = None, *, finds_clipping: bool = False
+    ) -> Iterator[Block]:
         """Yield the usable items, and note in `unusable` why the others are not.
 
         A block is that many items in order, or else all those ``along`` one axis of the batch.
+        ``finds_clipping``, for blocks of one, looks for a saturation if none was stated.
         """
         order = np.arange(self.count)
         if along is not None:
@@ -116,7 +119,7 @@ class Intensities:
                 self.batch[along],
             )
         for first in range(0, self.count, size):
-            block = self.read(order[first : first + size], channel)
+            block = self.read(order[first : first + size], channel, finds_clipping=finds_clipping)
             usable = (block.mean > 0) & np.isfinite(block.mean)
             for row in np.flatnonzero(~usable):
                 self.unusable[int(block.items[row])] = _why_unusable(block, int(row))
@@ -143,19 +146,21 @@ class Intensities:
             return np.ones((len(items), self._patterns))
         return self._rows(self._exposure, items)
 
-    def read(self, items: Array, channel: Channel) -> Block:
+    def read(self, items: Array, channel: Channel, *, finds_clipping: bool = False) -> Block:
         y = self._rows(self._y, items)
         tests = [] if self._valid is None else [self._rows(self._valid, items)]
         if (marks := largest_marks(y, self._saturation)) is not None:
             tests.append(~marks)
         if not y.min() >= 0 and (marks := self._negative_marks(y, tests)) is not None:
             tests.append(~marks)
-        saturated = None
-        if self._saturation < math.inf:
+        saturated, level = None, self._saturation
+        if finds_clipping and level == math.inf:
+            level = clipping_level(y[np.logical_and.reduce(tests)] if tests else y[0])
+        if level < math.inf:
             if y.dtype.kind == "f":
                 tests.append(np.isfinite(y))
-            saturated = np.logical_and.reduce([y >= self._saturation, *tests])
-            y = np.where(saturated, self._saturation, y)
+            saturated = np.logical_and.reduce([y >= level, *tests])
+            y = np.where(saturated, level, y)
         with np.errstate(invalid="ignore", over="ignore"):
             if self._background is not None:
                 y = np.subtract(y, self._rows(self._background, items), dtype=np.float64)

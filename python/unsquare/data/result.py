@@ -71,7 +71,7 @@ class SpectralResult:
     message: Any
 
 
-LATER_FIELDS = "reason", "contrast_error"
+LATER_FIELDS = "reason", "contrast_error", "blur"
 """Those that release 0.2.0 did not have."""
 
 

@@ -17,8 +17,9 @@ from unsquare.instruments.axes import (
     misread,
 )
 from unsquare.optics.sweeps import swept
+from unsquare.solvers.fit.experiment import Offer
 from unsquare.solvers.fit.findings import Findings
-from unsquare.solvers.fit.state import OBJECT, Fit
+from unsquare.solvers.fit.state import OBJECT
 from unsquare.solvers.verdict.evidence import Objection
 from unsquare.unknowns.modes import orthogonal
 
@@ -32,7 +33,7 @@ _FRAMES, _SWEEPS = 100, 2
 _RADII = np.array([0.02, 0.04, 0.065, 0.09, 0.12, 0.15, 0.185, 0.225, 0.27, 0.32])
 
 
-def other_probe(found: Findings, *, refines: bool) -> Fit | Objection | None:
+def other_probe(found: Findings, *, refines: bool) -> Offer | Objection | None:
     """For a fit that predicts poorly: a probe that beats the given one, or the axes that do."""
     scan = cast("Scan", found.experiment)
     if found.misfit.unpredicted <= _DOUBTFUL or len(scan.used) < 4:
@@ -48,7 +49,7 @@ def other_probe(found: Findings, *, refines: bool) -> Fit | Objection | None:
     own = min(given[:1] + guessed[:1], key=lambda trial: trial.misfit)
     best = min(given + guessed, key=lambda trial: trial.misfit)
     if best.axes == Axes() or not best.beats(own, trials.chance):
-        return None if own is given[0] else scan.under(own.fit["probe"]).freeing("probe")
+        return None if own is given[0] else Offer(scan.under(own.fit["probe"]).freeing("probe"))
     both = [trial for trial in given if trial.axes in (best.axes, best.axes.opposite)]
     readings = sorted(both, key=lambda trial: trial.misfit) if is_far else [best]
     return misread(scan.A, [trial.axes for trial in readings])

@@ -18,6 +18,7 @@ from unsquare.instruments.axes import (
 )
 from unsquare.operators import FourierPtychography
 from unsquare.operators.windows import REST
+from unsquare.optics.sensor import GLOW, PIXELS
 from unsquare.optics.variation import TotalVariation
 from unsquare.optics.windows import MARGIN, MOST_KEPT, WindowOptics
 from unsquare.solvers.fit.descent import descend
@@ -30,6 +31,8 @@ from unsquare.solvers.fit.stored import Stored
 from unsquare.solvers.fit.unknown import Unknown
 from unsquare.solvers.verdict.evidence import Objection
 from unsquare.unknowns.background import Background
+from unsquare.unknowns.blur import StoredBlur
+from unsquare.unknowns.camera import camera_flaws
 from unsquare.unknowns.exposure import Lamps
 from unsquare.unknowns.positions import Positions
 from unsquare.unknowns.pupil import Pupil, StoredPupil
@@ -45,13 +48,13 @@ class Microscope(WindowOptics):
     A: FourierPtychography
 
     smoothing: ClassVar[Smoothing[Any]] = TotalVariation(is_of_canvas=False)
-    stored: ClassVar[Sequence[Stored]] = StoredPupil("pupil"), Stored("sines")
+    stored: ClassVar[Sequence[Stored]] = StoredPupil("pupil"), Stored("sines"), StoredBlur("blur")
 
     @property
     def unknowns(self) -> Sequence[Unknown[Any]]:
         background = Background(float(self.frames.levels[self.used].min()) / 2)
         lamps = Lamps(self.used, self.stated_exposure)
-        return Pupil(), Positions(self.groups), lamps, background
+        return Pupil(), Positions(self.groups), lamps, background, *camera_flaws()
 
     # The starts
 
@@ -137,6 +140,8 @@ class Microscope(WindowOptics):
         patch = replace(self, A=A, frames=frames, places=A.places, held=self.held[:0])
         canvas = self.on_canvas(np.zeros(A.canvas_shape, A.dtype))
         truth = fit.with_values({OBJECT: canvas, "pupil": A.modes, "positions": A.places + MARGIN})
+        stray = {name: np.broadcast_to(fit[name], frame)[*window] for name in (GLOW, PIXELS)}
+        truth = truth.with_values(stray)
         image = self.image(fit)[tuple(slice(times * at.start, times * at.stop) for at in window)]
         return patch, truth.with_values({OBJECT: patch.object_of(image, truth)})
 

@@ -18,9 +18,11 @@ from unsquare.operators.light import well_lit
 from unsquare.operators.ptychography import DIM, LEAST_SPAN
 from unsquare.operators.windows import Windowed, intensity
 from unsquare.optics import slow_phase
+from unsquare.optics.sensor import PERFECT
+from unsquare.optics.smear import TRAVEL
 from unsquare.optics.sweeps import swept
 from unsquare.optics.variation import TotalVariation
-from unsquare.optics.windows import MARGIN, MOST_KEPT, WindowOptics, innermost
+from unsquare.optics.windows import MARGIN, MOST_KEPT, TILT, WindowOptics, innermost
 from unsquare.solvers.fit.charts import Waves
 from unsquare.solvers.fit.experiment import Rehearsal, Remedy, experiment_for
 from unsquare.solvers.fit.findings import Findings
@@ -31,11 +33,15 @@ from unsquare.solvers.fit.stored import Stored
 from unsquare.solvers.fit.unknown import Unknown
 from unsquare.solvers.verdict.evidence import Objection
 from unsquare.unknowns.background import Background
+from unsquare.unknowns.blur import StoredBlur
+from unsquare.unknowns.camera import camera_flaws
 from unsquare.unknowns.exposure import Drift, ScanExposure, traded
 from unsquare.unknowns.geometry import Geometry
 from unsquare.unknowns.modes import Modes, StoredModes, orthogonal
 from unsquare.unknowns.positions import Positions, StoredPositions
 from unsquare.unknowns.probe import Probe, likeness
+from unsquare.unknowns.tilt import Tilt
+from unsquare.unknowns.travel import Travel
 
 _BLANK = 0.05
 """Of its eight neighbours' light. Only an opaque edge darkens a frame so much more than them."""
@@ -55,7 +61,11 @@ class Scan(WindowOptics):
     """That of x, if the scan is a part of the operator's."""
 
     smoothing: ClassVar[Smoothing[Any]] = TotalVariation(is_of_canvas=True)
-    stored: ClassVar[Sequence[Stored]] = StoredModes(), StoredPositions("positions", "origin")
+    stored: ClassVar[Sequence[Stored]] = (
+        StoredModes(),
+        StoredPositions("positions", "origin"),
+        StoredBlur("blur"),
+    )
 
     @classmethod
     def lit_frames(cls, A: Windowed, frames: Frames) -> Array:
@@ -80,8 +90,11 @@ class Scan(WindowOptics):
             Modes(),
             self._positions,
             Geometry(),
+            Tilt(),
+            *([] if self.line is None else [Travel(self.line)]),
             ScanExposure(self.used),
             background,
+            *camera_flaws(),
         )
 
     @property
@@ -134,7 +147,8 @@ class Scan(WindowOptics):
 
     def extended(self, part: Fit, start: Fit) -> Fit:
         probe = self.under(part["probe"])["probe"]
-        fit = start.with_values({"probe": probe, "background": part["background"]})
+        fit = start.with_values({name: part[name] for name in (*PERFECT, "background", TRAVEL)})
+        fit = fit.with_values({"probe": probe})
         return replace(fit, free=part.free, noise=part.noise, smoothness=part.smoothness)
 
     def rehearsal(self, misfit: Misfit) -> Rehearsal:
@@ -146,7 +160,8 @@ class Scan(WindowOptics):
         clear = part.under(fit["probe"])
         lines = (first + np.arange(n) for first, n in zip(corner, clear[OBJECT].shape, strict=True))
         at = np.ix_(*(np.clip(i, 0, n - 1) for i, n in zip(lines, fit[OBJECT].shape, strict=True)))
-        values = {"positions": clear["positions"], "exposure": fit["exposure"][rows]}
+        values = {name: fit[name][rows] for name in ("exposure", TILT)}
+        values |= {"positions": clear["positions"]}
         truth = fit.with_values(values | {OBJECT: fit[OBJECT][at]})
         view = part.view(truth) & self.on_canvas(self.view(fit))[at][_INSIDE]
         view = view if view.any() else part.view(truth)
@@ -165,6 +180,10 @@ class Scan(WindowOptics):
         """A frame on a plain part of the object is held back, or noise would carry it off."""
         found = super().stiffness(fit, name)
         return found + found[self.used].mean() / 2 if name == "positions" else found
+
+    @property
+    def starts_at_middle(self) -> bool:
+        return self.A.is_far and not self.A.centered
 
     def slow_waves(self, fit: Fit) -> Waves:
         space, power = self.A.propagation, self.light(fit) * intensity(fit[OBJECT][np.newaxis])
@@ -224,6 +243,13 @@ class Scan(WindowOptics):
             words = f"the frames seem to have their zero frequency {where}. Pass centered={looks}."
             yield Objection(Reason.WRONG_CENTERING, words)
         yield from super().objections(found)
+        if (share := self.count / 2 / np.count_nonzero(self.view(fit))) < 1:
+            yield Objection(
+                Reason.TOO_FEW_MEASUREMENTS,
+                f"the frames have only {share:.2g} valid values for each number of x, so its fine "
+                "detail is not measured. Use more of the detector, or crop the frames to the valid "
+                "part, which makes the pixels of x larger.",
+            )
         if found.spread is None:
             return
         if A.is_far and "probe" in fit.free and _is_twin(A.modes, fit["probe"]):

@@ -7,6 +7,7 @@ import numpy as np
 import scipy
 
 from unsquare._arrays import Array
+from unsquare.solvers.fit.experiment import Offer
 from unsquare.solvers.fit.findings import Findings
 from unsquare.solvers.fit.state import OBJECT, Fit
 
@@ -19,7 +20,7 @@ _FARTHEST = 0.07
 """Of a distance: how far from the stated one the search looks."""
 
 
-def registered(found: Findings, allowed: Collection[str]) -> Fit | None:
+def registered(found: Findings, allowed: Collection[str]) -> Offer | None:
     """A new start, with each frame where a rough x gives the pattern most like its own.
 
     Returns None if the fit leaves only noise, or has its frames there already.
@@ -35,7 +36,7 @@ def registered(found: Findings, allowed: Collection[str]) -> Fit | None:
     start = stated.with_values({"distance": distances, "positions": shifts})
     start = start.freeing(*(name for name in ("distance", "positions") if name in allowed))
     # If the shifts are held, only a tilt of the beam can have moved the patterns.
-    return start if "positions" in allowed else bench.shifts.restored(bench, start, stated)
+    return Offer(start if "positions" in allowed else bench.shifts.restored(bench, start, stated))
 
 
 def _likeliest(bench: "Bench", start: Fit, *, moves_distances: bool) -> tuple[Array, Array]:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from unsquare._arrays import Array, numeric, require_finite, working_dtype
 from unsquare._options import as_integer, as_shape, require_positive
 from unsquare._resources import require_memory, thread_count
+from unsquare.operators.instrument import CAMERA
 from unsquare.operators.ptychography import as_pairs
 from unsquare.operators.windows import Windowed, make_engine
 
@@ -33,7 +34,7 @@ class FourierPtychography(Windowed):
     """
 
     lens = "pupil"
-    parameters = ("pupil", "positions", "exposure", "background")
+    parameters = ("pupil", "positions", "exposure", *CAMERA)
     counted = "sines"
     mismatch_words = "the sines do not belong to these frames: check their order, and the lengths"
 
@@ -115,6 +116,8 @@ class FourierPtychography(Windowed):
 
     def refined(self, modes: Array, places: Array) -> Self:
         sines = self.sines + (self.places - places) / self._reach
+        # A fit that has failed may have sent a lamp beyond the horizon.
+        sines = np.where(np.hypot(*sines.T)[:, np.newaxis] < 1, sines, self.sines)
         return self.replace(pupil=modes[0].conj() * self.upsampling, sines=sines)
 
     def make_light(self) -> Array | None:

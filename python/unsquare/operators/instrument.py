@@ -7,16 +7,26 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from unsquare._arrays import Array, Shape, batch_shape, numeric
 from unsquare._resources import thread_count
 from unsquare.operators.base import Operator
 
+CAMERA = "background", "blur", "nonlinearity"
+"""What can be learned of any instrument's camera."""
+
 
 class Instrument(Operator):
     response: Array | None = None
     """If its masks are a modulator's refined ones, what made them of those that were stated."""
+
+    blur: Array | None = None
+    """If a fit has found its frames blurred, the shares of the light that go one, two and three
+    points each way. `measure` and the joint fit apply them; the fields have none."""
+    warps: Array | None = None
+    """Likewise for each frame of a bench: the share by which it has shrunk, and its turn."""
 
     @abstractmethod
     def arguments(self) -> dict[str, Any]:
@@ -27,7 +37,30 @@ class Instrument(Operator):
         make: Any = type(self)
         other: Self = make(**self.arguments() | values)
         other.response = None if "masks" in values else self.response
+        vars(other).update(self.camera_marks)
         return other
+
+    @property
+    def camera_marks(self) -> dict[str, Array]:
+        return {
+            name: value for name in ("blur", "warps") if (value := getattr(self, name)) is not None
+        }
+
+    def seen_through(self, **flaws: Array | None) -> Self:
+        """The same instrument with another `blur` or other `warps`. Zeros are none."""
+        same = copy.copy(self)
+        for name, value in flaws.items():
+            setattr(
+                same, name, np.array(value, float) if value is not None and value.any() else None
+            )
+        return same
+
+    def flaws(self, shape: Shape) -> Array | None:
+        """The `blur` as the core takes it, for images of that shape."""
+        if not self.camera_marks:
+            return None
+        blur = np.zeros(3) if self.blur is None else self.blur
+        return np.concatenate([blur, np.zeros(1 + math.prod(shape))], dtype=self.real_dtype)
 
     def holding(self, *names: str) -> Self:
         """A copy in which ``refine="auto"`` leaves those parameters alone."""
@@ -36,7 +69,8 @@ class Instrument(Operator):
         return same
 
     def __reduce__(self) -> tuple[Callable[..., Self], tuple[Any, ...], dict[str, Any]]:
-        marks = {"parameters": self.parameters, "response": self.response}
+        marks: dict[str, Any] = {"parameters": self.parameters, "response": self.response}
+        marks |= self.camera_marks
         return partial(type(self), **self.arguments()), (), marks
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -14,7 +14,7 @@ from unsquare._options import as_integer, as_precision, as_shape
 from unsquare._resources import require_memory, thread_count
 from unsquare.backends import Engine, cpu
 from unsquare.backends.cpu import squared_norms
-from unsquare.operators.instrument import Summing
+from unsquare.operators.instrument import CAMERA, Summing
 from unsquare.operators.light import well_lit
 from unsquare.operators.propagation import FreeSpace, as_space
 from unsquare.operators.ptychography import as_pairs
@@ -85,7 +85,7 @@ class NearField(Summing):
         self.shifts = as_pairs(np.zeros((count, 2)) if shifts is None else shifts, "shifts")
         if len(self.shifts) != count or np.any(np.abs(self.shifts) > grid):
             raise ValueError(f"expected shifts within the grid for each of the {count} patterns")
-        self.parameters = ("distance", "positions", "exposure", "background")
+        self.parameters = ("distance", "positions", "exposure", "grid", "magnification", *CAMERA)
         self.is_coded = self.masks is not None and any(
             (one != self.masks[0]).any() for one in self.masks
         )
@@ -171,9 +171,15 @@ class NearField(Summing):
         return None if inside.all() else inside
 
     def amplitude_rows(self, x: Array, threads: int) -> Array:
-        native, table = self.native, self.table
-        packed = [native.amplitudes(row[np.newaxis], table, NO_RESPONSE, 0, threads) for row in x]
-        return np.asarray(native.unpack(np.concatenate(packed), threads))
+        native, flaws = self.native, self.flaws(self.signal_shape)
+        warps = None if self.warps is None else self.warps @ [1, 1j]
+        rest, sizes = (self.table, NO_RESPONSE, 0, threads, flaws, warps), np.ones((len(x), 1))
+        if flaws is not None:  # The core's sensor wants a light of about one.
+            sizes[:, 0] = np.sqrt(squared_norms(x) * self.squared_norm / math.prod(self.shape))
+            x = (x / np.where(sizes > 0, sizes, 1)).astype(x.dtype)
+        packed = np.concatenate([native.amplitudes(row[np.newaxis], *rest) for row in x])
+        packed *= sizes.astype(packed.dtype)
+        return np.asarray(native.unpack(packed, threads))
 
     def require_linear(self, what: str) -> None:
         if self.binning > 1:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from unsquare._arrays import Array, numeric, real_numeric, require_finite, working_dtype
 from unsquare._options import as_flag, as_shape
 from unsquare._resources import require_memory
+from unsquare.operators.instrument import CAMERA
 from unsquare.operators.light import well_lit
 from unsquare.operators.propagation import FreeSpace
 from unsquare.operators.windows import Overlaps, Windowed, intensity, make_engine
@@ -35,7 +36,7 @@ class Ptychography(Windowed):
     """
 
     lens = "probe"
-    parameters = ("probe", "modes", "positions", "exposure", "background")
+    parameters = ("probe", "modes", "positions", "exposure", *CAMERA)
 
     def __init__(
         self,

@@ -15,6 +15,7 @@ from unsquare.operators.propagation import FreeSpace, as_space
 
 # The columns of the core's table of frames.
 INDEX, CORNER, SHIFT, REST, EXPOSURE = 0, slice(1, 3), slice(3, 5), slice(5, 7), 7
+TILTS = slice(8, 10)
 
 
 class Windowed(Summing):
@@ -64,6 +65,11 @@ class Windowed(Summing):
         y = np.empty((len(x), self.shape[0]), self.real_dtype)
         for row, out in zip(x, y, strict=True):
             self.native.intensities(self._canvas(row), self.modes, self._table(), out, threads)
+        if (flaws := self.flaws(self.pattern_shape)) is not None:
+            means = y.mean(axis=1, keepdims=True)  # The core's sensor wants a light of about one.
+            np.divide(y, means, out=y, where=means > 0)
+            cpu.sense(y.reshape(-1, *self.pattern_shape), flaws)
+            y *= means
         return np.sqrt(y, out=y)
 
     def require_linear(self, what: str) -> None:
@@ -109,7 +115,7 @@ def frame_table(
     The probe moves by all the rest of each place or, to save time, by the nearest of ``steps``
     fractions of a pixel, and frames that share one are put together.
     """
-    table = np.zeros((len(rows), EXPOSURE + 1))
+    table = np.zeros((len(rows), TILTS.stop))
     wanted = places[rows]
     near = wanted if steps is None else np.round(wanted * steps) / steps
     corners = np.clip(np.floor(near + 0.5), least, most)

@@ -8,6 +8,8 @@ import numpy as np
 from unsquare._arrays import Array
 from unsquare.channels.detector import BRIGHT
 
+RIM = 4
+"""The width of a frame's edge, in pixels."""
 _SIDE = 8
 _MOST_VALUES = 2**19
 _EVEN = 1.25
@@ -30,7 +32,7 @@ class Blocks(NamedTuple):
         y, model = y[some], amplitudes[some]
         valid = y == y
         misfits = np.subtract(np.sqrt(np.maximum(y, 0)), model, where=valid, out=np.zeros_like(y))
-        squares, inside = misfits**2, np.s_[:, _SIDE // 2 : -_SIDE // 2, _SIDE // 2 : -_SIDE // 2]
+        squares, inside = misfits**2, np.s_[:, RIM:-RIM, RIM:-RIM]
         total, within = ([np.count_nonzero(valid[at]), squares[at].sum()] for at in (..., inside))
         rim = (total[1] - within[1]) * within[0] / ((total[0] - within[0]) * within[1] + 1e-30)
 

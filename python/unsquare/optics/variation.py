@@ -16,8 +16,6 @@ _KNEE = 0.04
 _FACTOR, _POWER = 0.12, 0.38
 """The weight is a · gain · (photons a point)^b. In simulations that the mixture finishes, half of
 it does as well, and four times as much leaves a quarter more error."""
-_DROWNED = 3
-"""How much more it needs under a background of many photons."""
 
 
 class TotalVariation(Smoothing[WindowOptics]):
@@ -27,13 +25,10 @@ class TotalVariation(Smoothing[WindowOptics]):
 
     def weight(self, optics: WindowOptics, fit: Fit, stages: int, *, settled: bool) -> float:
         is_unknown = fit.noise == optics.detector.spread  # No descent has shown it yet.
-        if is_unknown or not optics.is_noisy(fit):
+        if is_unknown or not optics.counts_photons(fit):
             return 0
         gain, points = optics.gain(fit), int(np.count_nonzero(optics.view(fit)))
         weight = _FACTOR * gain * float(min(optics.count / gain / points, 1e6) ** _POWER)
-        # Fine detail lies in the dark part of a frame, where read noise or a background drowns it.
-        floor = fit["background"] + optics.detector.read**2 / gain
-        weight *= 1 + _DROWNED * floor / (floor + gain)
         is_slight = stages and fit.smoothness / 1.3 < weight < 1.3 * fit.smoothness
         return fit.smoothness if is_slight else weight
 

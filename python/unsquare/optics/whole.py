@@ -2,9 +2,9 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from unsquare.backends import Cpu, cpu
 from unsquare.channels import Noiseless
 from unsquare.channels.detector import Detector
 from unsquare.data.batch import fix_phase
+from unsquare.operators import Operator
 from unsquare.optics.slow_phase import hartley
 from unsquare.solvers import spikes
 from unsquare.solvers.budget import ItemBudget
@@ -36,6 +37,12 @@ AMPLE = 3.5
 """Measurements for each point of x. With more, most fits settle in two stages with no smoothing."""
 _KICK, _MOST_KEPT = 0.5, 0.15
 """How wrong a rehearsal starts, in radians and of x's own detail; and how much of that may stay."""
+
+
+def require_room(A: Operator) -> None:
+    n, d = A.shape
+    size = (12 * n + (70 + 8 * A.pattern_count) * d) * A.real_dtype.itemsize
+    require_memory(size, "a fit of the instrument")
 
 
 class Curvature(Smoothing["WholeOptics"]):
@@ -72,10 +79,13 @@ class WholeOptics(Experiment):
     """The intensities, with NaN where there are none."""
     whole: Array
     """The same without their outliers."""
-    is_held: Array
+    held_ranks: Array
+    """Zero, but for the held values, which count from one in the user's order."""
     saturated: Array | None
     is_lit: Array
     """For each frame, whether it is more than a blank."""
+    detector_of: Callable[[Array], Detector]
+    """Finds the noise of some of these intensities."""
     mean: float
     """That of the intensities, in the user's units."""
     exposures: Array
@@ -94,16 +104,15 @@ class WholeOptics(Experiment):
 
     @classmethod
     def each(cls, call: Call) -> Iterator[Self]:
-        A, threads, (n, d) = call.A, call.threads, call.A.shape
-        size = (12 * n + (70 + 8 * A.pattern_count) * d) * A.real_dtype.itemsize
-        require_memory(size, "a fit of the instrument")
+        A, threads, n = call.A, call.threads, call.A.shape[0]
+        require_room(A)
         engine, light = cls.apparatus(call)
         light = np.ascontiguousarray(light, A.real_dtype).reshape(-1, A.signal_shape[-1])
         if not 0 < light.max() < math.inf:
             raise ValueError(
                 f"expected masks that are not all zero, with squares that {light.dtype} holds"
             )
-        for item in call.intensities.blocks(1, Noiseless()):
+        for item in call.intensities.blocks(1, Noiseless(), finds_clipping=True):
             y, rng = item.normalised(A.real_dtype), np.random.default_rng(call.plan.entropy)
             if item.valid is not None:
                 y[~item.valid] = np.nan
@@ -113,16 +122,19 @@ class WholeOptics(Experiment):
             if call.max_passes >= LEAST_PASSES:
                 wanted = min(n / 20, np.clip(share * n, least, most))
                 shape = (1, n) if len(A.measurement_shape) == 1 else A.measurement_shape
-                held[0, places_to_hold(shape, wanted, 2, rng)] = 1
+                places = places_to_hold(shape, wanted, 2, rng)
+                held[0, places] = 1 + np.arange(len(places))
             saturated = None
             if item.saturated is not None and item.saturated.any():
                 saturated = engine.pack(item.saturated.astype(y.dtype), 0, threads)
+            detector_of = partial(
+                Detector.of, mean=item.mean[0], stated=call.channel, corrected=call.plan.corrected
+            )
             yield cls(
                 A=A,
                 items=item.items,
-                detector=Detector.of(
-                    y[0], item.mean[0], call.channel, corrected=call.plan.corrected
-                ),
+                detector=detector_of(y[0]),
+                detector_of=detector_of,
                 backend=Cpu(threads),
                 budget=ItemBudget.of(1, call.max_passes),
                 rng=rng,
@@ -131,7 +143,7 @@ class WholeOptics(Experiment):
                 light=light,
                 given=(packed := engine.pack(y, np.nan, threads)),
                 whole=packed,
-                is_held=engine.pack(held, 0, threads) > 0,
+                held_ranks=engine.pack(held, 0, threads),
                 saturated=saturated,
                 is_lit=is_lit,
                 mean=float(item.mean[0]),
@@ -163,9 +175,8 @@ class WholeOptics(Experiment):
         """What the instrument's unknowns have taken over from |x|²."""
         return 1
 
-    @property
-    def loss_name(self) -> str:
-        return "poisson" if self.detector.shot > _FEW_PHOTONS else "amplitude"
+    def counts_photons(self, fit: Fit) -> bool:
+        return self.detector.shot > _FEW_PHOTONS
 
     def stiffness(self, fit: Fit, name: str) -> Array:
         """An amplitude sees half of a change in x."""
@@ -175,7 +186,7 @@ class WholeOptics(Experiment):
 
     @cached_property
     def fitted(self) -> Array:
-        return np.where(self.is_held, np.nan, self.whole)
+        return np.where(self.held_ranks > 0, np.nan, self.whole)
 
     @cached_property
     def count(self) -> int:
@@ -183,10 +194,10 @@ class WholeOptics(Experiment):
 
     @cached_property
     def watched(self) -> Watched:
-        held = np.flatnonzero(self.is_held & ~np.isnan(self.whole))
-        if self.saturated is None:
-            return Watched(self.whole[0], held, None)
-        return Watched(self.whole[0], held[self.saturated[0, held] == 0], self.saturated[0] > 0)
+        held = np.flatnonzero((self.held_ranks > 0) & ~np.isnan(self.whole))
+        saturated = None if self.saturated is None else self.saturated[0] > 0
+        held = held if saturated is None else held[~saturated[held]]
+        return Watched(self.whole[0], held, saturated, self.held_ranks[0, held])
 
     def as_frames(self, flat: Array) -> Array:
         values = self.engine.unpack(flat.reshape(1, -1), self.backend.threads)
@@ -196,10 +207,31 @@ class WholeOptics(Experiment):
         values = np.ascontiguousarray(frames, self.whole.dtype).reshape(1, -1)
         return np.asarray(self.engine.pack(values, 0, self.backend.threads))
 
+    def behind(self, A: Operator, engine: Any, light: Array) -> Self:
+        """The same measurements, as those of another operator, with no outlier left out."""
+
+        def repacked(values: Array, padding: float) -> Array:
+            return np.asarray(
+                engine.pack(self.as_frames(values).reshape(1, -1), padding, self.backend.threads)
+            )
+
+        return replace(
+            self,
+            A=A,
+            engine=engine,
+            light=np.ascontiguousarray(light, A.real_dtype),
+            given=(given := repacked(self.given, np.nan)),
+            whole=given,
+            outliers=0,
+            held_ranks=repacked(self.held_ranks, 0),
+            saturated=None if self.saturated is None else repacked(self.saturated, 0),
+        )
+
     def without_spikes(self) -> Self:
         if self.only_calibrates:  # Its patterns may have bright peaks by right.
             return self
-        found = spikes.spikes_in_speckle(self.as_frames(self.given))
+        frames, variance = self.as_frames(self.given), self.detector.shot / 4
+        found = spikes.spikes_in_speckle(frames) | spikes.stuck_pixels(frames, variance)
         return self._without(found) if found.any() else self
 
     def screened(self, misfit: Misfit) -> Self | None:
@@ -219,7 +251,9 @@ class WholeOptics(Experiment):
 
     def _without(self, outliers: Array) -> Self:
         whole = np.where(self.packed(outliers) > 0, np.nan, self.given)
-        return replace(self, whole=whole, outliers=int(np.count_nonzero(outliers)))
+        # Dead pixels pass for the zeros of a read noise that has been clipped.
+        detector, count = self.detector_of(whole[0]), int(np.count_nonzero(outliers))
+        return replace(self, whole=whole, detector=detector, outliers=count)
 
     def rehearsal(self, misfit: Misfit) -> Rehearsal:
         fit = misfit.fit
@@ -283,7 +317,7 @@ class WholeOptics(Experiment):
         return math.sqrt(self.mean * self.power(fit))
 
     def signal(self, fit: Fit) -> Array:
-        x = (self.image(fit) * (self.light > 0) * self.unit(fit)).reshape(1, -1)
+        x = (self.image(fit) * (self.light > 0) * self.unit(fit))[self.asked_part].reshape(1, -1)
         x = np.ascontiguousarray(x.real) if self.real else x
         fix_phase(x)
         return np.asarray(x[0])

@@ -11,7 +11,7 @@ import numpy as np
 
 from unsquare._arrays import Array
 from unsquare._resources import require_memory
-from unsquare.backends import Cpu
+from unsquare.backends import Cpu, cpu
 from unsquare.channels import Channel
 from unsquare.channels.detector import Detector
 from unsquare.data.frames import Frames
@@ -21,11 +21,22 @@ from unsquare.operators.windows import (
     INDEX,
     REST,
     SHIFT,
+    TILTS,
     Overlaps,
     Windowed,
     frame_table,
     intensity,
 )
+from unsquare.optics.sensor import (
+    BLUR,
+    PERFECT,
+    STRAY,
+    flaws_of,
+    slopes_by_flaws,
+    stated_camera,
+    stray_level,
+)
+from unsquare.optics.smear import TRAVEL, Smear, line_of
 from unsquare.solvers import spikes
 from unsquare.solvers.budget import ItemBudget
 from unsquare.solvers.call import Call
@@ -39,7 +50,10 @@ from unsquare.solvers.verdict.evidence import Objection, Tally
 
 # What the core sums over each frame.
 LOSS, POWER, BY_EXPOSURE, BY_BACKGROUND, BACKGROUND_STIFFNESS, PEAK = range(6)
-BY_REST, BY_SHIFT = slice(6, 8), slice(8, 10)
+BY_REST, BY_SHIFT, BY_TILT = slice(6, 8), slice(8, 10), slice(10, 12)
+
+TILT = "tilt"
+"""For each frame, that of the beam in turns of phase for each point."""
 
 MARGIN = 8
 """In points. No frame moves further in one descent."""
@@ -64,7 +78,7 @@ _WIDEST_EXPOSURES = 1e12
 
 @dataclass(frozen=True, kw_only=True)
 class WindowOptics(Experiment):
-    """Its values are the canvas, the modes, each frame's place and exposure, and a background."""
+    """Its values are the canvas, the modes, each frame's place, exposure and tilt, and a camera."""
 
     A: Windowed
     frames: Frames
@@ -73,6 +87,8 @@ class WindowOptics(Experiment):
     places: Array
     exposures: Array
     """Both as they were stated, for every frame."""
+    times: Array
+    """When each was taken, from −1/2 to 1/2, if they are in order."""
     channel: Channel | None
     held: Array = field(default_factory=lambda: np.zeros(0, np.int64))
     """Flat places among the watched frames."""
@@ -131,6 +147,7 @@ class WindowOptics(Experiment):
             used=cls.lit_frames(A, frames),
             places=A.places,
             exposures=np.ones(A.pattern_count),
+            times=np.linspace(-0.5, 0.5, A.pattern_count),
             channel=channel,
             whole_size=math.prod(A.measurement_shape),
         )
@@ -158,6 +175,7 @@ class WindowOptics(Experiment):
             used=np.arange(len(rows)),
             places=self.places[rows],
             exposures=self.exposures[rows],
+            times=self.times[rows],
             held=self.held[:0],
         )
 
@@ -179,9 +197,9 @@ class WindowOptics(Experiment):
         return groups
 
     def values_of(self, canvas: Array, modes: Array, places: Array) -> Fit:
-        values = {OBJECT: canvas, self.lens: modes, "positions": places}
-        values |= {"exposure": self.stated_exposure}
-        return Fit(values | {"background": 0.0}, noise=self.detector.spread)
+        values: dict[str, Any] = {OBJECT: canvas, self.lens: modes, "positions": places}
+        values |= {"exposure": self.stated_exposure, TILT: np.zeros(places.shape), TRAVEL: 0.0}
+        return Fit(values | stated_camera(self.A), noise=self.detector.spread)
 
     @property
     def stated_exposure(self) -> Array:
@@ -211,7 +229,7 @@ class WindowOptics(Experiment):
         """What one photon adds to y, or would if all the misfit were shot noise."""
         return max(4 * fit.noise, self.detector.shot, 1e-12)
 
-    def is_noisy(self, fit: Fit) -> bool:
+    def counts_photons(self, fit: Fit) -> bool:
         return self.detector.is_evident or self.gain(fit) > _FAINT_NOISE
 
     def is_bright(self, fit: Fit) -> bool:
@@ -235,6 +253,19 @@ class WindowOptics(Experiment):
 
     def beam(self, fit: Fit) -> Array:
         return intensity(fit[self.lens])
+
+    @cached_property
+    def line(self) -> Array | None:
+        return line_of(self.A.places)
+
+    def smear(self, fit: Fit) -> Smear | None:
+        if TRAVEL not in fit.free or self.line is None:
+            return None
+        return Smear(fit[self.lens], self.line, float(fit[TRAVEL]))
+
+    def modes(self, fit: Fit) -> Array:
+        """All that light a frame, the travel's included."""
+        return np.asarray(fit[self.lens] if (smear := self.smear(fit)) is None else smear.modes)
 
     def neighbours(self, fit: Fit) -> float:
         """How many other frames see what the usual one does."""
@@ -265,20 +296,24 @@ class WindowOptics(Experiment):
     def table(self, fit: Fit, rows: Array, steps: int | None) -> Array:
         room = np.subtract(fit[OBJECT].shape, self.A.pattern_shape) - 1
         table = frame_table(fit["positions"], rows, 1, room, steps)
-        table[:, EXPOSURE] = fit["exposure"][table[:, INDEX].astype(int)]
+        order = table[:, INDEX].astype(int)
+        table[:, EXPOSURE], table[:, TILTS] = fit["exposure"][order], fit[TILT][order]
         return table
 
-    def recording(self, fit: Fit, *, poisson: bool) -> Any:
+    def recording(self, fit: Fit, *, poisson: bool, of_flaws: Array | None = None) -> Any:
+        """``of_flaws`` is given the derivatives by the camera's flaws."""
+        flaws = flaws_of(fit, self.A.pattern_shape, () if of_flaws is None else PERFECT)
         gain = self.gain(fit)
         # Read noise is as much as the shot noise of that much more light.
         loss = (_FLOOR * gain + 1e-7, self.detector.read**2 / gain) if poisson else (0, 0)
-        return self.frames.recording(self._dropped, fit["background"], loss)
+        level = fit["background"] if flaws is None else min(fit["background"], 1e-30)
+        return self.frames.recording(self._dropped, level, loss, flaws, of_flaws)
 
     def claim(self, frames: int) -> None:
         self.budget.claim(frames * math.prod(self.A.pattern_shape) / self.whole_size)
 
     def evaluator(self, origin: Fit) -> Evaluate:
-        exact, poisson = self.shifts_exactly(origin), self.is_noisy(origin)
+        exact, poisson = self.shifts_exactly(origin), self.counts_photons(origin)
         first = self.table(origin, self.used, None if exact else 4)
         rows, count = first[:, INDEX].astype(int), len(self.places)
         moving, by_place = (SHIFT, BY_SHIFT) if exact else (REST, BY_REST)
@@ -286,10 +321,13 @@ class WindowOptics(Experiment):
             first[:, SHIFT] += 1e-9 * (1 + rows[:, np.newaxis])
 
         def evaluate(fit: Fit, names: Collection[str]) -> tuple[float, Slopes]:
-            table, canvas, modes = first.copy(), fit[OBJECT], fit[self.lens]
+            table, canvas, smear = first.copy(), fit[OBJECT], self.smear(fit)
+            modes = fit[self.lens] if smear is None else smear.modes
             moves = (fit["positions"] - origin["positions"])[rows]
             table[:, moving] += np.clip(np.nan_to_num(moves), -MARGIN, MARGIN)
-            table[:, EXPOSURE] = fit["exposure"][rows]
+            table[:, EXPOSURE], table[:, TILTS] = fit["exposure"][rows], fit[TILT][rows]
+            if TILT in names:  # The core sums its slope only if there is some.
+                table[:, TILTS] += 1e-20
             if "background" in names:  # The core sums its slope only if there is some.
                 fit = fit.with_values({"background": max(fit["background"], 1e-30)})
             needs_modes = self.lens in names or (exact and "positions" in names)
@@ -298,16 +336,24 @@ class WindowOptics(Experiment):
                 np.empty_like(modes) if needs_modes else None,
             )
             self.claim(len(rows))
-            arrays = canvas, modes, table, self.recording(fit, poisson=poisson), of_canvas, of_modes
-            sums = np.zeros((count, BY_SHIFT.stop))
+            flaws = flaws_of(fit, self.A.pattern_shape, names)
+            of_flaws = None if flaws is None else np.zeros_like(flaws)
+            data = self.recording(fit, poisson=poisson, of_flaws=of_flaws)
+            arrays = canvas, modes, table, data, of_canvas, of_modes
+            sums = np.zeros((count, BY_TILT.stop))
             sums[rows] = self.A.native.gradient(*arrays, self.backend.threads)
-            self._memo["sums"] = sums
+            self._memo["sums"], by_travel = sums, 0.0
+            if smear is not None and of_modes is not None:
+                of_modes, by_travel = smear.pull_back(of_modes)
             return float(sums[:, LOSS].sum()), {
                 OBJECT: of_canvas,
                 self.lens: of_modes,
                 "positions": sums[:, by_place] / 2,
+                TRAVEL: by_travel,
+                TILT: sums[:, BY_TILT] / 2,
                 "exposure": sums[:, BY_EXPOSURE] / 2 / fit["exposure"],
                 "background": sums[:, BY_BACKGROUND].sum() / 2,
+                **slopes_by_flaws(of_flaws, self.A.pattern_shape),
             }
 
         return evaluate
@@ -315,9 +361,9 @@ class WindowOptics(Experiment):
     def sums(self, fit: Fit, rows: Array, *, poisson: bool | None = None) -> Array:
         """The core's, for those frames in order."""
         table = self.table(fit, rows, None if self.shifts_exactly(fit) else 4)
-        data = self.recording(fit, poisson=self.is_noisy(fit) if poisson is None else poisson)
+        data = self.recording(fit, poisson=self.counts_photons(fit) if poisson is None else poisson)
         self.claim(len(rows))
-        arrays = fit[OBJECT], fit[self.lens], table, data, None, None
+        arrays = fit[OBJECT], self.modes(fit), table, data, None, None
         return np.asarray(
             self.A.native.gradient(*arrays, self.backend.threads)[np.argsort(table[:, INDEX])]
         )
@@ -330,8 +376,11 @@ class WindowOptics(Experiment):
         )
         table[:, INDEX] = np.searchsorted(rows, table[:, INDEX])
         self.claim(len(rows))
-        self.A.native.intensities(fit[OBJECT], fit[self.lens], table, light, self.backend.threads)
-        light += fit["background"]
+        self.A.native.intensities(fit[OBJECT], self.modes(fit), table, light, self.backend.threads)
+        if (flaws := flaws_of(fit, self.A.pattern_shape)) is None:
+            light += fit["background"]
+        else:
+            cpu.sense(light, flaws)
         return light
 
     def amplitudes(self, fit: Fit) -> Array:
@@ -371,7 +420,7 @@ class WindowOptics(Experiment):
         y = self.frames.read(self.watched_rows).ravel() / self.frames.mean
         saturated = self.frames.saturated(self.watched_rows)
         held = self.held[~np.isnan(y[self.held])]
-        return Watched(y, held, None if saturated is None else saturated.ravel())
+        return Watched(y, held, None if saturated is None else saturated.ravel(), held)
 
     @cached_property
     def _dropped(self) -> Array:
@@ -469,14 +518,16 @@ class WindowOptics(Experiment):
     def refined(self, fit: Fit) -> dict[str, Any]:
         modes, fields = self.A.modes, dict[str, Any](operator=self.A)
         if self.lens in fit.free:
-            modes = fit[self.lens] * (self.field_unit(fit) / self.unit(fit))
+            modes = self.modes(fit) * (self.field_unit(fit) / self.unit(fit))
         if self.lens in fit.free or self.moves_frames(fit):
             fields["operator"] = self.A.refined(modes, fit["positions"] - MARGIN)
+        if BLUR in fit.free:
+            fields["operator"] = fields["operator"].seen_through(blur=fit[BLUR])
         if "exposure" in fit.free:
             exposure = fit["exposure"] / fit["exposure"][self.used].mean()
             fields["exposure"] = np.where(self.groups >= 0, exposure, 0)
-        if "background" in fit.free:
-            fields["background"] = fit["background"] * self.frames.mean
+        if not STRAY.isdisjoint(fit.free):
+            fields["background"] = stray_level(self, fit) * self.frames.mean
         return fields
 
     @property
@@ -511,7 +562,7 @@ class WindowOptics(Experiment):
     def rehearsed(self, truth: Fit, share: float) -> Self:
         """The scan with frames drawn from that fit, whose noise is that share of its misfit."""
         gain, light = self.gain(truth) * share, self.model(truth, np.arange(len(self.places)))
-        shot = gain if self.is_noisy(truth) else 0
+        shot = gain if self.counts_photons(truth) else 0
         detector = replace(self.detector, shot=shot, read=self.detector.read * math.sqrt(share))
         photons = self.rng.poisson(np.clip(np.nan_to_num(light / gain), 0, 1e18))
         y = photons.astype(light.dtype) * gain

@@ -14,17 +14,13 @@ from unsquare.data.calibration import as_calibrated
 from unsquare.data.intensities import Block
 from unsquare.operators import Operator
 from unsquare.solvers.driver import OUTLIERS, Fields, has_converged
+from unsquare.solvers.spikes import FAR, MOST, SAMPLE
 from unsquare.solvers.verdict import limits
 
-_SAMPLE = 2**14
 # Among fewer measurements, nothing says what an ordinary misfit is.
 _FEWEST = 256
-# Of the measurements. More than this are no accidents, but a flaw in the model.
-_MOST = 0.02
 # Speckle exceeds ln n + this many means in one item of a thousand.
 _SPECKLE_TAIL = 7
-# In deviations of the misfit, which noise exceeds once in 10¹¹ values.
-_FAR = 7
 # A misfit below this share of the usual amplitude is rounding, or as harmless.
 _SLIGHT = 1e-3
 # The share of the squared misfit that is worth another solve, if the last converged, and if not.
@@ -78,7 +74,7 @@ class Screen:
         Among millions of counts a few always are far out. But the squares of those beyond t sum to
         at most Σ misfit¹⁶ / t¹⁴.
         """
-        far, peak = _FAR - 1, fields[PEAK]
+        far, peak = FAR - 1, fields[PEAK]
         share = (peak / far) ** 14 * peak**2 / self.A.shape[0]
         return np.asarray((peak > far) & ((share > _WORTH) | ~has_converged(fields)))
 
@@ -120,9 +116,9 @@ class Screen:
         spikes = np.zeros(block.y.shape, bool)
         for row in rows:
             y = block.y[row] if block.valid is None else block.y[row, block.valid[row]]
-            sample = y[:: sample_step(len(y), _SAMPLE)].astype(float)
+            sample = y[:: sample_step(len(y), SAMPLE)].astype(float)
             # Noise and a background lengthen the tail, so the mean is read off that tail itself.
-            mean = np.quantile(sample, 1 - _MOST) / (5.4 if real_field else 3.9)
+            mean = np.quantile(sample, 1 - MOST) / (5.4 if real_field else 3.9)
             spikes[row] = (block.y[row] > 1.25 * reach * mean) & (mean > 0)
             if not self._is_speckle:
                 at = np.flatnonzero(spikes[row])
@@ -160,14 +156,14 @@ class Screen:
             kept, worth = misfit[~out[row]], _WORTH if converged else _WORTH_AFTER_FAILURE
             matters = np.sum(misfit[far & ~out[row]] ** 2) > worth * (kept @ kept)
             cleared = converged and np.any(out[row] & ~far)
-            if (matters or cleared) and far.sum() <= _MOST * valid.sum():
+            if (matters or cleared) and far.sum() <= MOST * valid.sum():
                 found[row] = far
         return found
 
 
 def _heavy_tail(misfit: Array) -> Array:
     """The largest excesses, if they hold much of the misfit. A failed fit may have bent to them."""
-    tail = misfit > np.quantile(misfit[:: sample_step(len(misfit), _SAMPLE)], 1 - 0.75 * _MOST)
+    tail = misfit > np.quantile(misfit[:: sample_step(len(misfit), SAMPLE)], 1 - 0.75 * MOST)
     return np.asarray(tail & (np.sum(misfit[tail] ** 2) > _HEAVY * (misfit @ misfit)))
 
 
@@ -176,7 +172,7 @@ def _far_from_fit(misfit: Array, y: Array, fit: Array, trusted: Array) -> Array:
 
     Shot noise is even in the one and read noise in the other, so no noise is far in both.
     """
-    sample = trusted[:: sample_step(len(trusted), _SAMPLE)]
+    sample = trusted[:: sample_step(len(trusted), SAMPLE)]
     sample = sample[np.argsort(fit[sample])]
     # Groups of like brightness, which are smallest at the two ends.
     ends = [size for size in 64 * 4 ** np.arange(5) if 3 * size <= len(sample)]
@@ -184,7 +180,7 @@ def _far_from_fit(misfit: Array, y: Array, fit: Array, trusted: Array) -> Array:
     excess = y - fit**2
     # A tenth of Gaussian values are beyond 1.645 deviations.
     amplitude, intensity = (
-        np.array([np.quantile(np.abs(values[group]), 0.9) for group in groups]) * _FAR / 1.645
+        np.array([np.quantile(np.abs(values[group]), 0.9) for group in groups]) * FAR / 1.645
         for values in (misfit, excess)
     )
     # Dark pixels mostly count nothing, which hides what one photon would do to them.
@@ -197,6 +193,6 @@ def _far_from_fit(misfit: Array, y: Array, fit: Array, trusted: Array) -> Array:
     brighter = np.maximum(fit[at] / max(np.median(fit[groups[-1]]), 1e-30), 1)
     far = np.zeros(len(y), bool)
     far[at] = (np.abs(misfit[at]) > amplitude[group] * brighter) & (
-        np.abs(excess[at]) > np.maximum(intensity[group], _FAR * photon)
+        np.abs(excess[at]) > np.maximum(intensity[group], FAR * photon)
     )
     return far

@@ -12,7 +12,7 @@ FAR = 7
 """In deviations of the noise, which exceeds it once in 10¹¹ values."""
 MOST = 0.02
 """Of the measurements. More than this are no accidents, but a flaw in the model."""
-_SAMPLE = 2**14
+SAMPLE = 2**14
 
 
 def is_gross(y: Array, expected: Array) -> Array:
@@ -37,6 +37,22 @@ def spikes_in_smooth(pattern: Array, variance: float) -> Array:
     return np.asarray(found & (found.mean() <= MOST))
 
 
+def stuck_pixels(frames: Array, variance: float) -> Array:
+    """The pixels that are far from their neighbours in every one of a few frames, and the same way.
+
+    Their neighbours may be any speckle. ``variance`` is an amplitude's.
+    """
+    if len(frames) < 2 or frames.ndim != 3:
+        return np.zeros(frames.shape[1:], bool)
+    most, mean = np.fmax.reduce(frames), frames.mean(axis=0)
+    known = np.nan_to_num(mean, nan=1)
+    around = sum(np.roll(known, step, axis) for step in (1, -1) for axis in (0, 1)) / 4
+    is_dead = (most < around / 16) & (around > FAR**2 * variance / len(frames))
+    is_hot = np.fmin.reduce(frames) > 3 * around + FAR**2 * variance
+    found = is_dead | is_hot
+    return np.asarray(found & (found.mean() <= MOST))
+
+
 def spikes_in_fringes(pattern: Array, detector: Detector) -> Array:
     """The pixels with thrice their neighbours' amplitude, which no oversampled peak has."""
     amplitudes = np.sqrt(np.maximum(pattern, 0))
@@ -47,7 +63,7 @@ def spikes_in_fringes(pattern: Array, detector: Detector) -> Array:
 
 def spikes_in_speckle(frames: Array) -> Array:
     """The values that far outshine all the rest. Speckle has one such in a million."""
-    sample = frames.ravel()[:: sample_step(frames.size, _SAMPLE)]
+    sample = frames.ravel()[:: sample_step(frames.size, SAMPLE)]
     found = frames > 3 * np.quantile(np.append(sample[~np.isnan(sample)], 0), 0.99)
     if found.any():
         found &= _stand_alone(np.sqrt(np.maximum(frames, 0)))
@@ -56,7 +72,7 @@ def spikes_in_speckle(frames: Array) -> Array:
 
 def deviation_of(frames: Array, amplitudes: Array, detector: Detector) -> float:
     """That of the misfit of an amplitude, whatever a few outliers do."""
-    step = sample_step(frames.size, _SAMPLE)
+    step = sample_step(frames.size, SAMPLE)
     sizes = np.abs(np.sqrt(np.maximum(frames.ravel()[::step], 0)) - amplitudes.ravel()[::step])
     # A tenth of Gaussian values are beyond 1.645 deviations. One photon in the dark is no fault.
     usual = np.quantile(np.append(sizes[~np.isnan(sizes)], 0), 0.9) / 1.645

@@ -53,7 +53,7 @@ def _entries(A: Operator) -> object:
     if isinstance(A, CodedDiffraction):
         return A.masks
     if isinstance(A, Instrument):
-        return A.arguments()
+        return A.arguments() | A.camera_marks
     if isinstance(A, Dense):
         return A.matrix
     return A.forward(standard_normal(np.random.default_rng(0), A.signal_shape, A.dtype), threads=1)

@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from unsquare._arrays import Array, DType
+from unsquare._arrays import Array, DType, Shape
 from unsquare.data.reasons import Reason
 from unsquare.data.result import LATER_FIELDS
 from unsquare.files.npy import write_header
@@ -127,7 +127,7 @@ class Journal:
                 end = len(data) - 4 if sealed else len(data)
                 for name in _stored_order(dtype):
                     if name in LATER_FIELDS and file.tell() == end:
-                        fields[name] = _unrecorded(name, fields["converged"])
+                        fields[name] = _unrecorded(name, fields["converged"], dtype[name].shape)
                     else:
                         fields[name] = np.lib.format.read_array(file)
                 if sealed or not file.read():
@@ -149,11 +149,11 @@ def _stored_order(dtype: DType) -> list[str]:
     return sorted(dtype.names or (), key=lambda name: name in LATER_FIELDS)
 
 
-def _unrecorded(name: str, converged: Array) -> Array:
+def _unrecorded(name: str, converged: Array, shape: Shape) -> Array:
     """The value of a field in a chunk of a release that did not have it."""
     if name == "reason":
         return np.where(converged, "", Reason.UNRECORDED.value)
-    return np.full(converged.shape, np.nan)
+    return np.full(converged.shape + shape, np.nan)
 
 
 def _seal(path: Path, data: memoryview) -> bytes:

@@ -8,7 +8,7 @@ import numpy as np
 
 from unsquare._arrays import Array
 from unsquare.optics.windows import WindowOptics
-from unsquare.solvers.fit.charts import Chart, Linear
+from unsquare.solvers.fit.charts import Chart, Linear, beyond
 from unsquare.solvers.fit.experiment import Experiment
 from unsquare.solvers.fit.held_out import Misfit
 from unsquare.solvers.fit.state import OBJECT, Fit, Slopes
@@ -37,11 +37,7 @@ class Exposure(Unknown[Experiment]):
         stiffness = optics.stiffness(fit, self.name)[rows]
         scales = (stiffness + 1e-30) ** -0.5
         common = self.common(fit)[:, : max(len(rows) // 2, 1)]
-        basis = np.linalg.qr(common * scales[:, np.newaxis])[0]
-        latest = before.copy()
-
-        def own(values: Array) -> Array:
-            return np.asarray(values - np.einsum("ia,a", basis, np.einsum("ia,i", basis, values)))
+        own, latest = beyond(common, scales), before.copy()
 
         def apply(value: Array, logarithms: Array) -> Array:
             latest[rows] = value[rows] * np.exp(logarithms.clip(-9, 9))

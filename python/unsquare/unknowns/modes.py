@@ -8,6 +8,8 @@ import numpy as np
 
 from unsquare._arrays import Array
 from unsquare.backends.cpu import squared_norms
+from unsquare.optics.sensor import BLUR, GLOW, PERFECT, PIXELS
+from unsquare.optics.smear import TRAVEL
 from unsquare.optics.sweeps import swept
 from unsquare.optics.windows import WindowOptics
 from unsquare.solvers.fit.held_out import Misfit
@@ -18,6 +20,7 @@ from unsquare.solvers.fit.unknown import Unknown
 
 MOST_MODES = 7
 """Measured probes seldom have more that hold a hundredth of the light."""
+_STAND_INS = {"background": 0.0, GLOW: PERFECT[GLOW], PIXELS: PERFECT[PIXELS], TRAVEL: 0.0}
 
 
 class Modes(Unknown[WindowOptics]):
@@ -38,16 +41,17 @@ class Modes(Unknown[WindowOptics]):
             seed = modes[len(modes) // 2] * ramp
             seed -= sum(m * np.sum(m.conj() * seed) / (norm(m) ** 2 + 1e-30) for m in modes)
             seeds.append(seed * size / (norm(seed) + 1e-30))
-        seeded = fit.with_values({"probe": np.array(seeds, modes.dtype), "background": 0.0})
+        # A background or a travel stands in for missing modes, and would be slow to give way.
+        plain = fit.holding(*_STAND_INS).with_values(_STAND_INS)
+        seeded = plain.with_values({"probe": np.array(seeds, modes.dtype)})
         # The seeds are only a guess, so their score can miss what a clear misfit calls for.
-        is_suspect = Misfit(optics, fit).systematic > SLIGHT
+        has_stand_in = not fit.free.isdisjoint([TRAVEL, PIXELS, BLUR])
+        is_suspect = has_stand_in or Misfit(optics, fit).systematic > SLIGHT
         if not (is_suspect or _is_called_for(optics, fit, optics.amplitudes(seeded))):
             return None
         more = np.array([*modes, *seeds], modes.dtype)
         more *= norm(modes) / norm(more)
-        # A background stands in for missing modes, and would be slow to give way to them.
-        fit = fit.holding("background").with_values({"probe": more, "background": 0.0})
-        return swept(optics, fit, growing=True)
+        return swept(optics, plain.with_values({"probe": more}), growing=True)
 
 
 def _is_called_for(optics: WindowOptics, fit: Fit, amplitudes: Array) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from unsquare._arrays import Array
 from unsquare.solvers.fit.experiment import Experiment
-from unsquare.solvers.fit.slow_directions import slow_promise
+from unsquare.solvers.fit.slow_directions import SlowChart
 from unsquare.solvers.fit.state import Fit, Slopes
 from unsquare.solvers.fit.unknown import Direction, Promise, Unknown
 
@@ -22,4 +22,5 @@ class Numbers(Unknown[Experiment]):
         return ({self.name: row.reshape(self._sizes.shape)} for row in np.diag(self._sizes.ravel()))
 
     def promise(self, optics: Experiment, fit: Fit, slopes: Slopes) -> Promise:
-        return slow_promise(optics, fit, list(self.slow_directions(optics, fit)), slopes)
+        gradient = SlowChart(optics, fit, list(self.slow_directions(optics, fit))).gradient(slopes)
+        return Promise(float(gradient @ gradient), len(gradient))

@@ -31,7 +31,7 @@ class Positions(Unknown[Experiment]):
 
     def freed(self, optics: Experiment, fit: Fit, slopes: Slopes) -> Fit:
         """With any unknown that moves them all together, which their own chart is slow to do."""
-        return fit.freeing(*(it.name for it in optics.unknowns if it.option == self.name))
+        return fit.freeing(*(it.name for it in optics.unknowns if self.name in (it.name, it.moves)))
 
     def gauge(self, fit: Fit) -> Gauge:
         return Gauge.RAMP | Gauge.SHIFT

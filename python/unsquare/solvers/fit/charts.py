@@ -32,6 +32,11 @@ class Chart(ABC):
     def pull_back(self, u: Array, slopes: Slopes, out: Array) -> float:
         """Write half the gradient by u, after `move`. Returns any loss of the chart's own."""
 
+    def gradient(self, slopes: Slopes) -> Array:
+        """Half of that at the origin, for a chart that keeps nothing from `move`."""
+        self.pull_back(np.zeros(self.size), slopes, out := np.empty(self.size))
+        return out
+
 
 class Linear(Chart):
     """A linear map from u to a change of one value, with its adjoint."""
@@ -70,6 +75,18 @@ def grouped(
     return Linear(
         name, count, lambda u: np.append(u * scales, 0)[groups], lambda g: totals(g) * scales, apply
     )
+
+
+def whitening(stiffness: Array, least: float = 0) -> Array:
+    """Steps as columns, each of which raises the loss by one. ``least`` is added to a stiffness."""
+    values, vectors = np.linalg.eigh(np.nan_to_num(stiffness))
+    return np.asarray(vectors / np.sqrt(np.maximum(values, 0) + least + 1e-6 * values[-1] + 1e-30))
+
+
+def beyond(common: Array, scales: Array) -> Callable[[Array], Array]:
+    """The projection after which coordinates, times the scales, lie along none of the columns."""
+    basis = np.linalg.qr(common * scales[:, np.newaxis])[0]
+    return lambda u: u - np.einsum("ia,a...->i...", basis, np.einsum("ia,i...->a...", basis, u))
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ from unsquare.operators.gram import Gram, Identity
 from unsquare.solvers.fit import limits
 from unsquare.solvers.fit.charts import DIM, Anchor, Chart, ImageChart, Waves
 from unsquare.solvers.fit.experiment import Experiment
-from unsquare.solvers.fit.slow_directions import SlowChart
+from unsquare.solvers.fit.slow_directions import SlowChart, counterweight
 from unsquare.solvers.fit.state import OBJECT, Fit
+from unsquare.solvers.fit.unknown import Direction
 from unsquare.solvers.methods.lbfgs import lbfgs
 
 
@@ -30,8 +31,14 @@ class Objective:
         free = [unknown for unknown in experiment.unknowns if unknown.name in fit.free]
         self.charts = [_object_chart(experiment, fit, anchor, added)]
         self.charts += [chart for unknown in free for chart in unknown.charts(experiment, fit)]
-        if directions := [d for unknown in free for d in unknown.slow_directions(experiment, fit)]:
-            self.charts.append(SlowChart(experiment, fit, directions))
+        slow = [each for it in free if (each := list(it.slow_directions(experiment, fit)))]
+        self._counterweights: Direction = {}
+        if slow:
+            self.charts.append(SlowChart(experiment, fit, [d for each in slow for d in each]))
+        if slow and self._penalty:
+            self._penalty.charge(fit, smoothing := np.zeros_like(fit[OBJECT]))
+            for directions in slow:
+                self._counterweights |= counterweight(directions, smoothing)
         self._names = {name for chart in self.charts for name in chart.names}
         ends = np.cumsum([chart.size for chart in self.charts]).tolist()
         self._parts = [slice(end - c.size, end) for c, end in zip(self.charts, ends, strict=True)]
@@ -49,6 +56,9 @@ class Objective:
         self.latest = fit = self.moved(at)
         self.data_loss, slopes = self._evaluate(fit, self._names)
         loss = self.data_loss + (self._penalty.charge(fit, slopes[OBJECT]) if self._penalty else 0)
+        for name, slope in self._counterweights.items():
+            loss += 2 * float(np.sum(slope * (fit[name] - self._origin[name])))
+            slopes = {**slopes, name: slopes[name] + slope}
         if self._real:
             slopes[OBJECT].imag = 0
         for chart, part in zip(self.charts, self._parts, strict=True):

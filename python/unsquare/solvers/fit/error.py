@@ -9,7 +9,9 @@ from unsquare._arrays import Array
 from unsquare.solvers.fit import limits
 from unsquare.solvers.fit.findings import Findings, Request, Spread
 from unsquare.solvers.fit.gauge import difference, image_slopes
+from unsquare.solvers.fit.slow_directions import slow_error
 from unsquare.solvers.fit.stages import Stages
+from unsquare.solvers.fit.state import OBJECT
 from unsquare.solvers.verdict.rings import ring_correlation
 
 
@@ -26,7 +28,8 @@ def measured(found: Findings, request: Request) -> Spread:
         has_time = experiment.budget.allows(1.5 * (experiment.budget.spent[0] - before))
         agree = len(spreads) > 1 and abs(spreads[-1].squared - squared) < limits.SLIGHT * squared
         if agree or not (is_lopsided and has_time) or len(spreads) == limits.MOST_TRIES:
-            return spreads[0]._replace(squared=squared, kept=kept)
+            slow = slow_error(experiment, found.fit)
+            return spreads[0]._replace(squared=squared + slow**2, kept=kept)
 
 
 def _rehearsed(found: Findings, request: Request) -> Spread:
@@ -35,7 +38,10 @@ def _rehearsed(found: Findings, request: Request) -> Spread:
     start = rehearsal.start if request.prior else replace(rehearsal.start, smoothness=0)
     stages = Stages(experiment, request, limits.LOOSE, most_noise=truth.noise)
     again = stages.settle(experiment.opening(start))
-    again = stages.informed(again) if found.variance else again
+    # A prior that is not learned may be tied to the shape of the whole x.
+    is_whole = truth[OBJECT].shape == found.fit[OBJECT].shape
+    if found.variance and request.prior is not None and (is_whole or request.prior.learned):
+        again = stages.informed(again)
     at_first, change = (difference(experiment, truth, one, view) for one in (start, again.fit))
     image = experiment.image(truth)
     # A rehearsal's truth lacks the detail that the prior has removed.

@@ -4,7 +4,7 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 
@@ -25,10 +25,18 @@ if TYPE_CHECKING:
     from unsquare.solvers.fit.held_out import Misfit
     from unsquare.solvers.fit.smoothing import Smoothing
 
+Kept = TypeVar("Kept")
 Evaluate = Callable[[Fit, Collection[str]], tuple[float, Slopes]]
 """One pass: the loss of a fit, and its slopes by the object and by those names."""
-Remedy = Callable[["Findings"], Fit | Objection | None]
+Remedy = Callable[["Findings"], "Offer | Objection | None"]
 """Looks at a fit, and may offer a start that escapes its minimum, or a cause to give up."""
+
+
+@dataclass(frozen=True)
+class Offer:
+    start: Fit
+    experiment: "Experiment | None" = None
+    """Another model of the same measurements that the start is for, such as a wider grid."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +48,8 @@ class Watched:
     held: Array
     """The places of those that no descent sees."""
     saturated: Array | None
+    labels: Array
+    """A number for each of them, by which two models of the same data can pair them."""
 
 
 @dataclass(frozen=True)
@@ -108,6 +118,10 @@ class Experiment(ABC):
         """``allowed`` names what may be refined."""
         return ()
 
+    def owner(self, fit: Fit) -> Self:
+        """The experiment that a fit is for: this, or one that a remedy has offered."""
+        return self
+
     def middle(self) -> Self | None:
         """A small part of the data that tells as much of the instrument as the whole would."""
         return None
@@ -130,12 +144,12 @@ class Experiment(ABC):
         """The `amplitudes`, which take no pass if they were the last to be asked for."""
         return self.kept("amplitudes", fit, lambda: self.amplitudes(fit))
 
-    def kept(self, name: str, fit: Fit, make: Callable[[], Array]) -> Array:
+    def kept(self, name: str, fit: Fit, make: Callable[[], Kept]) -> Kept:
         """What ``make`` gives, unless it was last asked for under that name and the same values."""
         values, kept = self._memo.get(name, (None, None))
         if values is not fit.values:
             self._memo[name] = fit.values, (kept := make())
-        return np.asarray(kept)
+        return cast("Kept", kept)
 
     @abstractmethod
     def stiffness(self, fit: Fit, name: str) -> Array:
@@ -144,6 +158,28 @@ class Experiment(ABC):
     def slow_waves(self, fit: Fit) -> Waves:
         """Waves of the object's phase that the data see far less than its `stiffness` says."""
         return Waves.none(fit[OBJECT])
+
+    def counts_photons(self, fit: Fit) -> bool:
+        """Whether the loss is Poisson's, and not that of the amplitudes."""
+        return False
+
+    @property
+    def binning(self) -> int:
+        """The points of the camera's flaws down and across one pixel."""
+        return 1
+
+    @property
+    def starts_at_middle(self) -> bool:
+        """Whether a frame's first pixel is the middle of the camera, as after an `ifftshift`."""
+        return False
+
+    def on_sensor(self, image: Array) -> Array:
+        """An image of the camera's pixels, on the grid that its flaws have."""
+        return image
+
+    def from_sensor(self, image: Array) -> Array:
+        """The adjoint of `on_sensor`."""
+        return image
 
     def noise(self, fit: Fit, loss: float) -> float:
         """The variance of an amplitude, from a fit that has that loss."""
@@ -205,6 +241,11 @@ class Experiment(ABC):
     def object_of(self, image: Array, fit: Fit) -> Array:
         """The inverse of `image`. Whatever an image does not show stays as it is in the fit."""
         return image
+
+    @property
+    def asked_part(self) -> tuple[slice, ...]:
+        """The part of the image that the user is given."""
+        return slice(None), slice(None)
 
     def lit(self, fit: Fit) -> Array:
         """The part of the image that a prior can learn from."""

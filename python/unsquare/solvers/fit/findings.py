@@ -1,7 +1,7 @@
 """What a joint fit is asked for, and what its search finds."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from unsquare._arrays import Array
 from unsquare.priors import Prior
@@ -9,7 +9,7 @@ from unsquare.solvers.fit import limits
 from unsquare.solvers.fit.experiment import Experiment
 from unsquare.solvers.fit.held_out import Misfit
 from unsquare.solvers.fit.state import Fit
-from unsquare.solvers.fit.unknown import Convention
+from unsquare.solvers.fit.unknown import Convention, Unknown
 from unsquare.solvers.verdict.evidence import Objection
 
 
@@ -22,10 +22,15 @@ class Request:
     insists: bool
     """Whether the prior was asked for, and so is used even if held data do not gain by it."""
     tol: float
+    decided: frozenset[str] = frozenset()
+    """The unknowns that a part of the data has already taken on or turned down."""
 
     @property
     def allowed(self) -> frozenset[str]:
         return self.optional | self.required
+
+    def allows(self, unknown: Unknown[Any]) -> bool:
+        return unknown.option in self.allowed and unknown.name not in self.decided
 
 
 class Spread(NamedTuple):

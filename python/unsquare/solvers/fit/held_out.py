@@ -79,12 +79,17 @@ class Misfit:
 
     def surely_beats(self, other: "Misfit") -> bool:
         """Whether the held misfit is lower by two standard errors."""
-        falls = other.deviances - self.deviances
+        first, second = (misfit.experiment.watched.labels for misfit in (self, other))
+        _, ours, theirs = np.intersect1d(first, second, assume_unique=True, return_indices=True)
+        falls = other.deviances[theirs] - self.deviances[ours]
         return len(falls) > 0 and bool(falls.mean() > 2 * falls.std() / math.sqrt(len(falls)))
 
     @cached_property
     def frames(self) -> tuple[Array, Array]:
         """The fitted intensities that are more than bounds, and the model's amplitudes."""
+        return self.experiment.kept("frames", self.fit, self._as_frames)
+
+    def _as_frames(self) -> tuple[Array, Array]:
         experiment, y = self.experiment, self._fitted_values
         if (saturated := experiment.watched.saturated) is not None:
             y = np.where(saturated, np.nan, y)
@@ -104,8 +109,9 @@ class Misfit:
         experiment, held = self.experiment, self.experiment.watched.held
         gains = self._deviances(held, experiment.featureless(held)) - self.deviances
         chance, is_suspect = self.held + gains.mean(), self.systematic > limits.SLIGHT
-        # A weak sample's lead may be lost in the noise of so few values.
-        lead = gains.mean() + (0 if is_suspect else gains.std() / math.sqrt(len(gains)))
+        # A weak sample's lead may be lost in the noise of so few values, or in that of the fit.
+        doubt = gains.std() / math.sqrt(len(gains)) + min(self.held - self.fitted, self.fitted) / 2
+        lead = gains.mean() + (0 if is_suspect else doubt)
         if not lead > 0 and (experiment.shows_contrast or is_suspect):
             return 1
         wrong = self.systematic * self.held / self.inflation**2

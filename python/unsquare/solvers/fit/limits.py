@@ -31,6 +31,9 @@ CHANCE = 4
 """Freeing some unknowns must promise this many times what noise would give, and five more."""
 EARLY_GAIN = 0.01
 """And this share of the loss before the fit has settled, when any freedom promises something."""
+WORTH = 0.02
+"""Of a misfit that is no noise. A flaw of the camera that explains less is not worth its time: on
+measured scans, each adds a third to a pass and changes x by far less than its error."""
 RICH = 0.125
 """A model that has gained this share by being enlarged is enlarged again. On measured scans, each
 pair of modes gains a quarter of what the last did, and adds half to the time."""

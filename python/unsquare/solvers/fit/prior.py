@@ -37,7 +37,8 @@ class Turns:
         experiment, misfit, held = self._experiment, self._first, self._held
         x, prior = experiment.image(held), self._prior
         lines = (np.flatnonzero(experiment.lit(held).any(axis=1 - axis)) for axis in (0, 1))
-        box = tuple(slice(at[0], at[-1] + 1) if prior.learned else slice(None) for at in lines)
+        lit = tuple(slice(at[0], at[-1] + 1) for at in lines)
+        box = lit if prior.learned else experiment.asked_part
         size = float(np.sqrt(np.mean(np.abs(x[box]) ** 2))) or 1
         dtype = working_dtype(x.dtype, real=experiment.real)
         signals = Signals(x[box].shape, dtype, experiment.backend)

@@ -7,7 +7,7 @@ import numpy as np
 
 from unsquare.solvers.fit import error, limits
 from unsquare.solvers.fit.descent import descend
-from unsquare.solvers.fit.experiment import Experiment, Remedy
+from unsquare.solvers.fit.experiment import Experiment, Offer, Remedy
 from unsquare.solvers.fit.findings import Findings, Request
 from unsquare.solvers.fit.gauge import distance
 from unsquare.solvers.fit.held_out import Misfit
@@ -46,6 +46,8 @@ def calibrate(experiment: Experiment, stated: Fit, request: Request, slack: floa
             part = _by_conventions(calibrate(middle, middle.stated(), request, limits.ROUGH))
         if is_chosen := part.predicts:
             start, slack = experiment.extended(part.fit, start), limits.ROUGH
+            shared = (it.name for it in experiment.unknowns if it.is_shared)
+            request = replace(request, decided=frozenset(shared))
     found = _first_look(Stages(experiment, request, slack), start)
     for remedy in found.experiment.remedies(request.allowed):
         found = _remedied(found, remedy, request)
@@ -58,10 +60,10 @@ def calibrate(experiment: Experiment, stated: Fit, request: Request, slack: floa
     return _pruned(_enlarged(found, stages), stated, stages)
 
 
-def _first_look(stages: Stages, start: Fit) -> Findings:
+def _first_look(stages: Stages, start: Fit, steps: int = limits.FIRST_LOOK) -> Findings:
     """A short fit, which goes on without any outliers that it shows."""
     experiment = stages.experiment.without_spikes()
-    found = stages.on(experiment).settle(experiment.opening(start), limits.FIRST_LOOK)
+    found = stages.on(experiment).settle(experiment.opening(start), steps)
     for _ in range(limits.MOST_TRIES):
         if not experiment.budget.allows(2 * limits.TRIAL) or found.is_exact:
             break
@@ -71,7 +73,7 @@ def _first_look(stages: Stages, start: Fit) -> Findings:
         change = Misfit(cleaner, found.fit).fitted / found.misfit.fitted
         is_bent = abs(change - 1) > limits.SLIGHT or not found.predicts
         fit = cleaner.opening(start) if is_bent else found.fit
-        found = stages.on(cleaner).settle(fit, limits.FIRST_LOOK)
+        found = stages.on(cleaner).settle(fit, steps)
     return found
 
 
@@ -94,16 +96,22 @@ def _remedied(found: Findings, remedy: Remedy, request: Request) -> Findings:
         return found if offer is None else _better(found, offer, request)
 
 
-def _better(first: Findings, start: Fit, request: Request) -> Findings:
+def _better(first: Findings, offer: Offer, request: Request) -> Findings:
     """That or a fit from another start, whichever is better."""
-    experiment = first.experiment
-    second = Stages(experiment, request).settle(experiment.opening(start), limits.TRIAL)
+    experiment = offer.experiment or first.experiment
+    stages = Stages(experiment, request)
+    if offer.experiment is None:
+        second = stages.settle(experiment.opening(offer.start), limits.TRIAL)
+    else:
+        second = _first_look(stages, offer.start, limits.TRIAL)
     # Few held values lie near a local fault, so unless they are sure the others decide.
     is_lower = second.fit.noise < first.fit.noise and not first.misfit.surely_beats(second.misfit)
+    if offer.experiment is not None:  # A larger model always fits better what it has seen.
+        is_lower = is_lower and second.misfit.held < first.misfit.held
     has_won = is_lower or second.misfit.surely_beats(first.misfit)
     best, other = (second, first) if has_won else (first, second)
     margin = limits.RIVAL * best.misfit.systematic + limits.DECISIVE / experiment.count
-    if other.fit.noise < (1 + margin) * best.fit.noise:
+    if offer.experiment is None and other.fit.noise < (1 + margin) * best.fit.noise:
         view = experiment.view(best.fit)
         return replace(best, rival=distance(experiment, best.fit, other.fit, view))
     return best
@@ -121,7 +129,8 @@ def _enlarged(found: Findings, stages: Stages) -> Findings:
                 descent = stages.stage(proposed, limits.STAGES[1])
             trial = Misfit(experiment, descent.fit)
             gain = 1 - trial.fitted / found.misfit.fitted
-            if gain < limits.EARLY_GAIN or not trial.gain_over(found.misfit) > 0:
+            pays = gain >= limits.EARLY_GAIN and trial.gain_over(found.misfit) > 0
+            if not (pays or (unknown.tests_itself and not found.misfit.surely_beats(trial))):
                 break
             found = replace(found, misfit=trial, settled=descent.settled)
         # The middle of a scan only chooses the instrument, which the whole goes on to fit.
@@ -134,7 +143,10 @@ def _pruned(found: Findings, stated: Fit, stages: Stages) -> Findings:
     """What was stated stands, unless refining it predicts the held data better."""
     experiment, request = found.experiment, stages.request
     for unknown in experiment.unknowns:
-        if unknown.name not in found.fit.free or unknown.name in request.required:
+        needed = {
+            name for it in experiment.unknowns if it.name in found.fit.free for name in it.needs
+        }
+        if unknown.name not in found.fit.free - request.required - needed:
             continue
         # A score has vouched for the others, and beside a misfit they can do little harm.
         if found.systematic > 0 and not unknown.is_free_at_first:
@@ -148,7 +160,7 @@ def _pruned(found: Findings, stated: Fit, stages: Stages) -> Findings:
                 > limits.LOST * found.misfit.held + request.tol**2
             ):
                 continue
-            if not descent.settled:
+            if not (descent.settled or descent.fit.noise < stages.exact_noise):
                 descent = stages.stage(
                     descent.fit, limits.LONGEST if found.is_exact else limits.STAGES[2]
                 )

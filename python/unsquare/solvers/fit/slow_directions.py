@@ -1,14 +1,16 @@
 """A chart for a few changes that involve several unknowns, with a stiffness that is measured."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from unsquare._arrays import Array
-from unsquare.solvers.fit.charts import Chart
+from unsquare.solvers.fit.charts import Chart, whitening
 from unsquare.solvers.fit.experiment import Experiment
-from unsquare.solvers.fit.state import Fit, Slopes
-from unsquare.solvers.fit.unknown import Direction, Promise
+from unsquare.solvers.fit.gauge import distance
+from unsquare.solvers.fit.state import OBJECT, Fit, Slopes
+from unsquare.solvers.fit.unknown import Direction
 
 NUDGE = 0.02
 """Of a direction, for the differences that stand for derivatives."""
@@ -29,11 +31,8 @@ class SlowChart(Chart):
             row[:] = (sample.amplitudes(fit.with_values(nudged)) - here) * valid
         share = np.count_nonzero(valid) / experiment.count
         products = np.einsum("ai,bi->ab", jacobian, jacobian).astype(float) / (share * NUDGE**2)
-        values, vectors = np.linalg.eigh(products)
         # Noise alone must not drive a direction beyond its own size.
-        self._whitening = vectors / np.sqrt(
-            np.maximum(values, 0) + fit.noise + 1e-6 * values[-1] + 1e-30
-        )
+        self._whitening = whitening(products, fit.noise)
         self._directions, self.size = directions, len(directions)
         self.names = tuple({name: None for direction in directions for name in direction})
         self._backend = experiment.backend
@@ -52,13 +51,32 @@ class SlowChart(Chart):
         return 0
 
     def _dot(self, change: Array, slope: Array) -> float:
+        slope = np.ascontiguousarray(slope, change.dtype)
         return float(self._backend.dots(change.reshape(1, -1), slope.reshape(1, -1))[0])
 
 
-def slow_promise(
-    experiment: Experiment, fit: Fit, directions: list[Direction], slopes: Slopes
-) -> Promise:
-    """The score test for those directions."""
-    chart = SlowChart(experiment, fit, directions)
-    chart.pull_back(np.zeros(chart.size), slopes, gradient := np.empty(chart.size))
-    return Promise(float(gradient @ gradient), chart.size)
+def counterweight(directions: list[Direction], smoothing: Array) -> Direction:
+    """A slope by the instrument's values that cancels the smoothing's along those directions.
+
+    ``smoothing`` is the slope of the roughness by the object. Unopposed, it would shrink a scan
+    merely because a smaller image has less of it. The slope is by the value that they name first.
+    """
+    if not (directions := [direction for direction in directions if OBJECT in direction]):
+        return {}
+    name, first = next(iter(directions[0].items()))
+    pulls = [-complex(np.vdot(direction[OBJECT], smoothing)).real for direction in directions]
+    changes = np.array([direction[name].ravel() for direction in directions])
+    return {name: np.linalg.lstsq(changes, pulls, rcond=1e-3)[0].reshape(first.shape)}
+
+
+def slow_error(experiment: Experiment, fit: Fit) -> float:
+    """The error that noise gives x along the slow directions, where a rehearsal hardly moves."""
+    squared, view = 0.0, experiment.view(fit)
+    for unknown in (it for it in experiment.unknowns if it.name in fit.free):
+        if not (directions := list(unknown.slow_directions(experiment, fit))):
+            continue
+        chart = SlowChart(experiment, fit, directions)
+        for u in math.sqrt(unknown.give * fit.noise) * np.eye(chart.size):
+            chart.move(u, values := dict(fit.values))
+            squared += distance(experiment, fit, fit.with_values(values), view) ** 2
+    return math.sqrt(squared)

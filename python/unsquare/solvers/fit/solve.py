@@ -56,14 +56,14 @@ class FitSearch(Search[Experiment]):
         budget, stated = experiment.budget, self._started(experiment, x0)
         found = budget.within(
             lambda: search(experiment, stated, self._request),
-            lambda latest: Findings(Misfit(experiment, latest), settled=False),
+            lambda latest: Findings(Misfit(experiment.owner(latest), latest), settled=False),
         )
         experiment, fit = found.experiment, found.fit
         verdict = judge(evidence_of(found, stated, noise_is_stated=self.call.channel is not None))
         residual, view = experiment.residual(found.misfit), experiment.field_of_view(fit)
         passes = int(budget.passes[0])
         if not verdict.converged and budget.allows(limits.TRIAL) and experiment.may_pass_messages:
-            fields = self._as_stated(experiment, experiment.A, None, passes)
+            fields = self._as_stated(experiment, self.call.A, None, passes)
             if has_converged(fields)[0]:
                 return fields
             passes = int(fields["passes"][0])
@@ -106,7 +106,7 @@ class FitSearch(Search[Experiment]):
 
     def _started(self, experiment: Experiment, x0: Array | None) -> Fit:
         def report(passes: int, fit: Fit) -> None:
-            self.batch.report(experiment.items, passes, lambda _: experiment.signal(fit))
+            self.batch.report(experiment.items, passes, lambda _: experiment.owner(fit).signal(fit))
 
         experiment.budget.latest = stated = experiment.stated(x0)
         experiment.budget.report = report if self.batch.watched else None

@@ -44,7 +44,7 @@ class Stages:
         for stages, steps in enumerate(lengths, 1):
             descent = self.stage(fit, steps)
             fit, settled = descent.fit, descent.settled and descent.fit.noise > fit.noise / 2
-            if fit.noise < self._exact:
+            if fit.noise < self.exact_noise:
                 return self.findings(fit, settled=True)
             renewed = self._smoothed(fit, stages, settled=settled)
             renewed = reviewed(experiment, renewed, request, None if settled else descent.fall)
@@ -78,7 +78,7 @@ class Stages:
         return replace(best, settled=ended, contradicted=request.prior.confining and gain < -1)
 
     @property
-    def _exact(self) -> float:
+    def exact_noise(self) -> float:
         return (self.request.tol / limits.EXACT) ** 2
 
     def findings(self, fit: Fit, *, settled: bool) -> Findings:
@@ -87,7 +87,7 @@ class Stages:
 
     def _least_fall(self, fit: Fit) -> float:
         """A share of the noise that the unknowns take up, and of any misfit beyond shot noise."""
-        experiment, noise = self.experiment, max(min(fit.noise, self.most_noise), self._exact)
+        experiment, noise = self.experiment, max(min(fit.noise, self.most_noise), self.exact_noise)
         unknowns = int(np.count_nonzero(experiment.view(fit))) * (1 if experiment.real else 2)
         unknowns += sum(it.size(fit) for it in experiment.unknowns if it.name in fit.free)
         shot = experiment.detector.shot / 4

@@ -9,6 +9,7 @@ import numpy as np
 
 from unsquare._arrays import Array
 from unsquare.solvers.fit.charts import Chart
+from unsquare.solvers.fit.limits import EARLY_GAIN
 from unsquare.solvers.fit.state import OBJECT, Fit, Slopes
 
 Optics = TypeVar("Optics")
@@ -37,6 +38,8 @@ class Promise:
     gain: float
     count: float
     """What noise with a variance of one would seem to."""
+    fluke: float = 1
+    """The same for a single number. It is more if only a sample of the data has been scored."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,20 @@ class Unknown(Generic[Optics]):
     """Whether a wrong value would lead the first steps astray, so that it cannot wait its turn."""
     waits = False
     """Whether it is scored only once the fit has settled, since it would take up any misfit."""
+    early_gain = EARLY_GAIN
+    """The share of the loss that it must promise before then, if it does not wait."""
+    moves = ""
+    """If it is a change to all the entries of another value together, the name of that."""
+    cost = 1
+    """If it waits: how many times as much as a camera's blur it adds to the time of a pass."""
+    is_shared = False
+    """Whether it acts on all the frames alike, so that a few of them are enough to score it."""
+    give = 1.0
+    """How much softer its slow directions are once the rest has settled than they measure."""
+    tests_itself = False
+    """Whether its `proposal` has passed a test on all the data, so held ones can only veto it."""
+    needs: tuple[str, ...] = ()
+    """The unknowns that stay free as long as it is."""
     part_of: str | None = None
     """The name by which ``refine=`` allows it, if that is not its own."""
 

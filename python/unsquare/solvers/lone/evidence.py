@@ -73,8 +73,9 @@ def _objections(case: Case) -> Iterator[Objection]:
             Reason.LOW_CONTRAST,
             "the pattern is flat, as that of a single point is. It may be only noise.",
         )
-    # That x is real or not negative may be only a guess, which a flawed fit does not bear out.
-    guessed = fit.values != case.values and fit.excess > limits.FLAWED
+    # A flawed fit does not bear out a guess that x is real, nor a claim that the pattern denies.
+    is_denied = case.values != Values.COMPLEX and not fit.pattern.is_symmetric
+    guessed = (fit.values != case.values or is_denied) and fit.excess > limits.FLAWED
     refused = fit.is_stagnant or guessed or fit.error > limits.LARGEST_ERROR
     if case.short and refused:
         yield Objection(

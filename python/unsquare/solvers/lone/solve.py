@@ -51,7 +51,7 @@ class LoneSearch(Search[Block]):
         self._A, self._allowed = A, _allowed(A, call)
 
     def parts(self) -> Iterator[Block]:
-        return self.call.intensities.blocks(1, Noiseless())
+        return self.call.intensities.blocks(1, Noiseless(), finds_clipping=True)
 
     def solve(self, part: Block, x0: Array | None) -> Fields:
         A, call = self._A, self.call

@@ -10,6 +10,8 @@ from unsquare._arrays import Array, Shape
 RINGS = 32
 _FEWEST_POINTS = 9
 """With fewer independent points in a ring, the half-bit curve would ask for all but one."""
+_CLEAR = 0.7
+"""Beyond their resolution, simulated scans have rings that correlate by up to a half."""
 
 
 def unmeasured_rings() -> dict[str, float | Array]:
@@ -27,8 +29,8 @@ def ring_numbers(shape: Shape) -> Array:
 
 
 def ring_correlation(first: Array, second: Array, share: float) -> tuple[Array, float]:
-    """The correlation of two spectra in each ring, and the half-period at which it first falls
-    below van Heel and Schatz's half-bit curve.
+    """The correlation of two spectra in each ring, and the half-period at which it falls
+    below van Heel and Schatz's half-bit curve, beyond the last ring that clearly agrees.
 
     Their first axis lists components, which are summed. ``share`` is the part of the array that the
     object fills, since only that part of a ring's points are independent.
@@ -43,5 +45,9 @@ def ring_correlation(first: Array, second: Array, share: float) -> tuple[Array, 
     points = np.bincount(rings, minlength=RINGS + 1)[:RINGS] * len(first) / 2
     root = np.sqrt(np.maximum(points * share, _FEWEST_POINTS))
     needed = (0.2071 + 1.9102 / root) / (1.2071 + 0.9102 / root)
-    failing = np.flatnonzero((agreement < needed) & (points > _FEWEST_POINTS))
+    is_telling = points > _FEWEST_POINTS
+    # The rings between a crystal's spots are empty, and say nothing of its resolution.
+    clear = np.flatnonzero(is_telling & (agreement > np.maximum(needed, _CLEAR)))
+    failing = np.flatnonzero(is_telling & (agreement < needed))
+    failing = failing[failing > clear.max(initial=-1)]
     return agreement, RINGS / max(failing[0], 0.5) if len(failing) else 1.0

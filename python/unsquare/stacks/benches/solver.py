@@ -41,9 +41,9 @@ class BenchChunkSolver(RefiningSolver):
 
     def published(self, chunks: Iterable[Mapping[str, Array]]) -> tuple[DType, dict[str, Array]]:
         """With the first refined masks that converged, in place of each item's response."""
-        (dtype, shared), unlearned = super().published(()), {"background", "exposure"}
+        (dtype, shared), unlearned = super().published(()), {"background", "exposure", "blur"}
         for records in chunks:
-            unlearned = {name for name in unlearned if np.isnan(records[name]).all()}
+            unlearned = {name for name in unlearned if np.isnan(records.get(name, np.nan)).all()}
             good = np.flatnonzero(records["converged"] & ~np.isnan(records["response"][:, 0]))
             if len(good) and "masks" not in shared:
                 masks = responding(self.stated or self.A, records["response"][good[0]]).masks

@@ -98,6 +98,7 @@ def from_positions(
     size = covering_shape(span, shape)
     with blaming((probe or table).label):
         A = Ptychography(modes, pairs[0], propagation=geometry.propagation, shape=size)
+        A = A if probe is None else _with_blur(A, probe)
     found = {
         role: _of_each(frames, first, role, items, resources)
         for role in ("dark", "valid", "bad_pixels")
@@ -112,6 +113,14 @@ def from_positions(
     )
     own = pairs if len(pairs) > 1 else None
     return A, items, Setup(options, geometry, probe is None, own, detector, reading)
+
+
+def _with_blur(A: Ptychography, probe: Stored) -> Ptychography:
+    """A result's probe fits its frames only with the blur that was learned beside it."""
+    if (stored := probe.sibling("blur")) is None or math.prod(stored.shape) != 3:
+        return A
+    shares = stored.read().ravel()
+    return A.seen_through(blur=shares) if np.isfinite(shares).all() else A
 
 
 def _in_nanometres(pixel: Array) -> str:

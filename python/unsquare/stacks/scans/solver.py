@@ -63,12 +63,15 @@ class ScanChunkSolver(RefiningSolver):
 
     def holding(self, record: Any) -> "ScanChunkSolver":
         """The solver that keeps the probe or pupil of that record."""
-        lens = {self.A.lens: getattr(self.operator(record), self.A.lens)}
-        return replace(self, A=self.A.replace(**lens), guess=False, held=True)
+        refined = self._restored(self.A, record)
+        A = self.A.replace(**{self.A.lens: getattr(refined, self.A.lens)}).seen_through(
+            blur=refined.blur
+        )
+        return replace(self, A=A, guess=False, held=True)
 
     def published(self, chunks: Iterable[Mapping[str, Array]]) -> tuple[DType, dict[str, Array]]:
         """Without the modes that no scan has, and the fields that none has learned."""
-        dtype, modes, unlearned = self.dtype, 1, {"background", "exposure"}
+        dtype, modes, unlearned = self.dtype, 1, {"background", "exposure", "blur"}
         views: dict[bool, Array] = {}
         for records in chunks:
             unlearned = {name for name in unlearned if np.isnan(records[name]).all()}

@@ -1,0 +1,56 @@
+"""How far the probe moves during one frame, as it does in a fly scan."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import scipy
+
+from unsquare._arrays import Array
+from unsquare.optics.pixels import Pixels
+from unsquare.optics.smear import COPIES, TRAVEL
+from unsquare.optics.windows import WindowOptics
+from unsquare.solvers.fit.state import OBJECT, Fit, Slopes
+from unsquare.solvers.fit.unknown import Direction, Promise, Unknown
+from unsquare.unknowns.modes import MOST_MODES
+
+_FIRST = 0.1
+"""The variance at which it is scored, and starts."""
+
+
+class Travel(Unknown[WindowOptics]):
+    name, part_of, needs = TRAVEL, "modes", ("probe",)
+    waits = is_shared = True
+
+    def __init__(self, line: Array) -> None:
+        self._line = line
+
+    def review(self, fit: Fit) -> tuple[str, ...]:
+        has_room = "probe" in fit.free and COPIES * len(fit["probe"]) <= MOST_MODES
+        return (OBJECT,) if has_room and TRAVEL not in fit.free else ()
+
+    def slow_directions(self, optics: WindowOptics, fit: Fit) -> Iterator[Direction]:
+        """To first order in x's contrast, it is the same as a blur of x."""
+        canvas = fit[OBJECT]
+        down, across = np.ix_(*map(np.fft.fftfreq, canvas.shape))
+        squares = (2 * np.pi * (self._line[0] * down + self._line[1] * across)) ** 2
+        # What the travel has blurred away cannot be sharpened.
+        sharpening = (squares / (2 + squares * (1 + fit[TRAVEL]))).astype(canvas.real.dtype)
+        yield {TRAVEL: np.array(1.0), OBJECT: scipy.fft.ifft2(scipy.fft.fft2(canvas) * sharpening)}
+
+    def promise(self, optics: WindowOptics, fit: Fit, slopes: Slopes) -> Promise:
+        pixels = Pixels.of(optics, fit)
+        light = optics.as_frames(optics.amplitudes(self.freed(optics, fit, slopes))) ** 2
+        change = light[:, pixels.rows][:, :, pixels.columns] - pixels.light()
+        return pixels.promise(pixels.gain_by_adding(change), 1)
+
+    def freed(self, optics: WindowOptics, fit: Fit, slopes: Slopes) -> Fit:
+        (direction,) = self.slow_directions(optics, fit)
+        values = {name: fit[name] + _FIRST * change for name, change in direction.items()}
+        return fit.with_values(values).freeing(TRAVEL)
+
+    def restored(self, optics: WindowOptics, fit: Fit, stated: Fit) -> Fit | None:
+        return None if fit[TRAVEL] > _FIRST else super().restored(optics, fit, stated)
+
+    def words(self, optics: WindowOptics, fit: Fit, stated: Fit) -> str:
+        return f"the travel during a frame ({math.sqrt(12 * max(fit[TRAVEL], 0)):.2g} points)"
