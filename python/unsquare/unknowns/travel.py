@@ -31,12 +31,21 @@ class Travel(Unknown[WindowOptics]):
 
     def slow_directions(self, optics: WindowOptics, fit: Fit) -> Iterator[Direction]:
         """To first order in x's contrast, it is the same as a blur of x."""
-        canvas = fit[OBJECT]
-        down, across = np.ix_(*map(np.fft.fftfreq, canvas.shape))
-        squares = (2 * np.pi * (self._line[0] * down + self._line[1] * across)) ** 2
+        canvas, threads = fit[OBJECT], optics.backend.threads
+        rows, columns = canvas.shape
+        shape = (
+            scipy.fft.next_fast_len(rows, real=True),
+            scipy.fft.next_fast_len(columns, real=True),
+        )
+        down, across = np.ix_(*(np.fft.fftfreq(n).astype(canvas.real.dtype) for n in shape))
+        first, second = (2 * np.pi * self._line).tolist()
+        squares = (first * down + second * across) ** 2
+        padded = np.pad(canvas, [(0, shape[0] - rows), (0, shape[1] - columns)], "edge")
+        spectrum = scipy.fft.fft2(padded, workers=threads)
         # What the travel has blurred away cannot be sharpened.
-        sharpening = (squares / (2 + squares * (1 + fit[TRAVEL]))).astype(canvas.real.dtype)
-        yield {TRAVEL: np.array(1.0), OBJECT: scipy.fft.ifft2(scipy.fft.fft2(canvas) * sharpening)}
+        spectrum *= squares / (2 + squares * (1 + float(fit[TRAVEL])))
+        change = scipy.fft.ifft2(spectrum, workers=threads)[:rows, :columns]
+        yield {TRAVEL: np.array(1.0), OBJECT: np.ascontiguousarray(change)}
 
     def promise(self, optics: WindowOptics, fit: Fit, slopes: Slopes) -> Promise:
         pixels = Pixels.of(optics, fit)

@@ -28,7 +28,7 @@ def measured(found: Findings, request: Request) -> Spread:
         has_time = experiment.budget.allows(1.5 * (experiment.budget.spent[0] - before))
         agree = len(spreads) > 1 and abs(spreads[-1].squared - squared) < limits.SLIGHT * squared
         if agree or not (is_lopsided and has_time) or len(spreads) == limits.MOST_TRIES:
-            slow = slow_error(experiment, found.fit)
+            slow = slow_error(experiment, found.fit, limits.SLIGHT * squared**0.5)
             return spreads[0]._replace(squared=squared + slow**2, kept=kept)
 
 

@@ -69,14 +69,17 @@ def counterweight(directions: list[Direction], smoothing: Array) -> Direction:
     return {name: np.linalg.lstsq(changes, pulls, rcond=1e-3)[0].reshape(first.shape)}
 
 
-def slow_error(experiment: Experiment, fit: Fit) -> float:
+def slow_error(experiment: Experiment, fit: Fit, negligible: float) -> float:
     """The error that noise gives x along the slow directions, where a rehearsal hardly moves."""
     squared, view = 0.0, experiment.view(fit)
     for unknown in (it for it in experiment.unknowns if it.name in fit.free):
         if not (directions := list(unknown.slow_directions(experiment, fit))):
             continue
-        chart = SlowChart(experiment, fit, directions)
+        chart, x = SlowChart(experiment, fit, directions), experiment.image(fit)[view]
         for u in math.sqrt(unknown.give * fit.noise) * np.eye(chart.size):
             chart.move(u, values := dict(fit.values))
-            squared += distance(experiment, fit, fit.with_values(values), view) ** 2
+            moved = fit.with_values(values)
+            # Taking out what no data show is slow, and only makes it less.
+            if np.linalg.norm(experiment.image(moved)[view] - x) > negligible * np.linalg.norm(x):
+                squared += distance(experiment, fit, moved, view) ** 2
     return math.sqrt(squared)
