@@ -311,3 +311,8 @@ def test_a_prior_that_is_asked_for_is_used_beside_the_refining():
     wrong = solve(y, positions, prior=us.priors.Support(inside))
     assert not wrong.x[~inside].any()
     assert_refused(wrong, "contradict the prior")
+
+
+def test_a_bright_scan_under_a_rough_probe_is_finished():
+    positions, y, x, _ = scans.scan(1e7, seed=1, side=64, count=14, step=9, rough=3)
+    assert_right(solve(y, positions, scans.beam(64, 1.05, 0).astype(np.complex64)), x, 0.008)

@@ -78,7 +78,7 @@ def outcome(photons: float, fault: str, seed: int, sizes: dict[str, int]) -> Out
 class AmplitudeScan(Scan):
     """A scan whose loss is that of the amplitudes, however noisy its frames."""
 
-    def is_noisy(self, fit: Fit) -> bool:
+    def counts_photons(self, fit: Fit) -> bool:
         return False
 
 

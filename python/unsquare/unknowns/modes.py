@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,12 @@ class Modes(Unknown[WindowOptics]):
             return None
         more = np.array([*modes, *seeds], modes.dtype)
         more *= norm(modes) / norm(more)
+        if fit.free & {TRAVEL, PIXELS} and "positions" not in fit.free:
+            # Those have bent x and whatever it follows, which a new start undoes far sooner.
+            stated = optics.stated()
+            more *= norm(stated["probe"]) / norm(more)
+            plain = replace(stated, free=fit.free & {"probe", "exposure"}, noise=fit.noise)
+            plain = replace(plain, smoothness=fit.smoothness)
         return swept(optics, plain.with_values({"probe": more}), growing=True)
 
 

@@ -14,6 +14,7 @@ from unsquare.unknowns.collective import Collective
 class Tilt(Collective):
     name, part_of, moves = TILT, "probe", TILT
     waits, needs = True, ("probe",)
+    least_gain = 0.005  # Bright scans that are not quite finished promise up to a fifth of this.
 
     def slow_directions(self, optics: WindowOptics, fit: Fit) -> Iterator[Direction]:
         """Each slides the last pattern by a pixel from the first.

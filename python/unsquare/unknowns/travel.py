@@ -13,6 +13,7 @@ from unsquare.optics.windows import WindowOptics
 from unsquare.solvers.fit.state import OBJECT, Fit, Slopes
 from unsquare.solvers.fit.unknown import Direction, Promise, Unknown
 from unsquare.unknowns.modes import MOST_MODES
+from unsquare.unknowns.tilt import Tilt
 
 _FIRST = 0.1
 """The variance at which it is scored, and starts."""
@@ -21,6 +22,7 @@ _FIRST = 0.1
 class Travel(Unknown[WindowOptics]):
     name, part_of, needs = TRAVEL, "modes", ("probe",)
     waits = is_shared = True
+    least_gain = Tilt.least_gain
 
     def __init__(self, line: Array) -> None:
         self._line = line

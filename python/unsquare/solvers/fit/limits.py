@@ -11,9 +11,7 @@ FIRST_LOOK, TRIAL, LONGEST = 50, 110, 400
 """In steps: before the data or the start are doubted; for another start; and at most."""
 PATIENCE, SETTLED = 4, 0.005
 """A fit has settled when so many steps gain no more than this share of the noise that its
-unknowns take up."""
-BEYOND = 1
-"""Or of this share of a misfit that is no noise, beside which the last gains mean nothing."""
+unknowns take up, or of a large misfit that is no noise."""
 HOPELESS = 0.03
 """It has also settled if the next step promises only this share of that gain."""
 EXACT = 20

@@ -32,7 +32,7 @@ def reviewed(experiment: Experiment, fit: Fit, request: Request, fall: float | N
     promises = {}
     for unknown in (it for it in pending if it.name not in certain):
         promise = unknown.promise(experiment, fit, slopes)
-        least = 0 if fall is None else max(unknown.early_gain * loss, fall)
+        least = unknown.least_gain * loss if fall is None else max(unknown.early_gain * loss, fall)
         if promise.gain > max(by_chance(promise, fit), least):
             promises[unknown] = promise
     misfit = Misfit(experiment, fit)

@@ -91,12 +91,10 @@ class Stages:
         unknowns = int(np.count_nonzero(experiment.view(fit))) * (1 if experiment.real else 2)
         unknowns += sum(it.size(fit) for it in experiment.unknowns if it.name in fit.free)
         shot = experiment.detector.shot / 4
-        beyond = max(noise - shot, 0) * experiment.count if shot else 0
-        return (
-            self.slack
-            * limits.SETTLED
-            * max(min(unknowns, experiment.count) * noise, limits.BEYOND * beyond)
-        )
+        # A slight excess is more likely that of an unfinished fit, so it counts for less.
+        excess = max(noise - shot, 0) if shot else 0
+        beyond = excess * min(excess / limits.LARGE_MISFIT, 1) * experiment.count
+        return self.slack * limits.SETTLED * max(min(unknowns, experiment.count) * noise, beyond)
 
     def _smoothed(self, fit: Fit, stages: int, *, settled: bool) -> Fit:
         if self.request.prior is None:

@@ -66,6 +66,8 @@ class Unknown(Generic[Optics]):
     """If it is a change to all the entries of another value together, the name of that."""
     cost = 1
     """If it waits: how many times as much as a camera's blur it adds to the time of a pass."""
+    least_gain = 0.0
+    """The share that it must promise in any case."""
     is_shared = False
     """Whether it acts on all the frames alike, so that a few of them are enough to score it."""
     give = 1.0
