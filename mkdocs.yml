@@ -61,6 +61,7 @@ nav:
       - verdict.md
       - scans.md
       - benches.md
+      - cameras.md
       - joint-fit.md
       - lone-patterns.md
   - The papers:
