@@ -242,13 +242,18 @@ def test_a_beam_whose_direction_drifts():
     assert number(result, r"direction \(# pixels") == pytest.approx(0.6, abs=0.05)
 
 
-def test_a_fly_scan():
+@pytest.mark.parametrize("has_free_modes", [True, False])
+def test_a_fly_scan(has_free_modes, monkeypatch):
+    """Free modes can describe a travel too, and take its place where they fit better."""
+    if not has_free_modes:
+        monkeypatch.setattr("unsquare.unknowns.modes.Modes.proposal", lambda *_: None)
     steps = np.linspace(-1.3, 1.3, 9)
     positions, _, x = scanned()
     light = np.mean([scanned(lambda at, s=s: at + np.array([0, s]))[1] for s in steps], axis=0)
     held = solve(np.random.default_rng(0).poisson(light), positions, refine=("probe",))
     result = solved_scan(positions, light, x, 0.8 * scans.error(held, x))
-    assert number(result, r"frame \(# points") == pytest.approx(12**0.5 * steps.std(), rel=0.1)
+    if not has_free_modes:
+        assert number(result, r"frame \(# points") == pytest.approx(12**0.5 * steps.std(), rel=0.1)
     assert len(result.operator.probe) == 3
 
 

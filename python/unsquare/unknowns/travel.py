@@ -53,7 +53,8 @@ class Travel(Unknown[WindowOptics]):
         pixels = Pixels.of(optics, fit)
         light = optics.as_frames(optics.amplitudes(self.freed(optics, fit, slopes))) ** 2
         change = light[:, pixels.rows][:, :, pixels.columns] - pixels.light()
-        return pixels.promise(pixels.gain_by_adding(change), 1)
+        # Its line counts as a second number, so that a blur that scores as well goes first.
+        return pixels.promise(pixels.gain_by_adding(change), 2)
 
     def freed(self, optics: WindowOptics, fit: Fit, slopes: Slopes) -> Fit:
         (direction,) = self.slow_directions(optics, fit)
